@@ -1,0 +1,89 @@
+"""The command line, which is the operator's. Each command is a module here with a `main(words)`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import __version__
+from ..errors import Refusal
+from ..text import line, quoted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+OK, FINDING, USAGE, COULD_NOT_RUN = 0, 1, 2, 125
+COMMANDS = {
+    "run": "run one script, or a named gate, in the sandbox",
+    "explain": "show the decision and the sandbox that a call would get",
+    "output": "read what a run printed",
+    "probe": "prove on this host that the sandbox holds",
+    "doctor": "show what this host offers and lacks",
+    "serve": "offer gates to agents, over MCP on standard input and output",
+    "init": "write a starter policy and gates",
+    "trust": "pin the policy and the judges",
+    "check": "run named gates",
+    "falsify": "show that each gate can fail",
+    "baseline": "record the gates' verdicts",
+    "compare": "run the gates again, and compare with the baseline",
+    "log": "list past runs",
+    "verify": "check a receipt, or the ledger's chain",
+    "key": "print the public key that receipts are signed with",
+}
+
+
+def main() -> NoReturn:
+    sys.exit(dispatch(sys.argv[1:]))
+
+
+def dispatch(words: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    command = words[0] if words else ""
+    if command == "--version":
+        print("gaterunner", __version__)
+        return OK
+    if command not in COMMANDS:
+        return _help(command)
+    try:
+        status: int = __import__(command, globals(), level=1).main(words[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except Refusal as refusal:
+        return _fail(refusal.code, refusal.message, words)
+    except OSError as error:
+        return _fail("INTERNAL", str(error), words)
+    return status
+
+
+def _fail(code: str, message: str, words: list[str]) -> int:
+    if "--json" in words and words[0] != "serve":
+        import json
+
+        print(json.dumps({"ok": False, "code": code, "message": message}))
+    print(line(f"gaterunner: {code}: {message}"), file=sys.stderr)
+    return COULD_NOT_RUN
+
+
+def _help(command: str) -> int:
+    asked = command in ("-h", "--help")
+    rows = [f"gaterunner: {quoted(command)} is not a command; options follow the command"] * bool(command and not asked)
+    rows += [
+        "usage: gaterunner COMMAND [OPTION...]",
+        "",
+        *(f"  {name:9} {job}" for name, job in COMMANDS.items()),
+    ]
+    print(
+        *rows,
+        "",
+        "`gaterunner COMMAND --help` has the options.",
+        sep="\n",
+        file=sys.stdout if asked else sys.stderr,
+    )
+    return OK if asked else USAGE

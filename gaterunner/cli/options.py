@@ -1,0 +1,53 @@
+"""The options that every command takes."""
+
+from __future__ import annotations
+
+import os
+
+from ..door import open_policy
+from ..policy.model import GAPS, MODES, RUNNERS, Policy
+from . import COMMANDS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from typing import Any
+
+COMMON: dict[str, dict[str, Any]] = {
+    "--workspace": {"metavar": "DIR", "help": "default: the nearest folder with gaterunner.toml or .git"},
+    "--policy": {"metavar": "FILE", "help": "default: the workspace's gaterunner.toml, if there is one"},
+    "--mode": {"choices": MODES, "help": "replaces the policy's mode, and caps each named gate's"},
+    "--runner": {"choices": ("auto", *RUNNERS), "help": "replaces the policy's runner"},
+    "--accept-gap": {
+        "choices": GAPS,
+        "action": "append",
+        "default": [],
+        "help": "run despite this gap; repeats",
+    },
+    "--json": {"action": "store_true", "default": False, "help": "print one JSON object"},
+}
+
+
+def parser(command: str, own: dict[str, dict[str, Any]] | None = None) -> argparse.ArgumentParser:
+    import argparse
+
+    made = argparse.ArgumentParser(f"gaterunner {command}", description=COMMANDS[command], allow_abbrev=False)
+    for flag, settings in (COMMON | (own or {})).items():
+        made.add_argument(flag, **settings)
+    return made
+
+
+def from_shell(path: str | None) -> str | None:
+    """On the command line, paths start from the shell's folder."""
+    return path and os.path.join(os.getcwd(), path)
+
+
+def policy(options: Any) -> Policy:
+    """Raises PolicyError."""
+    return open_policy(options.workspace, from_shell(options.policy), options.mode, options.runner, options.accept_gap)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value))

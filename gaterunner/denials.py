@@ -1,0 +1,91 @@
+"""Why the sandbox would refuse a path, and the one policy line or mode that would allow it."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from . import paths
+from .policy.model import READ_ONLY
+from .policy.plan import Plan
+from .record import Record
+from .sandbox import bwrap
+from .sandbox.choose import Way
+from .text import line
+
+_OWN = ("/proc", "/dev/pts", "/dev/null", "/dev/tty", "/dev/fd", bwrap.PRIVATE)
+
+
+class Denial(Record):
+    why: str
+    key: str | None = None  # the policy's key, if one would help
+    value: str = ""
+
+    def remedy(self) -> str:
+        value = json.dumps(self.value, ensure_ascii=False)
+        return f"mode = {value}" if self.key == "mode" else f"{self.key} = [{value}]"
+
+    def __str__(self) -> str:
+        return line(self.why + (f"; {self.remedy()} in the policy would allow it" if self.key else ""))
+
+
+def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | None:
+    """None if the sandbox has no part in it. `writing` is None if a read and a write would fail alike.
+
+    This never looks at the host outside the view, so a gate cannot use hints to ask what exists there.
+    """
+    view, guards = plan.view, plan.guards
+    name = paths.shown(path, view.workspace)
+    if paths.within(path, plan.policy.state):
+        return Denial(f"{name} is gaterunner's own, and hidden from every gate")
+    for hidden in guards.hidden + view.secrets:
+        if paths.within(path, hidden):
+            return _hidden(hidden, plan)
+    if paths.within(path, view.workspace):
+        return _in_workspace(path, name, writing, plan, way)
+    if view.can_write(path) or paths.within_any(path, _OWN) or "/gate-" in path:
+        return None
+    for shared in ("/tmp", "/var/tmp", "/dev/shm"):
+        if way.runner == "landlock" and writing is not False and shared in (path, os.path.dirname(path)):
+            why = f"Landlock cannot make {shared} private, so it is denied; use $TMPDIR, or install bwrap"
+            return Denial(why, "write", shared)
+    if writing:
+        return Denial(f"{name} is outside the workspace, and not writable", "write", os.path.dirname(path))
+    if view.shows(path) or path in view.links or paths.within(view.workspace, path):
+        return None
+    if writing is None:
+        return Denial(f"{name} is outside the sandbox (to change it, use `write`)", "read", path)
+    return Denial(f"gates cannot see {name}, if the host has it", "read", path)
+
+
+def _hidden(hidden: str, plan: Plan) -> Denial | None:
+    from .policy import globs
+
+    workspace = plan.view.workspace
+    name = paths.shown(hidden, workspace)
+    if plan.judges and hidden in plan.judges.caches:
+        return None
+    for pattern in plan.policy.hide:
+        if hidden in map(os.path.realpath, globs.expand(pattern, workspace)):
+            return Denial(f"{name} is hidden by the policy's hide = [{json.dumps(pattern)}]")
+    return Denial(f"{name} is hidden by default", "read", name)
+
+
+def _in_workspace(path: str, name: str, writing: bool | None, plan: Plan, way: Way) -> Denial | None:
+    view, guards = plan.view, plan.guards
+    if way.runner == "landlock" and way.workspace == "copy":
+        if paths.within(path, view.workspace + "/.venv"):
+            return None
+        return Denial(f"on Landlock, scratch mode runs in a copy, and denies the original {name}; install bwrap")
+    if writing is False or (writing is None and way.runner == "bwrap"):
+        return None
+    if view.mode == READ_ONLY and not view.can_write(path):
+        why = f"{name} cannot be written in read-only mode (scratch drops a gate's writes, workspace-write keeps them)"
+        return Denial(why, "mode", "scratch")
+    if way.runner != "bwrap":
+        return None
+    for protected in guards.protected:
+        if paths.within(path, protected):
+            shown = paths.shown(protected, view.workspace)
+            return Denial(f"{shown} is protected", "write", shown)
+    return Denial(f"{name} holds a protected or hidden path, so it cannot move") if path in guards.anchors else None

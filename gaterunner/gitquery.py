@@ -1,0 +1,37 @@
+"""Asking git about the workspace: through the door, read-only, whatever the policy grants."""
+
+from __future__ import annotations
+
+import os
+
+from . import paths, spills, state
+from .door import Door, Extras, Request
+from .policy.model import READ_ONLY, Env, Limits
+from .policy.toolchains import search_path
+
+_SCRIPT = os.path.realpath(os.path.join(state.DATA, "tools", "git.sh"))
+
+
+def git(door: Door, *argv: str) -> bytes | None:
+    """All that git printed. None if it failed, or if there is no git or no sandbox to run it in."""
+    policy = door.policy
+    # The workspace's .venv could hold a `git` that says whatever a caller likes.
+    folders_on_path = [path for path in search_path(door.environ) if not paths.within_any(path, door.untrusted)]
+    own = policy._replace(
+        mode=READ_ONLY,
+        roots=(os.path.dirname(_SCRIPT),),
+        network="none",
+        write=(),
+        allow_syscalls=(),
+        interpreters={".sh": "/bin/sh"},
+        env=Env((), {"PATH": ":".join(folders_on_path)}),
+        limits=Limits(**state.table("default")["limits"]),
+        gates={},
+        pinned=False,
+    )
+    printed: list[bytes] = []
+    extras = Extras(watch=lambda stream, data: printed.append(data) if stream == "stdout" else None)
+    with Door(own, standby=False, record=False, host=door.pool.host, environ=door.environ) as inner:
+        result = inner.call(Request(_SCRIPT, argv), extras=extras)
+    spills.remove(policy.state, result.run_id)
+    return b"".join(printed) if result.status == "passed" else None

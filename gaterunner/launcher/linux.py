@@ -1,0 +1,103 @@
+"""The system calls that Python's ``os`` lacks."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
+import ctypes
+import os
+from _struct import pack
+
+signals = _signal
+libc = ctypes.CDLL(None, use_errno=True)
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
+AT_EMPTY_PATH = 0x1000
+
+PR_SET_PDEATHSIG = 1
+PR_GET_SECCOMP = 21
+PR_CAPBSET_READ = 23
+PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+PR_GET_NO_NEW_PRIVS = 39
+PR_SET_PTRACER = 0x59616D61
+
+# Numbers from 424 up are the same on every architecture.
+_NUMBERS = {
+    "open_tree": 428,
+    "move_mount": 429,
+    "openat2": 437,
+    "pidfd_getfd": 438,
+    "mount_setattr": 442,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+}
+MACHINES = {"x86_64": {"seccomp": 317, "getdents64": 217}, "aarch64": {"seccomp": 277, "getdents64": 61}}
+_NUMBERS.update(MACHINES.get(os.uname().machine, {}))
+_RESOLVE_NO_SYMLINKS = 4
+_CAP_SETPCAP = 1 << 8
+
+
+class SetupError(Exception):
+    """The sandbox is not as planned; the text says why."""
+
+
+def call(name: str, *args: object) -> int:
+    """Make a system call, by number or through libc, and raise OSError if it fails."""
+    words = [ctypes.c_long(arg) if type(arg) is int else arg for arg in args]
+    number = _NUMBERS.get(name)
+    answer: int = getattr(libc, name)(*words) if number is None else libc.syscall(number, *words)
+    if answer < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{name}: {os.strerror(code)}")
+    return answer
+
+
+def prctl(option: int, value: int = 0) -> int:
+    return call("prctl", option, value, 0, 0, 0)
+
+
+def open_exact(path: str) -> int:
+    """Open a path for reference only, following no link: a caller may plant one after planning."""
+    how = pack("3Q", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    try:
+        return call("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def landlock_abi() -> int:
+    """The kernel's Landlock ABI, or 0. Only the system call knows: /sys may be absent or stale."""
+    try:
+        return call("landlock_create_ruleset", None, 0, 1)
+    except OSError:
+        return 0
+
+
+def capabilities() -> tuple[int, ...]:
+    """The effective, permitted and inheritable sets, as two 32-bit halves."""
+    sets = (ctypes.c_uint32 * 6)()
+    call("capget", _capability_header(), sets)
+    return tuple(sets)
+
+
+def drop_capabilities() -> None:
+    """Give up every capability for good. With no_new_privs, not even root's exec brings one back."""
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    if capabilities()[0] & _CAP_SETPCAP:
+        number = 0
+        while libc.prctl(PR_CAPBSET_DROP, ctypes.c_long(number), None, None, None) == 0:
+            number += 1
+    call("capset", _capability_header(), bytes(24))  # this empties the ambient set too
+
+
+def _capability_header() -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(pack("Ii", 0x20080522, 0))
+
+
+def child_events() -> int:
+    """A descriptor that is readable when a child of this process has ended."""
+    signals.pthread_sigmask(signals.SIG_BLOCK, [signals.SIGCHLD])
+    return call("signalfd", -1, pack("Q120x", 1 << signals.SIGCHLD - 1), os.O_CLOEXEC | os.O_NONBLOCK)

@@ -1,0 +1,168 @@
+"""Admission: a request becomes a Call, or is refused before anything starts."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths
+from ..errors import Refusal
+from ..text import listed, quoted
+from .model import MODES, Call, Gate, Policy, Request, wider
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PATH_MAX = 4096
+
+
+def admit(policy: Policy, request: Request) -> Call:
+    gate = _gate(policy, request)
+    argv = _argv(policy, gate, request.argv)
+    mode = _mode(policy, gate, request.mode)
+    timeout_s = _timeout(policy, gate, request.timeout_s)
+    cwd = _cwd(policy, request.cwd)
+    if gate:
+        spelled = paths.absolute(gate.script, policy.workspace)
+    else:
+        spelled = os.path.join(policy.workspace, _path("script", request.script))
+    script = _script(policy, gate, spelled)
+    return Call(script, spelled, _interpreter(policy, script), argv, gate, cwd, mode, timeout_s)
+
+
+def roots(policy: Policy) -> list[str]:
+    """The real folders in which scripts may live."""
+    entries = ["." if root == "workspace" else root for root in policy.roots]
+    return [real for entry in entries if (real := resolve(entry, policy.workspace))]
+
+
+def resolve(entry: str, workspace: str) -> str | None:
+    """Where a policy's path leads, unless a link in the workspace takes it outside: a caller can plant one."""
+    route = paths.Route(paths.absolute(entry, workspace))
+    escapes = any(paths.within(link, workspace) for link in route.links)
+    return None if escapes and not paths.within(route.real, workspace) else route.real
+
+
+def ceiling(policy: Policy, gate: Gate | None) -> str:
+    """The widest mode that a caller can have, which is also the one it gets by default."""
+    if not (gate and gate.mode) or ("mode" in policy.options and wider(gate.mode, policy.mode)):
+        return policy.mode
+    return gate.mode
+
+
+def _bad(message: str) -> Refusal:
+    return Refusal("BAD_REQUEST", message)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise _bad(f"{name} must be a string, not {quoted(value)}")
+    try:
+        if b"\0" not in os.fsencode(value):
+            return value
+    except UnicodeEncodeError:
+        pass
+    raise _bad(f"{name} holds a NUL or a lone surrogate, which no program can be given")
+
+
+def _path(name: str, value: Any) -> str:
+    path = _text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+    if not 0 < len(path) < _PATH_MAX:
+        raise _bad(f"{name} must be a path of 1 to {_PATH_MAX - 1} characters")
+    return path
+
+
+def _offer(policy: Policy) -> str:
+    return f"named gates: {listed(list(policy.gates), 20)}" if policy.gates else "the policy names no gates"
+
+
+def _gate(policy: Policy, request: Request) -> Gate | None:
+    if (request.script is None) == (request.gate is None):
+        raise _bad(f"give either a script or a gate, and not both; {_offer(policy)}")
+    if request.gate is None:
+        return None
+    if _text("gate", request.gate) not in policy.gates:
+        raise _bad(f"no gate is named {quoted(request.gate)}; {_offer(policy)}")
+    return policy.gates[request.gate]
+
+
+def _argv(policy: Policy, gate: Gate | None, extra: Any) -> tuple[str, ...]:
+    if not isinstance(extra, list | tuple):
+        raise _bad(f'argv must be a list with one string for each argument, such as ["-q", "-x"], not {quoted(extra)}')
+    argv, limits = (*(gate.argv if gate else ()), *extra), policy.limits
+    if len(argv) > limits.max_args:
+        raise Refusal("ARGV_NOT_ALLOWED", f"{len(argv)} arguments; at most {limits.max_args} are allowed")
+    for argument in argv:
+        if len(_text("each argument", argument)) > limits.max_arg_chars:
+            raise Refusal(
+                "ARGV_NOT_ALLOWED",
+                f"an argument has {len(argument)} characters; at most {limits.max_arg_chars} are allowed",
+            )
+    if gate and extra:
+        _check_extra(gate, extra)
+    return argv
+
+
+def _check_extra(gate: Gate, extra: Any) -> None:
+    import re
+
+    for argument in extra:
+        if not any(re.fullmatch(pattern, argument) for pattern in gate.allow_args):
+            rule = "each must match one of: " + listed(list(gate.allow_args)) if gate.allow_args else "it takes none"
+            raise Refusal("ARGV_NOT_ALLOWED", f"gate {gate.name} does not take the argument {quoted(argument)}; {rule}")
+
+
+def _mode(policy: Policy, gate: Gate | None, asked: Any) -> str:
+    widest = ceiling(policy, gate)
+    if asked is None:
+        return widest
+    allowed = ", ".join(mode for mode in MODES if not wider(mode, widest))
+    if _text("mode", asked) not in MODES:
+        raise _bad(f"{quoted(asked)} is not a mode; use one of: {allowed}")
+    if wider(asked, widest):
+        raise Refusal("MODE_NOT_ALLOWED", f"only the operator can widen the mode to {asked}; use one of: {allowed}")
+    return str(asked)
+
+
+def _timeout(policy: Policy, gate: Gate | None, asked: Any) -> float:
+    if asked is None:
+        return (gate and gate.timeout_s) or policy.limits.timeout_s
+    most = policy.limits.max_timeout_s
+    if isinstance(asked, bool) or not isinstance(asked, int | float) or not 0 < asked <= most:
+        raise _bad(f"timeout_s must be a number above 0 and at most {most:g}")
+    return asked
+
+
+def _cwd(policy: Policy, asked: Any) -> str:
+    if asked is None:
+        return policy.workspace
+    cwd = paths.Route(os.path.join(policy.workspace, _path("cwd", asked))).real
+    if not (paths.within(cwd, policy.workspace) and os.path.isdir(cwd)):
+        raise _bad(f"cwd must be a folder in the workspace, and {quoted(os.fspath(asked))} is not")
+    return cwd
+
+
+def _script(policy: Policy, gate: Gate | None, spelled: str) -> str:
+    route, workspace = paths.Route(spelled), policy.workspace
+    name = quoted(paths.shown(spelled, workspace))
+    allowed = roots(policy)
+    # Roots come before existence, so that a refusal tells nothing about files outside them.
+    if not (paths.within_any(route.real, allowed) or (gate and resolve(gate.script, workspace))):
+        where = listed([paths.shown(root, workspace) for root in allowed])
+        rule = f"scripts must really lie in: {where}" if allowed else f"only named gates may run; {_offer(policy)}"
+        raise Refusal("OUTSIDE_ROOTS", f"{name} is outside the roots; {rule}")
+    if not (route.exists and os.path.isfile(spelled)):
+        raise Refusal(
+            "SCRIPT_NOT_FOUND",
+            f"{name} is not a file; give the path of a script ({listed(list(policy.interpreters))}) from the "
+            f"workspace, not a command line, and put its arguments in argv; {_offer(policy)}",
+        )
+    return route.real
+
+
+def _interpreter(policy: Policy, script: str) -> str:
+    extension = os.path.splitext(script)[1]
+    if extension not in policy.interpreters:
+        name, known = quoted(paths.shown(script, policy.workspace)), listed(list(policy.interpreters))
+        raise Refusal("EXTENSION_NOT_ALLOWED", f"{name} cannot be run; allowed extensions: {known or 'none'}")
+    return policy.interpreters[extension]

@@ -1,0 +1,102 @@
+"""The gate's environment, built from empty, and the interpreter that its PATH finds."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths, state
+from ..errors import Refusal
+from ..text import line
+from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
+from .toolchains import Tools, search_path
+from .view import View
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+PRIVATE = "\0"  # stands for the run's own folder until a runner is chosen; no real value can hold it
+_SECRET_WORDS = (
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "APIKEY",
+    "PRIVATE",
+    "COOKIE",
+)
+_SECRET_PARTS = frozenset({"KEY", "KEYS", "PASS", "PAT", "AUTH", "AUTHORIZATION", "DSN"})
+_SHORTEST_SECRET = 4  # masking "1" or "on" would garble all output, and give the value away
+
+
+def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], pinned: bool) -> dict[str, str]:
+    venv = os.path.join(policy.workspace, ".venv")
+    has_venv = os.path.isdir(venv + "/bin")
+    if call.mode == DANGER:
+        env = dict(environ, PYTHONUNBUFFERED="1")
+    else:
+        conditions = {
+            "always": True,
+            "offline": policy.network == "none",
+            "caches": pinned or call.mode != WORKSPACE_WRITE,
+            "read-only": call.mode == READ_ONLY,
+            "venv": has_venv,
+            "no-venv": not has_venv,
+        }
+        rows = [row for name, row in state.table("toolchains")["env"].items() if conditions[name]]
+        env = tools.env | {name: text.replace("{private}", PRIVATE) for row in rows for name, text in row.items()}
+    env["PATH"] = ":".join([venv + "/bin"] * has_venv + search_path(environ))
+    if has_venv:
+        env["VIRTUAL_ENV"] = venv
+    for table in [policy.env, *([call.gate.env] if call.gate else [])]:
+        env |= {name: environ[name] for name in table.passed if name in environ} | table.set
+    return env
+
+
+def secrets(policy: Policy, environ: Mapping[str, str]) -> tuple[str, ...]:
+    """The passed values that must not be shown."""
+    tables = [policy.env, *(gate.env for gate in policy.gates.values())]
+    return secret_values([name for table in tables for name in table.passed if name in environ], environ)
+
+
+def secret_values(names: Iterable[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    values = {environ[name] for name in names if _looks_secret(name.upper(), environ[name])}
+    return tuple(sorted(value for value in values if len(value) >= _SHORTEST_SECRET))
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    login, at, _ = value.partition("://")[2].partition("/")[0].partition("@")
+    by_name = any(word in name for word in _SECRET_WORDS) or not _SECRET_PARTS.isdisjoint(name.split("_"))
+    return by_name or bool(at and ":" in login)
+
+
+def find_interpreter(name: str, path: str, view: View) -> str:
+    """The program that the operator's shell would pick. Never another one, if the gate cannot see that."""
+    workspace = view.workspace
+    candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in path.split(":")]
+    for program in (paths.absolute(candidate, workspace) for candidate in candidates):
+        if os.path.islink(program) and not os.path.exists(program) and paths.within(program, workspace):
+            raise _missing(f"{line(program)} is a link to nothing; make that environment again")
+        if os.access(program, os.X_OK) and os.path.isfile(program):
+            if view.mode != DANGER:
+                _check_visible(program, view)
+            return program
+    raise _missing(f"{line(name)} was not found; install it, or name another program under [interpreters]")
+
+
+def _check_visible(program: str, view: View) -> None:
+    route = paths.Route(program)
+    for step in [route.real, *route.links]:
+        if not (view.shows(step) or step in view.links):
+            folder = os.path.dirname(step)
+            prefix = os.path.dirname(folder) if os.path.basename(folder) == "bin" else step
+            raise _missing(
+                f"{line(program)} leads to {line(step)}, which gates cannot see; "
+                f'if it is a toolchain of yours, add read = ["{line(prefix)}"] to the policy'
+            )
+
+
+def _missing(message: str) -> Refusal:
+    return Refusal("INTERPRETER_NOT_FOUND", "the interpreter " + message)

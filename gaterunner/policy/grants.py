@@ -1,0 +1,48 @@
+"""What a policy grants beyond the defaults. One in the workspace needs the operator's trust for these."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths, state
+from . import globs
+from .model import SCRATCH, Policy, wider
+
+
+def beyond_defaults(policy: Policy) -> list[str]:
+    """Each such grant that the file makes, as a line of it. The operator's own options do not count."""
+    given, workspace, defaults = policy.given, policy.workspace, state.table("default")
+    found: dict[str, object] = {}
+    if wider(given.get("mode", SCRATCH), SCRATCH):
+        found["mode"] = given["mode"]
+    if policy.network != defaults["network"]:
+        found["network"] = policy.network
+    for key in ("write", "accept_gaps", "allow_syscalls"):
+        found[key] = list(given.get(key, ()))
+    found["roots"] = _outside(policy.roots, workspace)
+    found["judges"] = _outside(policy.judges, workspace)
+    found["read"] = _outside(policy.read, workspace) + [path for path in policy.read if _shows(path, workspace)]
+    found["env.pass"] = list(policy.env.passed)
+    ceilings = defaults["limits"] | {"timeout_s": defaults["limits"]["max_timeout_s"]}
+    for key, value in given.get("limits", {}).items():
+        if not isinstance(value, str) and value > ceilings[key]:
+            found[f"limits.{key}"] = value
+    for name, gate in policy.gates.items():
+        if wider(gate.mode or SCRATCH, SCRATCH):
+            found[f"gates.{name}.mode"] = gate.mode
+        if gate.timeout_s and gate.timeout_s > ceilings["timeout_s"]:
+            found[f"gates.{name}.timeout_s"] = gate.timeout_s
+        found[f"gates.{name}.env.pass"] = list(gate.env.passed)
+        found[f"gates.{name}.script"] = "".join(_outside((gate.script,), workspace))
+        patches = tuple(fault.patch for fault in gate.faults if fault.patch)
+        found[f"gates.{name}.faults.patch"] = _outside(patches, workspace)
+    return [f"{key} = {value!r}" for key, value in found.items() if value]
+
+
+def _outside(entries: tuple[str, ...], workspace: str) -> list[str]:
+    return [entry for entry in entries if not paths.within(paths.absolute(entry, workspace), workspace)]
+
+
+def _shows(entry: str, workspace: str) -> bool:
+    folder, name = os.path.split(paths.absolute(entry, workspace))
+    return folder == workspace and globs.matches_any(name, state.table("paths")["hidden"])

@@ -1,0 +1,133 @@
+"""From a workspace, a file and the operator's options to the effective Policy."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths, state
+from ..errors import PolicyError
+from ..text import line, listed, quoted
+from . import grants, pins
+from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Policy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+MAX_BYTES = 1 << 20  # a thousand times a usual policy
+
+
+def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) -> dict[str, Any]:
+    """The operator's overrides, checked."""
+    asked = [("mode", mode, MODES), ("runner", runner, ("auto", *RUNNERS))]
+    for name, value, known in asked + [("gap", gap, GAPS) for gap in accept_gaps]:
+        if value is not None and value not in known:
+            raise PolicyError("BAD_POLICY", f"{quoted(value)} is not a {name}; use one of: {', '.join(known)}")
+    chosen = {"mode": mode, "runner": runner, "accept_gaps": tuple(accept_gaps)}
+    return {name: value for name, value in chosen.items() if value}
+
+
+def load(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
+    """The policy that runs are held to. Raises PolicyError if it is invalid, or not trusted for its grants."""
+    file = locate(workspace, named)
+    pin = pins.read(state_folder, workspace, file)
+    if pin and pin["present"] and not os.path.lexists(file):
+        raise PolicyError("POLICY_UNTRUSTED", f"{file} was pinned and is gone; {pins.REMEDY}")
+    policy = parse(workspace, state_folder, named, overrides)
+    if pin and pin["policy"] != pins.policy_digest(policy):
+        raise PolicyError("POLICY_UNTRUSTED", f"{file} has changed since it was pinned; {pins.REMEDY}")
+    # A file reached through the workspace is the caller's to choose, wherever it lies.
+    trusted = bool(pin) or not any(paths.within(step, workspace) and step != workspace for step in _steps(file))
+    if not trusted and (beyond := grants.beyond_defaults(policy)):
+        raise PolicyError(
+            "POLICY_UNTRUSTED",
+            f"{file} lies in the workspace, where a caller can edit it, and grants more than the defaults: "
+            f"{listed(beyond)}; review it and run `gaterunner trust`",
+        )
+    check_timeouts(policy)
+    return policy._replace(trusted=trusted, pinned=bool(pin))
+
+
+def _steps(file: str) -> list[str]:
+    route = paths.Route(file)
+    return [*route.steps, route.real]
+
+
+def locate(workspace: str, named: str | None) -> str:
+    """The file's path, spelled one way, so that a pin is found however the file was named."""
+    file = paths.absolute(named or FILE_NAME, workspace)
+    for folder in reversed(paths.ancestors(file)):
+        if os.path.realpath(folder) == workspace:
+            return os.path.join(workspace, paths.shown(file, folder))
+    return file
+
+
+def parse(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
+    """The policy as written, trusted or not."""
+    file = locate(workspace, named)
+    given = _read(file) if named or os.path.lexists(file) else {}
+    defaults = state.table("default")
+    merged: dict[str, Any]
+    merged = {key: tuple(value) if isinstance(value, list) else value for key, value in defaults.items()}
+    merged |= given | overrides
+    del merged["version"]
+    limits = defaults["limits"] | given.get("limits", {})
+    if "timeout_s" not in given.get("limits", {}):
+        limits["timeout_s"] = min(limits["timeout_s"], limits["max_timeout_s"])
+    merged |= {
+        "accept_gaps": (*given.get("accept_gaps", ()), *overrides.get("accept_gaps", ())),
+        "env": _env(merged["env"]),
+        "limits": Limits(**limits),
+        "gates": {name: _gate(name, gate) for name, gate in merged["gates"].items()},
+    }
+    return Policy(workspace, state_folder, file, given, overrides, **merged)
+
+
+def check_timeouts(policy: Policy) -> None:
+    most = policy.limits.max_timeout_s
+    timeouts = {f"gates.{name}": gate.timeout_s for name, gate in policy.gates.items()}
+    for table, seconds in {"limits": policy.limits.timeout_s, **timeouts}.items():
+        if seconds and seconds > most:
+            raise PolicyError(
+                "BAD_POLICY",
+                f"{policy.file}: {table}.timeout_s: {seconds:g} is above limits.max_timeout_s, {most:g}; "
+                "lower the one or raise the other",
+            )
+
+
+def _env(table: dict[str, Any]) -> Env:
+    return Env(tuple(table.get("pass", ())), table.get("set", {}))
+
+
+def _gate(name: str, table: dict[str, Any]) -> Gate:
+    faults = tuple(Fault(**fault) for fault in table.get("faults", ()))
+    fields: dict[str, Any] = table | {"env": _env(table.get("env", {})), "faults": faults}
+    return Gate(name, **fields)
+
+
+def _read(file: str) -> dict[str, Any]:
+    try:
+        with open(paths.open_regular(file), "rb") as stream:
+            source = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
+    if len(source) > MAX_BYTES:
+        raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
+    return _validated(file, source)
+
+
+def _validated(file: str, source: bytes) -> dict[str, Any]:
+    import tomllib
+
+    from . import schema
+
+    try:
+        return schema.validate(tomllib.loads(source.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        problem = "is not UTF-8 text; save it as UTF-8"
+    except (ValueError, RecursionError) as error:
+        problem = f"is not valid TOML: {error}"
+    except schema.Invalid as error:
+        problem = str(error)
+    raise PolicyError("BAD_POLICY", f"{file}: {line(problem)}")

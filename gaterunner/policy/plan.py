@@ -1,0 +1,84 @@
+"""The Plan: everything about one run that is decided before it starts. Both runners render it."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths
+from ..errors import Refusal
+from ..record import Record
+from . import admit, environment, pins, toolchains
+from .judges import Judges
+from .model import DANGER, WORKSPACE_WRITE, Call, Policy, Request
+from .view import Guards, View, make_guards, make_view
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+
+class Plan(Record):
+    policy: Policy
+    call: Call
+    view: View
+    guards: Guards
+    interpreter: str
+    env: dict[str, str]
+    judges: Judges | None  # if a pin vouches for them
+    stamps: dict[str, object]  # change when a host path in the view does
+
+
+class Planner:
+    """Plans calls under one policy. It remembers only what it can cheaply show to be unchanged."""
+
+    def __init__(self, policy: Policy, environ: Mapping[str, str]) -> None:
+        self.policy = policy
+        self._environ = environ
+        self._tools: toolchains.Tools | None = None
+
+    def tools(self) -> toolchains.Tools:
+        if not (self._tools and self._tools.is_current()):
+            policy = self.policy
+            named = [name for name in policy.interpreters.values() if "/" in name and policy.trusted]
+            programs = [paths.absolute(name, policy.workspace) for name in named]
+            self._tools = toolchains.discover(policy.workspace, self._environ, programs)
+        return self._tools
+
+    def outline(self, mode: str) -> Plan:
+        """The plan that any script would get in this mode, for looking at. It cannot be run."""
+        policy, tools = self.policy, self.tools()
+        call = Call("", "", "", (), None, policy.workspace, mode, policy.limits.timeout_s)
+        view = make_view(policy, mode, tools)
+        env = environment.build(policy, call, tools, self._environ, policy.pinned)
+        return Plan(policy, call, view, make_guards(policy, view, None, ()), "", env, None, tools.stamps)
+
+    def plan(self, request: Request) -> Plan:
+        """Raises Refusal."""
+        policy = self.policy
+        if not os.access(policy.workspace, os.R_OK | os.X_OK):
+            raise Refusal("BAD_REQUEST", f"the workspace {policy.workspace} is gone, or cannot be read")
+        call = admit.admit(policy, request)
+        judges = pins.check(policy, named_gate=call.gate is not None)
+        tools = self.tools()
+        view = make_view(policy, call.mode, tools)
+        env = environment.build(policy, call, tools, self._environ, judges is not None)
+        caches = judges.caches if judges else ()
+        if caches and not _can_hide(caches, call, view):
+            env["PYTHONPYCACHEPREFIX"] = environment.PRIVATE + "/cache/bytecode"
+        guards = make_guards(policy, view, call, caches)
+        program = environment.find_interpreter(call.interpreter, env["PATH"], view)
+        _check_size([program, call.script, *call.argv, *env, *env.values()])
+        return Plan(policy, call, view, guards, program, env, judges, tools.stamps)
+
+
+def _can_hide(caches: tuple[str, ...], call: Call, view: View) -> bool:
+    """Whether hiding is sure to keep planted bytecode from Python. If not, it must look elsewhere."""
+    unsure = call.mode in (WORKSPACE_WRITE, DANGER) or any(paths.within_any(path, view.writable) for path in caches)
+    return not (unsure or any(map(os.path.islink, caches)))
+
+
+def _check_size(strings: list[str]) -> None:
+    """The policy's limits on arguments multiply to more than exec takes."""
+    most = os.sysconf("SC_ARG_MAX")
+    if len(os.fsencode("".join(strings))) + 9 * len(strings) > most:  # each has a NUL and a pointer
+        raise Refusal("ARGV_NOT_ALLOWED", f"the arguments together are more than this host's {most} bytes")

@@ -1,0 +1,224 @@
+"""The shape of gaterunner.toml. Each checker takes a value and its key, and returns the value normalised."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import state
+from ..text import quoted
+from .model import GAPS, MODES, RUNNERS
+
+Checker = Callable[[Any, str], Any]
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
+_MOST = 1 << 50  # more than any host has, and well within the kernel's integers
+
+
+class Invalid(Exception):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    choices = list(known)
+    close = difflib.get_close_matches(word, choices)
+    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices)}"
+
+
+def _expect(holds: object, value: Any, key: str, wanted: str) -> Any:
+    if not holds:
+        raise Invalid(key, f"must be {wanted}, not {quoted(value)}")
+    return value
+
+
+def _text(value: Any, key: str) -> Any:
+    return _expect(isinstance(value, str) and "\0" not in value, value, key, "text in quotes, with no NUL")
+
+
+def _matching(pattern: str, wanted: str) -> Checker:
+    return lambda value, key: _expect(re.fullmatch(pattern, _text(value, key), re.DOTALL), value, key, wanted)
+
+
+def _one_of(*choices: str) -> Checker:
+    def check(value: Any, key: str) -> Any:
+        if _text(value, key) not in choices:
+            raise Invalid(key, f"{quoted(value)} is not known; {suggestion(value, choices)}")
+        return value
+
+    return check
+
+
+def _list_of(item: Checker) -> Checker:
+    def check(value: Any, key: str) -> Any:
+        _expect(isinstance(value, list), value, key, "a list in square brackets")
+        return tuple(item(each, f"{key}[{index}]") for index, each in enumerate(value))
+
+    return check
+
+
+def _map_of(name: Checker, item: Checker) -> Checker:
+    def check(value: Any, key: str) -> Any:
+        _expect(isinstance(value, dict), value, key, "a table")
+        return {name(each, key): item(value[each], f"{key}.{each}") for each in value}
+
+    return check
+
+
+def _table(fields: dict[str, Checker], *required: str) -> Checker:
+    def check(value: Any, key: str) -> Any:
+        _expect(isinstance(value, dict), value, key, "a table")
+        prefix = key and key + "."
+        for name in value:
+            if name not in fields:
+                raise Invalid(prefix + name, f"unknown key; {_home_of(name) or suggestion(name, fields)}")
+        for name in required:
+            if name not in value:
+                raise Invalid(prefix + name, f'missing; add {name} = "..."')
+        return {name: fields[name](value[name], prefix + name) for name in value}
+
+    return check
+
+
+def _home_of(name: str) -> str | None:
+    """TOML puts a key in the last table above it, so a good key is often in the wrong place."""
+    if name in _LIMITS:
+        return "it belongs under [limits]"
+    return "it belongs at the top of the file, above every [table]" if name in _TOP else None
+
+
+def _seconds(value: Any, key: str) -> Any:
+    _expect(type(value) in (int, float) and 0 < value <= _MOST, value, key, "a number of seconds above 0")
+    return float(value)
+
+
+def _count(least: int) -> Checker:
+    wanted = f"a whole number, at least {least}"
+    return lambda value, key: _expect(type(value) is int and least <= value <= _MOST, value, key, wanted)
+
+
+def _size(value: Any, key: str) -> Any:
+    count = value
+    match = isinstance(value, str) and re.fullmatch(r"(\d{1,16}(?:\.\d+)?) *([a-z]*)", value.lower())
+    if match and match[2] in _UNITS:
+        count = int(float(match[1]) * _UNITS[match[2]])
+    _expect(type(count) is int and 0 < count <= _MOST, value, key, 'bytes above 0, or text such as "512MiB"')
+    return count
+
+
+def _pattern(value: Any, key: str) -> Any:
+    try:
+        re.compile(_text(value, key))
+    except (re.error, OverflowError) as error:
+        raise Invalid(key, f"{quoted(value)} is not a regular expression ({error})") from None
+    return value
+
+
+def _interpreter(value: Any, key: str) -> Any:
+    wanted = 'one program, such as "python3", with no flags: the script is always its first argument'
+    # Only a path may hold a space, and nothing in it may look like an option.
+    is_program = isinstance(value, str) and re.fullmatch(r"(?!-)(?!.*\s-)(\S+|\S*/.*\S)", _text(value, key))
+    return _expect(is_program, value, key, wanted)
+
+
+def _syscall(value: Any, key: str) -> Any:
+    denied = [name for row in state.table("syscalls")["deny"] for name in row["names"]]
+    if _text(value, key) not in denied:
+        import pyseccomp
+
+        if pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, value) == -1:
+            raise Invalid(key, f"{quoted(value)} is not a system call; {suggestion(value, denied)}")
+    return value
+
+
+def _version(value: Any, key: str) -> Any:
+    return _expect(type(value) is int and value == 1, value, key, "1 (a later one needs a later gaterunner)")
+
+
+def _fault(value: Any, key: str) -> Any:
+    fault = _FAULT(value, key)
+    if ("write" in fault) == ("patch" in fault):
+        raise Invalid(key, "needs either write or patch, and not both")
+    return fault
+
+
+def _gate_env(value: Any, key: str) -> Any:
+    """As [env], or plainly NAME = "value"."""
+    is_plain = isinstance(value, dict) and not value.keys() & {"pass", "set"}
+    return {"set": _VARIABLES(value, key)} if is_plain else _ENV(value, key)
+
+
+_path = _matching(r".+", "a path")
+_variable = _matching(r"[^=]+", "a variable's name")
+_gate_name = _matching(r"\w[\w.:-]{0,99}", "a name of letters, digits and _ . : -")
+_PATHS = _list_of(_path)
+_VARIABLES = _map_of(_variable, _text)
+_ENV = _table({"pass": _list_of(_variable), "set": _VARIABLES})
+_FAULT = _table({"name": _text, "write": _map_of(_path, _text), "patch": _path, "expect": _pattern}, "name")
+_LIMITS = {
+    "timeout_s": _seconds,
+    "max_timeout_s": _seconds,
+    "output_bytes": _size,
+    "spill_bytes": _size,
+    "memory": _size,
+    "processes": _count(1),
+    "tmp_bytes": _size,
+    "max_args": _count(0),
+    "max_arg_chars": _count(1),
+    "output_loop": _one_of("hint", "stop"),
+}
+_GATE = {
+    "script": _path,
+    "description": _text,
+    "argv": _list_of(_text),
+    "allow_args": _list_of(_pattern),
+    "inputs": _PATHS,
+    "needs": _list_of(_gate_name),
+    "mode": _one_of(*MODES),
+    "timeout_s": _seconds,
+    "env": _gate_env,
+    "faults": _list_of(_fault),
+}
+_TOP = {
+    "version": _version,
+    "mode": _one_of(*MODES),
+    "roots": _PATHS,
+    "runner": _one_of("auto", *RUNNERS),
+    "accept_gaps": _list_of(_one_of(*GAPS)),
+    "network": _one_of("none", "host"),
+    "scratch": _one_of("auto", "copy"),
+    "read": _PATHS,
+    "write": _PATHS,
+    "protect": _PATHS,
+    "hide": _PATHS,
+    "judges": _PATHS,
+    "allow_syscalls": _list_of(_syscall),
+    "interpreters": _map_of(_matching(r"\.[^./]+", 'keyed by extensions such as ".py"'), _interpreter),
+    "env": _ENV,
+    "limits": _table(_LIMITS),
+    "gates": _map_of(_gate_name, _table(_GATE, "script")),
+}
+
+
+def validate(document: dict[str, Any]) -> dict[str, Any]:
+    """The document normalised: lists as tuples, sizes as bytes. Raises Invalid."""
+    given: dict[str, Any] = _table(_TOP)(document, "")
+    _check_needs({name: gate.get("needs", ()) for name, gate in given.get("gates", {}).items()})
+    return given
+
+
+def _check_needs(needs: dict[str, tuple[str, ...]]) -> None:
+    import graphlib
+
+    for name, others in needs.items():
+        for other in others:
+            if other not in needs:
+                raise Invalid(f"gates.{name}.needs", f"no gate is named {other!r}; {suggestion(other, needs)}")
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        raise Invalid(f"gates.{cycle[0]}.needs", f"a cycle, {' -> '.join(cycle)}; remove a link") from None

@@ -1,0 +1,162 @@
+"""What a gate may read of the host: system folders and the operator's tools, less their secrets.
+
+Nothing here follows a path in the workspace, so nothing that a caller plants can widen the view.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import paths, state
+from ..record import Record
+from . import globs
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+
+class Tools(Record):
+    readable: tuple[str, ...]
+    links: dict[str, str]  # on the way to a readable path, and not inside one
+    secrets: tuple[str, ...]
+    env: dict[str, str]
+    stamps: dict[str, object]  # of all that was looked at
+
+    def is_current(self) -> bool:
+        return all(paths.stamp(path) == stamp for path, stamp in self.stamps.items())
+
+
+def search_path(environ: Mapping[str, str]) -> list[str]:
+    """The operator's PATH. A relative entry would mean whichever folder a gate was in."""
+    entries = environ.get("PATH", os.defpath).split(":")
+    return list(dict.fromkeys(paths.absolute(entry, "/") for entry in entries if os.path.isabs(entry)))
+
+
+def discover(workspace: str, environ: Mapping[str, str], programs: list[str]) -> Tools:
+    """`programs` are paths of interpreters that the operator has named."""
+    survey = _Survey(workspace)
+    system, table = state.table("paths"), state.table("toolchains")
+    for path in system["system"]:
+        survey.expose(path)
+    survey.system = tuple(survey.readable)
+    env: dict[str, str] = {}
+    for tool in table["tool"]:
+        env |= survey.add_tool(tool, environ)
+    for folder in search_path(environ):
+        survey.add_programs(folder)
+    # gaterunner's own Python is the likeliest base of a workspace's .venv, whose word we cannot take.
+    for program in [os.path.join(sys.base_prefix, "bin", "python3"), *programs]:
+        survey.add_program(program)
+    for folder in paths.ancestors(workspace):
+        for name in table["version_files"]:
+            if os.path.isfile(file := os.path.join(folder, name)) and not os.path.islink(file):
+                survey.expose(file)
+    readable = paths.outermost(survey.readable)
+    links = {link: to for link, to in survey.links.items() if not paths.within_any(link, readable)}
+    return Tools(readable, links, paths.outermost(survey.secrets + survey.system_secrets()), env, survey.stamps)
+
+
+class _Survey:
+    def __init__(self, workspace: str) -> None:
+        self.workspace = workspace
+        self.table = state.table("toolchains")
+        self.private = [os.path.realpath(os.path.expanduser(path)) for path in ["~", *self.table["shared"]]]
+        self.system: tuple[str, ...] = ()
+        self.readable: list[str] = []
+        self.links: dict[str, str] = {}
+        self.secrets: list[str] = []
+        self.stamps: dict[str, object] = {}
+        self.folders: set[str] = set()
+
+    def watch(self, path: str) -> None:
+        self.stamps.setdefault(path, paths.stamp(path))
+
+    def route(self, path: str) -> paths.Route | None:
+        """The way to a path that exists, owes nothing to the workspace, and is not too much to show."""
+        route = paths.Route(path)
+        if any(paths.within(step, self.workspace) for step in route.steps):
+            return None
+        if any(paths.within(folder, route.real) for folder in self.private):
+            return None
+        if not paths.within_any(path, self.readable):
+            self.watch(path)
+        return route if route.exists else None
+
+    def expose(self, path: str) -> str | None:
+        if not (route := self.route(path)):
+            return None
+        if not paths.within_any(route.real, self.readable):
+            self.watch(route.real)
+            self.readable.append(route.real)
+        self.links |= route.links
+        return route.real
+
+    def expose_prefix(self, path: str) -> None:
+        if prefix := self.expose(path):
+            files = [os.path.join(prefix, name) for name in self.table["credentials"]]
+            self.secrets += [file for file in files if os.path.isfile(file) and not os.path.islink(file)]
+
+    def add_tool(self, tool: dict[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
+        env = {name: environ[name] for name in tool.get("pass", ()) if name in environ}
+        homes = [environ[tool["variable"]]] if tool["variable"] in environ else tool["homes"]
+        for home in filter(os.path.isabs, map(os.path.expanduser, homes)):
+            if not os.path.isdir(home):
+                self.watch(home)
+                continue
+            for name in tool.get("read", ()):
+                self.expose_prefix(paths.absolute(name, home))
+            for file in (os.path.join(home, name) for name in tool.get("settings", ())):
+                self.watch(file)
+                text = paths.peek(file).lower()
+                if text and not any(word in text for word in ("token", "password", "secret", "key", "@")):
+                    self.expose(file)
+            return env | {tool["variable"]: home}
+        return env
+
+    def add_programs(self, path: str) -> None:
+        """A folder on PATH, and what its links lead to: a dangling one would let the next in PATH win."""
+        if not (folder := self.expose(path)):
+            return
+        if paths.within_any(folder, self.system) and not paths.within(folder, "/usr/local"):
+            return  # the distribution's own links stay within its folders
+        self.add_prefix(folder)
+        self.watch(folder)
+        for entry in paths.listing(folder):
+            if entry.is_symlink() and "/" in os.readlink(entry.path):
+                self.add_program(entry.path)
+
+    def add_program(self, path: str) -> None:
+        if (route := self.route(path)) and os.path.isfile(route.real) and os.access(route.real, os.X_OK):
+            for step in [*route.links, route.real]:
+                self.add_prefix(os.path.dirname(step))
+            self.expose(path)
+
+    def add_prefix(self, folder: str) -> None:
+        """If this folder of programs belongs to a toolchain, show all of that toolchain."""
+        prefix = os.path.dirname(folder)
+        if folder in self.folders or paths.within_any(folder, self.system):
+            return
+        self.folders.add(folder)
+        if os.path.basename(folder) not in ("bin", "shims", "condabin") or paths.within(self.workspace, prefix):
+            return
+        markers = (globs.expand(marker, prefix) for marker in self.table["markers"])
+        if any(os.path.exists(path) for found in markers for path in found):
+            self.expose_prefix(prefix)
+        for row in paths.peek(os.path.join(prefix, "pyvenv.cfg")).splitlines():
+            key, _, home = map(str.strip, row.partition("="))
+            if key == "home" and (base := self.expose(home)):
+                self.add_prefix(base)
+
+    def system_secrets(self) -> list[str]:
+        table = state.table("paths")
+        for folder in [*table["secret_folders"], *map(os.path.dirname, table["secrets"])]:
+            if os.path.isdir(folder):
+                self.watch(folder)
+        entries = [entry for folder in table["secret_folders"] for entry in paths.listing(folder)]
+        closed = [entry.path for entry in entries if not entry.is_symlink() and not entry.stat().st_mode & 4]
+        # Hiding has a cost on both runners, so it is spent only on what this user could get at.
+        found = [path for path in table["secrets"] + closed if os.access(path, os.R_OK) or os.access(path, os.X_OK)]
+        return [os.path.realpath(path) for path in found]

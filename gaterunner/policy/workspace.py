@@ -1,0 +1,40 @@
+"""Which folder is the workspace."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths
+from ..errors import PolicyError
+from ..text import quoted
+from . import pins
+from .model import FILE_NAME
+
+
+def find(named: str | None, state: str) -> str:
+    """The workspace's real path: the one named, or the one that the current folder lies in."""
+    try:
+        start = os.path.realpath(os.getcwd() if named is None else named)
+    except (OSError, ValueError):
+        start = ""
+    if not os.path.isdir(start):
+        which = "the current folder" if named is None else quoted(named)
+        raise PolicyError("BAD_POLICY", f"the workspace, {which}, is not a folder; name one that exists")
+    if named is not None:
+        return start
+    folders = [start, *paths.ancestors(start)]
+    # Pins come first, or a caller could escape one by planting a policy in a subfolder.
+    candidates = [folder for folder in folders if pins.exists(state, folder)]
+    candidates += [folder for folder in folders if _is_marked(folder)]
+    chosen = [*candidates, start][0]
+    if paths.within(os.path.realpath(os.path.expanduser("~")), chosen):
+        raise PolicyError(
+            "BAD_POLICY",
+            f"the workspace would be {chosen}, which holds the home folder; "
+            "run from a project's folder, or name it with --workspace",
+        )
+    return chosen
+
+
+def _is_marked(folder: str) -> bool:
+    return any(os.path.lexists(os.path.join(folder, name)) for name in (FILE_NAME, ".git"))

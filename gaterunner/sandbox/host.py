@@ -1,0 +1,47 @@
+"""What this host offers. These facts only rule runners out: a runner is chosen by really trying it."""
+
+from __future__ import annotations
+
+import os
+
+from .. import paths
+from ..launcher import linux
+from ..policy.toolchains import search_path
+from ..record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+
+class Host(Record):
+    abi: int  # Landlock's; 0 without it
+    bwrap: str | None
+    machine: str
+
+
+def inspect(untrusted: Sequence[str], environ: Mapping[str, str]) -> Host:
+    """`untrusted` are the folders that a caller or a gate can write."""
+    bwrap = helper(environ.get("GATERUNNER_BWRAP") or "bwrap", untrusted, environ)
+    return Host(linux.landlock_abi(), bwrap, os.uname().machine)
+
+
+def helper(name: str, untrusted: Sequence[str], environ: Mapping[str, str]) -> str | None:
+    """Find a program that will run outside the sandbox. It is never taken from an untrusted folder."""
+    candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in search_path(environ)]
+    for candidate in candidates:
+        if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
+            route = paths.Route(os.path.abspath(candidate))
+            if not any(paths.within_any(step, untrusted) for step in [*route.links, route.real]):
+                return route.real
+    return None
+
+
+def bwrap_version(bwrap: str) -> str | None:
+    import subprocess
+
+    try:
+        done = subprocess.run([bwrap, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=5)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.decode(errors="replace").strip() or None

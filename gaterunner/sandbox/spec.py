@@ -1,0 +1,140 @@
+"""A Plan, rendered into the launcher's two messages: the spec that builds a sandbox, and the go."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .. import paths, state
+from ..policy.environment import PRIVATE
+from ..policy.plan import Plan
+from ..policy.view import View
+from ..record import Record
+from . import bwrap, landlock, seccomp
+from .choose import ABI_RENAME, Way
+from .host import Host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+BACKSTOP_S = 5  # how long after its deadline the keeper ends a gate, if the supervisor has not
+
+
+class Design(Record):
+    """Everything that decides what a sandbox is. A prepared one serves only a call with an equal design."""
+
+    way: Way
+    view: View
+    hidden: tuple[str, ...]  # on Landlock, where hiding is part of building
+    hides_folders: bool
+    keeps_venv: bool  # a scratch copy borrows the workspace's .venv
+    traced: bool
+    identities: object  # of the host's paths: a mount or a rule holds on to an inode, not a name
+
+
+def design(plan: Plan, way: Way, hides_folders: bool, traced: bool) -> Design:
+    view, venv = plan.view, plan.view.workspace + "/.venv"
+    keeps_venv = way.workspace == "copy" and os.path.isdir(venv) and not os.path.islink(venv)
+    keeps_venv = keeps_venv and venv not in plan.guards.hidden
+    granted = [path for path in (view.workspace, *view.readable, *view.writable) if path not in plan.stamps]
+    identities: list[object] = [plan.stamps, *map(_identity, granted)]
+    if way.runner != "landlock":
+        return Design(way, view, (), False, keeps_venv, traced, identities)
+    for folder in sorted({folder for path in plan.guards.hidden for folder in paths.ancestors(path)}):
+        if view.shows(folder):
+            identities.append([(entry.name, entry.inode()) for entry in paths.listing(folder)])
+    return Design(way, view, plan.guards.hidden, hides_folders, keeps_venv, traced, identities)
+
+
+def _identity(path: str) -> tuple[int, int, int]:
+    found = os.lstat(path)
+    return found.st_dev, found.st_ino, found.st_mode
+
+
+def private(way: Way, folder: str) -> str:
+    """The run's own folder, as the gate sees it."""
+    return bwrap.PRIVATE if way.runner == "bwrap" else folder
+
+
+def build(design: Design, host: Host, folder: str) -> dict[str, Any]:
+    """The spec. `folder` is the run's folder on the host, if this way needs one."""
+    way, view = design.way, design.view
+    spec: dict[str, Any] = dict.fromkeys(("bwrap", "landlock", "seccomp", "broker"))
+    spec |= {"folders": [], "files": {}, "traced": design.traced}
+    if not way.runner:
+        return spec
+    own = private(way, folder)
+    spec["folders"] = [own] * (own != folder) + [f"{own}/{name}" for name in ("home", "tmp", "cache")]
+    spec["files"] = {f"{own}/{name}": text.encode() for name, text in state.table("toolchains")["files"].items()}
+    spec["rlimits"] = {"RLIMIT_CORE": 0}
+    holding = seccomp.conditions(way, host.abi, view.network, design.hides_folders)
+    spec["seccomp"], calls = seccomp.program(holding, view.allow_syscalls)
+    if way.runner == "bwrap":
+        assert host.bwrap
+        spec["bwrap"] = bwrap.render(host.bwrap, view, way.workspace, folder, design.keeps_venv)
+        # A backstop between two samples. It counts threads, in this user namespace alone, and spares root.
+        spec["rlimits"]["RLIMIT_NPROC"] = max(16 * view.processes, 4096)
+        if host.abi >= ABI_RENAME:  # ABI 1 would break every rename between folders
+            writable = [*bwrap.TMPFS, *view.writable, *([view.workspace] * (way.workspace != "direct"))]
+            spec["landlock"] = landlock.ruleset(landlock.inside_bwrap(view, writable), host.abi)
+        return spec
+    # Not the run's folder itself, or the gate could swap its parts for links before they are read.
+    writable = [*view.writable, *spec["folders"], *([folder + "/work"] * (way.workspace == "copy"))]
+    spec["landlock"] = landlock.ruleset(_landlock_rules(design, list(spec["files"]), writable), host.abi)
+    if way.broker:
+        spec["broker"] = {"calls": calls, "writable": writable, "hidden": list(design.hidden)}
+    return spec
+
+
+def _landlock_rules(design: Design, files: list[str], writable: list[str]) -> list[landlock.Rule]:
+    view, hidden = design.view, design.hidden + design.view.secrets
+    is_copy = design.way.workspace == "copy"
+    # With a copy, the original is denied, so that nothing can silently import the wrong tree.
+    trees = [(root, (*hidden, view.workspace) if is_copy else hidden) for root in view.readable]
+    if design.keeps_venv or not is_copy:
+        trees.append((view.workspace + "/.venv" * is_copy, hidden))
+    carved = [rule for root, less in trees for rule in landlock.carve(root, less, _entries)]
+    return landlock.rules(files, writable) + carved
+
+
+def _entries(folder: str) -> list[str]:
+    return [entry.path for entry in paths.listing(folder) if not entry.is_symlink()]
+
+
+def go(plan: Plan, design: Design, folder: str) -> dict[str, Any]:
+    """The message that starts the gate."""
+    way, call, guards, workspace = design.way, plan.call, plan.guards, plan.view.workspace
+    own = private(way, folder)
+    env = {name: value.replace(PRIVATE, own) for name, value in plan.env.items()}
+    located = [call.cwd, plan.interpreter, call.script]
+    hidden = guards.hidden
+    if way.workspace == "copy":  # which leaves out what is hidden
+        venv = [workspace + "/.venv"] * design.keeps_venv
+        hidden = tuple(path for path in hidden if paths.within_any(path, venv) or not paths.within(path, workspace))
+        if way.runner == "landlock":
+            located = [_relocate(path, workspace, folder, venv) for path in located]
+            env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *_editable(workspace, venv)]))
+            for name in ("PATH", "PYTHONPATH"):
+                env[name] = ":".join(_relocate(path, workspace, folder, venv) for path in env[name].split(":"))
+    cwd, *argv = map(os.fsencode, [*located, *call.argv])
+    return {
+        "command": (cwd, argv, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}),
+        "protected": guards.protected,
+        "hidden": hidden,
+        "anchors": guards.anchors,
+        "deadline": time.monotonic() + call.timeout_s + BACKSTOP_S,
+    }
+
+
+def _relocate(path: str, workspace: str, folder: str, kept: list[str]) -> str:
+    moves = paths.within(path, workspace) and not paths.within_any(path, kept)
+    return folder + "/work" + path.removeprefix(workspace) if moves else path
+
+
+def _editable(workspace: str, venvs: list[str]) -> list[str]:
+    """The workspace's folders that its .venv has installed in editable mode, by a plain .pth file."""
+    from ..policy import globs
+
+    files = [file for venv in venvs for file in globs.expand("lib/*/site-packages/*.pth", venv)]
+    return [row for file in files for row in paths.peek(file).splitlines() if paths.within(row, workspace)]

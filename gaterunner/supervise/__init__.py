@@ -1,0 +1,1 @@
+"""The one supervisor: the deadline, the limits, the output cap and the spill."""

@@ -1,0 +1,78 @@
+"""Moving aside a protected path that a gate created. No mount can guard a path that does not exist."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .. import paths, state, text
+from ..policy.model import DANGER
+from ..policy.plan import Plan
+from ..policy.view import protected_names
+
+
+def sweep(plan: Plan, run_id: str) -> str | None:
+    """Move aside what was absent before the run. Returns the message, if there was any."""
+    guards, view = plan.guards, plan.view
+    if not view.writable or view.mode == DANGER:
+        return None
+    suspects = set(guards.absent)
+    if plan.policy.judges or plan.policy.protect:  # globs can have new matches
+        known = guards.protected + guards.hidden + guards.anchors
+        names = [name for name in protected_names(plan.policy, plan.call) if view.can_write(name)]
+        suspects.update(name for name in names if name not in known and _is_new(name, plan))
+    found = paths.outermost(filter(None, (_planted(path, plan) for path in suspects)))
+    if not found:
+        return None
+    moves = [f"{paths.shown(path, view.workspace)} ({_move(path, plan, run_id)})" for path in found]
+    return f"the gate created a protected path: {text.listed(moves)}; naming a path under `write` frees it"
+
+
+def _is_new(name: str, plan: Plan) -> bool:
+    guards = plan.guards
+    steps = [name, *paths.ancestors(name)]
+    behind_old_link = any(step in guards.anchors and os.path.islink(step) for step in steps)
+    return not (behind_old_link or paths.within_any(name, guards.protected + guards.hidden))
+
+
+def _planted(path: str, plan: Plan) -> str | None:
+    """The entry through which `path` now exists. A link on the way counts, and is never followed."""
+    for step in [*reversed(paths.ancestors(path)), path]:
+        if not plan.view.can_write(step):
+            continue
+        try:
+            mode = os.lstat(step).st_mode
+        except OSError:
+            return None
+        if step == path or stat.S_ISLNK(mode):
+            return step
+        if stat.S_ISDIR(mode) and not os.access(step, os.X_OK):
+            _unlock(step)  # or a gate could hide its work until the operator mends the mode
+    return None
+
+
+def _unlock(folder: str) -> None:
+    try:
+        os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | 0o700)
+    except OSError:
+        pass  # not ours, so not the gate's either
+
+
+def _move(path: str, plan: Plan, run_id: str) -> str:
+    """Rename it where it lies, which is sure and at once; then take it out of the workspace, if that works."""
+    import shutil
+
+    aside = f"{path}.{run_id}.moved"
+    if not os.access(os.path.dirname(path), os.W_OK):
+        _unlock(os.path.dirname(path))
+    try:
+        os.rename(path, aside)
+    except OSError as error:
+        return f"it could NOT be moved, so remove it: {error.strerror}"
+    try:
+        name = paths.shown(path, plan.view.workspace).strip("/")
+        folder = state.make(plan.policy.state, "quarantine", run_id, *name.split("/")[:-1])
+        aside = shutil.move(aside, os.path.join(folder, os.path.basename(name)))
+    except (OSError, RecursionError):
+        pass
+    return f"moved to {aside}"
