@@ -1,0 +1,96 @@
+"""Which gates a check runs. These are pure functions of the policy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+
+from .. import paths
+from ..errors import Refusal
+from ..policy import globs, judges
+from ..policy.model import Gate, Policy
+from ..text import listed, quoted
+
+
+class NothingSelected(Refusal):
+    """The request names no gate that could run. The command line exits 2 for it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("BAD_REQUEST", message)
+
+
+def named(policy: Policy, names: Sequence[str] | None) -> list[str]:
+    """These gates, or all of them, in the policy's order."""
+    if not policy.gates:
+        raise NothingSelected(f"{policy.file} names no gates; `gaterunner init` writes a starter policy")
+    if not isinstance(names, list | tuple | None):
+        raise NothingSelected(f"gates must be a list of names, not {quoted(names)}")
+    for name in names or ():
+        if not (isinstance(name, str) and name in policy.gates):
+            raise NothingSelected(f"no gate is named {quoted(name)}; named gates: {listed(list(policy.gates), 20)}")
+    return [name for name in policy.gates if not names or name in names]
+
+
+def with_needs(policy: Policy, names: Iterable[str]) -> list[str]:
+    found, pending = set(), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += policy.gates[name].needs
+    return [name for name in policy.gates if name in found]
+
+
+def share(policy: Policy, names: Collection[str], index: int, count: int) -> list[str]:
+    """Shard `index` of `count`, from 1. The gates that no other needs are dealt out, and bring their needs."""
+    if not 1 <= index <= count:
+        raise NothingSelected(f"there is no shard {index}/{count}; shards count from 1, as in 1/3")
+    needed = {need for name in names for need in policy.gates[name].needs}
+    last = sorted(set(names) - needed)
+    # A shard with nothing to run would fail its CI job, so one left over repeats a need while there are any.
+    return with_needs(policy, last[index - 1 :: count] or sorted(needed)[index - 1 - len(last) :][:1])
+
+
+def affected(policy: Policy, names: Iterable[str], changed: Collection[str]) -> list[str]:
+    """The gates whose verdict these paths, given from the workspace, could change."""
+    workspace = policy.workspace
+    files = {paths.absolute(f"./{path}", workspace) for path in changed}
+    sources = {file for file in files if not judges.is_cache(file, workspace)}
+    # Globs find the judges that were deleted, and the search finds those behind links.
+    shared = {*judges.find(policy._replace(gates={})).files, *_route(policy.file)}
+    if shared & files or _any_match(policy.judges, sources, workspace):
+        return list(names)
+    return [name for name in names if _reads(policy.gates[name], files, workspace)]
+
+
+def _reads(gate: Gate, files: set[str], workspace: str) -> bool:
+    if gate.inputs is None:
+        return bool(files)
+    script = _route(paths.absolute(gate.script, workspace))
+    return not files.isdisjoint(script) or _any_match(gate.inputs, files, workspace)
+
+
+def _route(path: str) -> list[str]:
+    route = paths.Route(path)
+    return [*route.steps, route.real]
+
+
+def _any_match(patterns: Iterable[str], files: Collection[str], workspace: str) -> bool:
+    for pattern in patterns:
+        start, parts = globs.base(pattern, workspace)
+        starts = {start, paths.Route(start).real}  # git names a file by where it really lies
+        for file in files:
+            if paths.within(start, file):
+                return True
+            below = [file[len(top) :].strip("/").split("/") for top in starts if paths.within(file, top)]
+            if any(_covers(parts, names, file) for names in below):
+                return True
+    return False
+
+
+def _covers(parts: list[str], names: list[str], file: str) -> bool:
+    """A glob covers all that lies in a folder it matches. git names only the top of a submodule that changed."""
+    if not (parts and names):
+        return not parts or os.path.isdir(file)
+    if parts[0] == "**":
+        return _covers(parts[1:], names, file) or _covers(parts, names[1:], file)
+    return (names[0] == parts[0] or globs.matches(names[0], parts[0])) and _covers(parts[1:], names[1:], file)
