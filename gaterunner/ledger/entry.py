@@ -22,6 +22,7 @@ class Entry:
         self._problem: str | None = None
 
     def start(self, plan: Plan, so_far: Result) -> None:
+        self._body |= {"cwd": paths.shown(plan.call.cwd, plan.view.workspace), "timeout_s": float(plan.call.timeout_s)}
         try:
             self._body["script_digest"] = paths.digest(plan.call.script)
         except OSError:

@@ -65,6 +65,23 @@ def storable(text: str | None) -> str | None:
     return text and text.encode(errors="backslashreplace").decode()
 
 
+def check_version(db: sqlite3.Connection, path: str) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise LedgerError(f"{path} is of version {version}, from a later gaterunner, and is left as it is")
+    return version
+
+
+def connect_gently(path: str) -> sqlite3.Connection:
+    """A connection for reading, which leaves the files as it found them.
+
+    On closing, a writable one folds a write-ahead log into the file. A read-only one leaves an empty log behind.
+    """
+    mode = "ro" if os.path.exists(path + "-wal") else "rw"
+    escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
+    return sqlite3.connect(f"file:{escaped}?mode={mode}", _BUSY_S, isolation_level=None, uri=True)
+
+
 class Ledger:
     """One process's connection, for any of its threads."""
 
@@ -89,7 +106,7 @@ class Ledger:
     def _insert(self, db: sqlite3.Connection, values: dict[str, Any]) -> None:
         with db:
             db.execute("BEGIN IMMEDIATE")
-            version = self._check_version(db)
+            version = check_version(db, self._path)
             for statement in _SCHEMA if version == 0 else ():
                 db.execute(statement)
             head = db.execute("SELECT seq, hash FROM head").fetchone()
@@ -99,12 +116,6 @@ class Ledger:
             row.append(link(head[1], row))
             db.execute(f"INSERT INTO rows VALUES ({', '.join('?' * len(row))})", row)
             db.execute("UPDATE head SET seq = ?, hash = ?", (row[0], row[-1]))
-
-    def _check_version(self, db: sqlite3.Connection) -> int:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > VERSION:
-            raise LedgerError(f"{self._path} is of version {version}, from a later gaterunner, and is left as it is")
-        return version
 
     def _connection(self) -> sqlite3.Connection:
         """Opened again after a fork, or if the file was removed: rows written to the old one would be lost."""
@@ -121,8 +132,14 @@ class Ledger:
         if self._db and self._opened == (os.getpid(), inode):
             return self._db
         self._close()
+        if os.path.exists(self._path + "-wal"):  # perhaps a later version's, which is not ours to fold in
+            probe = connect_gently(self._path)
+            try:
+                check_version(probe, self._path)
+            finally:
+                probe.close()
         self._db = db = sqlite3.connect(self._path, _BUSY_S, isolation_level=None, check_same_thread=False)
-        self._check_version(db)
+        check_version(db, self._path)
         _use_wal(db)
         # Whole after any kill. Only a power cut can lose the last rows, and never leaves half of one.
         db.execute("PRAGMA synchronous = NORMAL")

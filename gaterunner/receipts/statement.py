@@ -1,0 +1,103 @@
+"""What a receipt says: an in-toto Statement, with gaterunner's predicate."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from .. import __version__, paths, text
+from ..policy import pins
+from ..policy.model import Policy
+from ..result import Result
+from .envelope import Malformed, parse_json
+from .tree import Tree
+
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:gaterunner:receipt:v1"
+
+# What `verify` reads. A tuple is a choice, a list holds any number of its one shape, and "*" is any key.
+_GATE = {
+    "status": str,
+    "code": (str, None),
+    "argv": [str],
+    "script_digest": (str, None),
+    "sandbox": ({"mode": str, "enforcement": str, "gaps": [str]}, None),
+}
+_SHAPE = {
+    "subject": [{"digest": {"sha256": str}}],
+    "predicate": {
+        "issued_at": (float, int),
+        "policy_digest": str,
+        "judges_pinned": bool,
+        "left_out": [str],
+        "gates": {"*": _GATE},
+        "not_run": {"*": str},
+        "ledger": ({"seq": int, "hash": str}, None),
+    },
+}
+
+
+def build(
+    policy: Policy,
+    tree: Tree,
+    left_out: list[bytes],
+    results: dict[str, Result],
+    skipped: dict[str, str],
+    head: tuple[int, str] | None,
+) -> dict[str, Any]:
+    predicate = {
+        "gaterunner": __version__,
+        "issued_at": time.time(),
+        "policy_digest": pins.policy_digest(policy),
+        "judges_pinned": policy.pinned,
+        "left_out": [os.fsdecode(path) for path in left_out],
+        "gates": {name: _gate(result, script_digest(policy, name, tree)) for name, result in results.items()},
+        "not_run": {name: skipped.get(name, "not selected") for name in policy.gates if name not in results},
+        "ledger": head and {"seq": head[0], "hash": head[1]},
+    }
+    subject = {"name": "workspace", "digest": {"sha256": tree.digest(left_out)}}
+    return {"_type": STATEMENT_TYPE, "subject": [subject], "predicateType": PREDICATE_TYPE, "predicate": predicate}
+
+
+def _gate(result: Result, digest: str | None) -> dict[str, Any]:
+    fields = result.to_dict()
+    kept = ("run_id", "status", "code", "exit_code", "duration_s", "script", "argv", "sandbox")
+    return {name: fields[name] for name in kept} | {"script_digest": digest}
+
+
+def script_digest(policy: Policy, name: str, tree: Tree) -> str | None:
+    """A named gate's script is a judge, so the survey has read it."""
+    if name not in policy.gates:
+        return None
+    script = paths.Route(paths.absolute(policy.gates[name].script, policy.workspace)).real
+    content = tree.contents.get(os.fsencode(paths.shown(script, policy.workspace)))
+    return content.split()[1].decode() if content else None
+
+
+def parse(payload: bytes) -> dict[str, Any]:
+    """A statement whose fields have the types that `verify` relies on. Raises Malformed."""
+    statement = parse_json(payload, "its payload")
+    if not isinstance(statement, dict) or statement.get("_type") != STATEMENT_TYPE:
+        raise Malformed("its payload is not an in-toto Statement v1")
+    if (kind := statement.get("predicateType")) != PREDICATE_TYPE:
+        named = text.quoted(kind) if isinstance(kind, str) else "missing"
+        raise Malformed(f"its predicateType is {named}, not {PREDICATE_TYPE}; it may be from a later gaterunner")
+    if not _fits(statement, _SHAPE) or len(statement["subject"]) != 1:
+        raise Malformed("a field of its statement is missing, or of the wrong type")
+    return statement
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    match shape:
+        case None:
+            return value is None
+        case tuple():
+            return any(_fits(value, choice) for choice in shape)
+        case [each]:
+            return isinstance(value, list) and all(_fits(item, each) for item in value)
+        case {"*": each}:
+            return isinstance(value, dict) and all(_fits(item, each) for item in value.values())
+        case dict():
+            return isinstance(value, dict) and all(key in value and _fits(value[key], shape[key]) for key in shape)
+    return type(value) is shape

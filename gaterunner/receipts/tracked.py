@@ -1,0 +1,41 @@
+"""What git tracks, which counts whatever a .gitignore says. Git is asked only when the answer matters."""
+
+from __future__ import annotations
+
+import os
+
+from .. import gitquery, paths, state
+from ..policy import git
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..door import Door
+
+
+def ask(door: Door, folder: str) -> bytes | None:
+    """The paths in the index of the repository at `folder`, each ended by a NUL. None if git cannot say."""
+    # Both are named, or a damaged .git would send git to the repository above, and core.worktree anywhere.
+    return gitquery.git(door, "-C", folder, "--git-dir=.git", "--work-tree=.", "ls-files", "-z", "--cached")
+
+
+def recall(door: Door, folder: str) -> bytes | None:
+    """`ask`, remembered until the index is written: a sandbox for git costs as much as a gate's own."""
+    from hashlib import sha256
+
+    stamp = paths.stamp(os.path.join(git.folder(folder), "index"))
+    label = f"{stamp}\n".encode()
+    path = os.path.join(door.policy.state, "cache", "tracked-" + sha256(os.fsencode(folder)).hexdigest()[:32])
+    try:
+        with open(path, "rb") as file:
+            if file.readline() == label:
+                return file.read()
+    except OSError:
+        pass
+    listing = ask(door, folder)
+    if listing is not None:
+        try:
+            state.make(door.policy.state, "cache")
+            state.write(path, label + listing, durable=False)
+        except OSError:
+            pass
+    return listing

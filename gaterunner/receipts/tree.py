@@ -1,0 +1,126 @@
+"""The digest of a workspace's content. docs/evidence.md gives the method, which is part of the receipt's format."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .. import paths, text
+from ..policy import judges
+from ..record import Record
+from . import tracked
+from .walk import Folder, NoDigest, Walk, open_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from ..door import Door
+    from ..policy.model import Policy
+
+# A fingerprint is a by-product of a call, and must stay a small part of its time.
+FINGERPRINT_ENTRIES = 5000
+FINGERPRINT_BYTES = 32 << 20
+
+
+class Tree(Record):
+    """Paths are from the workspace, but for judges outside it, which are absolute."""
+
+    contents: dict[bytes, bytes]  # each file's mode and SHA-256
+    files: dict[bytes, os.stat_result]
+    folders: dict[bytes, Folder]
+    judges: frozenset[bytes]
+
+    def digest(self, without: Iterable[bytes] = ()) -> str:
+        """No judge is ever left out."""
+        from hashlib import sha256
+
+        kept = self.contents.keys() - (set(without) - self.judges)
+        # Where an outside judge lies differs from one machine to the next.
+        rows = [(b"../" + os.path.basename(path) if path[:1] == b"/" else path, self.contents[path]) for path in kept]
+        return sha256(b"".join(b"%b %b\0" % (content, path) for path, content in sorted(rows))).hexdigest()
+
+
+class Meter:
+    """Counts the work of a survey, so that it can be given up or cancelled."""
+
+    def __init__(self, check: Callable[[], None] = lambda: None, *, bounded: bool = False) -> None:
+        self.check, self._bounded = check, bounded
+        self._entries = self._bytes = 0
+
+    def count(self, entries: int, size: int = 0) -> None:
+        self.check()
+        self._entries += entries
+        self._bytes += size
+        if self._bounded and (self._entries > FINGERPRINT_ENTRIES or self._bytes > FINGERPRINT_BYTES):
+            raise NoDigest("the tree is too large")
+
+
+def survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> Tree:
+    """Read every covered file. Raises NoDigest: one that cannot be read is never passed over."""
+    root = os.fsencode(os.path.join(policy.workspace, ""))
+    try:
+        walk = Walk(policy, ask, meter.count)
+        deciding = {os.fsencode(paths.shown(path, policy.workspace)): path for path in judges.find(policy).files}
+        extra = {name: os.lstat(path) for name, path in deciding.items() if name not in walk.files}
+        files = walk.files | extra
+        meter.count(len(extra), sum(found.st_size for found in files.values()))
+        contents = {
+            path: _content(path if path[:1] == b"/" else root + path, found, meter.check)
+            for path, found in files.items()
+        }
+    except OSError as error:
+        name = paths.shown(os.fsdecode(error.filename or root), policy.workspace)
+        raise NoDigest(f"{text.line(name)} could not be read: {error.strerror}") from None
+    return Tree(contents, files, walk.folders, frozenset(deciding))
+
+
+def _content(path: bytes, found: os.stat_result, check: Callable[[], None]) -> bytes:
+    from hashlib import sha256
+
+    if stat.S_ISLNK(found.st_mode):
+        return b"120000 " + sha256(os.readlink(path)).hexdigest().encode()
+    hasher, fd = sha256(), open_file(path)
+    try:
+        while block := os.read(fd, 1 << 16):
+            hasher.update(block)
+            check()
+    finally:
+        os.close(fd)
+    return (b"100755 " if found.st_mode & stat.S_IXUSR else b"100644 ") + hasher.hexdigest().encode()
+
+
+def fingerprint(door: Door) -> str | None:
+    """The digest that a receipt would have, for the ledger. None if the tree is large or cannot be read."""
+    try:
+        return survey(door.policy, lambda folder: tracked.recall(door, folder), Meter(bounded=True)).digest()
+    except NoDigest:
+        return None
+
+
+def inside(workspace: str, files: Iterable[str]) -> list[bytes]:
+    """Those of these files that really lie in the workspace, as a Tree names them."""
+    real = {os.path.realpath(file) for file in files}
+    return sorted(os.fsencode(paths.shown(file, workspace)) for file in real if paths.within(file, workspace))
+
+
+def changes(before: Tree, after: Tree, *, gates_wrote: bool) -> list[str]:
+    """What happened between two surveys. Stamps show it even where the content was put back."""
+
+    def facts(tree: Tree) -> dict[str, object]:
+        return {os.fsdecode(path): (tree.contents[path], _stamp(found)) for path, found in tree.files.items()}
+
+    changed = judges.differences(facts(before), facts(after))
+    for path in sorted(before.folders.keys() & after.folders.keys()):
+        old, new, name = before.folders[path], after.folders[path], os.fsdecode(path) or "./"
+        if _stamp(old.found) == _stamp(new.found) or old.entries != new.entries:
+            continue
+        if old.found.st_mtime_ns == new.found.st_mtime_ns:
+            changed.append(f"{name} (moved, or its mode changed)")
+        elif not gates_wrote:  # a gate's passing file may have been an ignored one, and nothing says which
+            changed.append(f"{name} (something in it came and went)")
+    return changed
+
+
+def _stamp(found: os.stat_result) -> tuple[int, int, int]:
+    return found.st_dev, found.st_ino, found.st_ctime_ns

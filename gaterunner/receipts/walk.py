@@ -1,0 +1,138 @@
+"""Which files the digest covers. Paths are bytes, from the workspace, as git has them."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .. import paths, state, text
+from ..policy import globs, judges
+from ..record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ..policy.model import Policy
+    from .ignore import Rules
+
+_MAX_IGNORE_BYTES = 1 << 18  # fifty times a long one; it is compiled in one piece
+
+
+class NoDigest(Exception):
+    """The tree's content cannot be told; the text says why."""
+
+
+class Folder(Record):
+    found: os.stat_result
+    entries: frozenset[tuple[bytes, int]]  # every name with its inode, ignored or not
+
+
+class _Repository:
+    def __init__(self, base: bytes, ask: Callable[[], bytes | None]) -> None:
+        self._base, self._ask = base, ask
+        self._paths: set[bytes] | None = None
+
+    def tracks(self, path: bytes) -> bool:
+        """With a closing slash: whether it tracks anything in that folder."""
+        if self._paths is None:
+            self._paths = self._read()
+        return path[len(self._base) :] in self._paths
+
+    def _read(self) -> set[bytes]:
+        listing = self._ask()
+        if listing is None:
+            raise NoDigest(
+                f"git could not list the files that {text.line(os.fsdecode(self._base))}.git tracks, so ignored ones "
+                "cannot be told from them; see that `git status` works there, and what `gaterunner doctor` says"
+            )
+        files, folders = set(listing.split(b"\0")), set()
+        for path in files:
+            while (path := path.rpartition(b"/")[0]) and path + b"/" not in folders:
+                folders.add(path + b"/")
+        return files | folders
+
+
+class Walk:
+    """Follows no link, and opens nothing but folders and .gitignore files. Raises NoDigest and OSError.
+
+    `ask` lists what the repository in a folder tracks. `tick` is told how many entries each folder has.
+    """
+
+    def __init__(self, policy: Policy, ask: Callable[[str], bytes | None], tick: Callable[[int], None]) -> None:
+        self.files: dict[bytes, os.stat_result] = {}
+        self.folders: dict[bytes, Folder] = {}
+        self._policy, self._ask, self._tick = policy, ask, tick
+        self._root = os.fsencode(os.path.join(policy.workspace, ""))
+        self._hidden = {os.fsencode(paths.shown(path, policy.workspace)) for path in _hidden(policy)}
+        self._state = os.fsencode(paths.shown(policy.state, policy.workspace))
+        # Rules are None in an excluded folder, where no pattern can include a file again.
+        self._pending: list[tuple[bytes, tuple[Rules, ...] | None, tuple[_Repository, ...]]] = [(b"", (), ())]
+        while self._pending:
+            self._visit(*self._pending.pop())
+
+    def _visit(self, base: bytes, rules: tuple[Rules, ...] | None, repositories: tuple[_Repository, ...]) -> None:
+        folder = self._root + base
+        found = os.lstat(folder[:-1] or folder)
+        if not stat.S_ISDIR(found.st_mode):
+            raise NoDigest(f"{text.line(os.fsdecode(base))} changed while it was read")
+        with os.scandir(folder) as scan:
+            entries = {entry.name: entry for entry in scan}
+        self._tick(len(entries))
+        self.folders[base] = Folder(found, frozenset((name, entry.inode()) for name, entry in entries.items()))
+        if entries.pop(b".git", None) and (rules is not None or any(each.tracks(base[:-1]) for each in repositories)):
+            # As in git, the patterns of an outer repository stop at an inner one.
+            rules, repositories = (), (*repositories, _Repository(base, lambda: self._ask(os.fsdecode(folder))))
+        if rules is not None and (own := entries.get(b".gitignore")) and own.is_file(follow_symlinks=False):
+            rules = self._with_own(base, rules, bool(repositories))
+        for name, entry in entries.items():
+            path, is_folder = base + name, entry.is_dir(follow_symlinks=False)
+            excluded = rules is None or path in self._hidden or _excludes(rules, path, name, is_folder)
+            if excluded and not any(each.tracks(path) or each.tracks(path + b"/") for each in repositories):
+                continue
+            if is_folder and path != self._state:
+                self._pending.append((path + b"/", None if excluded else rules, repositories))
+            elif entry.is_symlink() or entry.is_file(follow_symlinks=False):
+                self.files[path] = entry.stat(follow_symlinks=False)
+
+    def _with_own(self, base: bytes, rules: tuple[Rules, ...], in_repository: bool) -> tuple[Rules, ...]:
+        from .ignore import Rules
+
+        path = base + b".gitignore"
+        with open(open_file(self._root + path), "rb") as file:
+            source = file.read(_MAX_IGNORE_BYTES + 1)
+        if len(source) > _MAX_IGNORE_BYTES:
+            raise NoDigest(f"{text.line(os.fsdecode(path))} is larger than {text.size(_MAX_IGNORE_BYTES)}; shorten it")
+        both = (Rules(base, source), *rules)
+        if in_repository or not _excludes(both, path, b".gitignore", False):
+            return both
+        # It would take files out of the digest and leave no trace, with no index to put them back.
+        # Tools mark their own folders in just this way.
+        folder = os.fsdecode(self._root + base[:-1])
+        return both if base == b".venv/" or judges.is_cache(folder, self._policy.workspace) else rules
+
+
+def open_file(path: bytes) -> int:
+    """The entry was a regular file when it was listed, but may be a link or a FIFO by now."""
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(22, "not a regular file", path)
+    return fd
+
+
+def _excludes(rules: tuple[Rules, ...], path: bytes, name: bytes, is_folder: bool) -> bool:
+    for each in rules:  # nearest first
+        if (verdict := each.excludes(path, name, is_folder)) is not None:
+            return verdict
+    return False
+
+
+def _hidden(policy: Policy) -> list[str]:
+    """What no gate sees decides no verdict, is absent from a clone, and could be guessed from its digest."""
+    workspace = policy.workspace
+    shown = [paths.absolute(entry, workspace) for entry in policy.read]
+    defaults = [path for pattern in state.table("paths")["hidden"] for path in globs.expand(pattern, workspace)]
+    hidden = [path for path in defaults if path not in shown and os.path.isfile(path)]
+    hidden += [path for pattern in policy.hide for path in globs.expand(pattern, workspace)]
+    return [path for path in hidden if not os.path.islink(path)]
