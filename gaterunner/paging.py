@@ -34,8 +34,27 @@ def select(
     spill: BinaryIO, first: int, last: int | None, pattern: re.Pattern[str] | None
 ) -> Iterator[tuple[int, bytes]]:
     """The chosen lines, each with its number."""
-    number = 1
+    number = _skip(spill, first)
     while (last is None or number <= last) and (piece := spill.readline(PIECE_BYTES)):
-        if number >= first and (not pattern or pattern.search(piece.rstrip(b"\r\n").decode(errors="replace"))):
+        if not pattern or pattern.search(piece.rstrip(b"\r\n").decode(errors="replace")):
             yield number, piece
         number += piece.endswith(b"\n")
+
+
+def count(spill: BinaryIO) -> int:
+    """How many lines there are. The last needs no newline."""
+    lines, ending = 0, b"\n"
+    while block := spill.read(PIECE_BYTES):
+        lines, ending = lines + block.count(b"\n"), block[-1:]
+    return lines + (ending != b"\n")
+
+
+def _skip(spill: BinaryIO, first: int) -> int:
+    """Move to the start of line `first`, or to the end. By blocks: a spill can hold 2**28 lines."""
+    number = 1
+    while number < first and (block := spill.read(PIECE_BYTES)):
+        if number + (newlines := block.count(b"\n")) >= first:
+            spill.seek(-len(block.split(b"\n", first - number)[-1]), 1)
+            return first
+        number += newlines
+    return number

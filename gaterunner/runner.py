@@ -11,7 +11,7 @@ from .result import Result
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Self
+    from typing import Any, Self
 
     Path = str | os.PathLike[str]
 
@@ -71,6 +71,16 @@ class Runner:
 
         request = Request(script, argv, gate, cwd, mode, timeout_s)
         return await cancellable(lambda cancel: self._door.call(request, cancel))
+
+    def tool_schema(self) -> dict[str, Any] | None:
+        """`run_gate` under this policy, for a model's API: its `name`, `description` and `input_schema`.
+
+        The schema's properties are arguments of `run`. None if the policy has no roots and no gates.
+        """
+        from .toolschemas import run_gate
+
+        tool = run_gate(self._door.policy)
+        return dict(tool) if tool else None
 
     def close(self) -> None:
         """Cancel the calls under way and end the helper process. A later call raises ValueError."""

@@ -1,0 +1,32 @@
+"""`gaterunner serve`."""
+
+from __future__ import annotations
+
+import gc
+import sys
+
+from .. import cautions
+from . import options
+
+JOBS = 8  # more calls than a model makes in one turn, and few enough for a laptop
+
+
+def main(words: list[str]) -> int:
+    parser = options.parser("serve")
+    parser.add_argument(
+        "-j", "--jobs", type=int, default=JOBS, metavar="N", help=f"gates at once; more wait (default: {JOBS})"
+    )
+    chosen = parser.parse_args(words)
+    if chosen.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    policy = options.policy(chosen)
+    for warning in cautions.warnings(policy):
+        print("gaterunner: warning:", warning, file=sys.stderr)
+    # The SDK is slow to import, and --help or a bad policy needs none of it. Its models are many and never
+    # garbage: collecting them would slow the import, and later stall a call.
+    gc.disable()
+    from ..serve.server import serve
+
+    gc.freeze()
+    gc.enable()
+    return serve(policy, chosen.jobs)

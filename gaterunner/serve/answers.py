@@ -1,0 +1,49 @@
+"""What a tool answers. Some hosts show the model only the text, and others only the structure: each stands alone."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .. import spills, verdict
+from ..errors import Refusal
+from ..record import Record
+from ..result import Result
+from ..text import line
+
+
+class Answer(Record):
+    text: str
+    structured: dict[str, Any] | None = None
+    is_error: bool = False
+
+
+def of_result(result: Result) -> Answer:
+    """All of gaterunner's own words come before any of the gate's."""
+    rows = [verdict.headline(result), *verdict.notes(result)]
+    streams = {name: output for name in spills.STREAMS if (output := getattr(result, name)).bytes}
+    if streams:
+        cut = any(output.spill for output in streams.values())
+        rows.append(f"run_id: {result.run_id}" + "; read_output has what was cut" * cut)
+    rows += [fenced(name, output.text) for name, output in streams.items()]
+    return Answer("\n".join(rows), result.to_dict(), result.status in ("refused", "error"))
+
+
+def of_refusal(refusal: Refusal) -> Answer:
+    return Answer(line(f"{refusal.status}: {refusal.code}: {refusal.message}"), is_error=True)
+
+
+def fenced(stream: str, output: str) -> str:
+    """The tag is drawn after the gate has ended, so its output cannot close the fence and speak as gaterunner."""
+    tag = f"{stream}-{os.urandom(4).hex()}"
+    body = output.removesuffix("\n")
+    return f"<{tag}>\n{body}\n</{tag}>"
+
+
+def encodable(value: Any) -> Any:
+    """Spell out the lone surrogates of a file name that is not UTF-8. One would end the SDK's writer."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {name: encodable(item) for name, item in value.items()}
+    return [encodable(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,73 @@
+"""Searching a spill with a caller's pattern, as a gate of gaterunner's own.
+
+`re` cannot be interrupted and holds the GIL. The `regex` package can time a match out, but not a
+compilation, and takes 250 MiB to compile `(a{1000}){1000}`. The supervisor already bounds both.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from .. import spills, state, text
+from ..door import Cancel, Door, Extras, Request
+from ..errors import Refusal
+from ..policy.model import DANGER, READ_ONLY, Env, Limits, Policy
+
+SEARCH_S = 5
+MOST_CHARS = 1000
+_MEMORY = 256 << 20
+_PACKAGE = os.path.realpath(os.path.dirname(state.DATA))
+_SCRIPT = os.path.join(_PACKAGE, "data", "tools", "grep.py")
+
+
+def search(
+    door: Door, spill: str, grep: str, first: int, last: int | None, cancel: Cancel
+) -> tuple[list[tuple[int, bytes]], bool]:
+    """Matching lines, each after its number, up to more than fit the cap; and whether the search finished.
+
+    Raises Refusal.
+    """
+    if len(grep) > MOST_CHARS:
+        raise Refusal("BAD_REQUEST", f"grep has {len(grep)} characters; at most {MOST_CHARS} are allowed")
+    folder, stream = os.path.split(spill)
+    request = Request(_SCRIPT, [stream, json.dumps([grep, first, last, door.policy.limits.output_bytes])])
+    printed: list[bytes] = []
+    extras = Extras(watch=lambda name, data: printed.append(data) if name == "stdout" else None)
+    with Door(_policy(door.policy, folder), standby=False, record=False, host=door.pool.host, environ={}) as inner:
+        result = inner.call(request, cancel, extras)
+    spills.remove(door.policy.state, result.run_id)
+    complaint = result.stderr.text.strip().rpartition("\n")[2]
+    if complaint.startswith("grep: "):
+        raise Refusal("BAD_REQUEST", complaint.removeprefix("grep: ") + "; put \\ before a character meant as it is")
+    if result.status not in ("passed", "stopped"):
+        raise Refusal(
+            result.code if result.status == "error" and result.code else "INTERNAL",
+            f"the search could not be run: {text.line(result.message or complaint)}; `lines` needs no search",
+        )
+    rows = b"".join(printed).split(b"\n")[:-1]
+    return [(int(row.partition(b":")[0]), row + b"\n") for row in rows], result.status == "passed"
+
+
+def _policy(outer: Policy, folder: str) -> Policy:
+    """One run's spills as the workspace, and none of the operator's grants."""
+    bounds = {"timeout_s": SEARCH_S, "memory": _MEMORY, "max_arg_chars": 16 * MOST_CHARS}  # JSON can spell one in 12
+    return outer._replace(
+        workspace=folder,
+        mode=DANGER if outer.mode == DANGER else READ_ONLY,  # the operator may have no sandbox to offer
+        roots=(_PACKAGE,),
+        network="none",
+        read=(),
+        write=(),
+        protect=(),
+        hide=(),
+        judges=(),
+        allow_syscalls=(),
+        interpreters={".py": os.path.realpath(sys.executable)},  # not through a .venv, which a caller may edit
+        env=Env((), {"PYTHONDONTWRITEBYTECODE": "1"}),
+        limits=Limits(**state.table("default")["limits"] | bounds),
+        gates={},
+        trusted=True,
+        pinned=False,
+    )

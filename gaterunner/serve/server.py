@@ -1,0 +1,105 @@
+"""MCP over standard input and output, until the host leaves or a signal comes."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from typing import Any
+
+import mcp.types
+import trio
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from .. import __version__, state
+from ..door import Door
+from ..policy.model import Policy
+from ..text import listed, quoted
+from ..toolschemas import Tool
+from . import stdio
+from .answers import Answer, encodable
+from .tools import Progress, Tools
+
+PROGRESS_S = 1
+
+
+def serve(policy: Policy, jobs: int) -> int:
+    """The exit status. No gate is left when this returns."""
+    return trio.run(_serve, policy, jobs)
+
+
+async def _serve(policy: Policy, jobs: int) -> int:
+    status = 0
+    # One that the host ignores, as nohup does, stays ignored.
+    endings = [signal.SIGTERM, signal.SIGINT, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
+    with trio.open_signal_receiver(*endings) as signals, Door(policy) as door:
+        server = _server(Tools(door, jobs))
+        async with trio.open_nursery() as nursery:
+
+            async def end_on_signal() -> None:
+                nonlocal status
+                status = 128 + await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(end_on_signal)
+            wire: Any
+            async with stdio.claim(nursery.cancel_scope) as wire, stdio_server(wire, wire) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
+            nursery.cancel_scope.cancel()
+    return status
+
+
+def _server(tools: Tools) -> Server[Any]:
+    listing = mcp.types.ListToolsResult(tools=[_published(tool, tools) for tool in tools.offered.values()])
+
+    async def list_tools(_context: object, _params: object) -> mcp.types.ListToolsResult:
+        return listing
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: mcp.types.CallToolRequestParams
+    ) -> mcp.types.CallToolResult:
+        if params.name not in tools.offered:
+            message = f"no tool is named {quoted(params.name)}; this policy offers: {listed(list(tools.offered))}"
+            raise MCPError(mcp.types.INVALID_PARAMS, message)
+        progress, arguments = Progress(), params.arguments or {}
+        if "progress_token" not in (context.meta or {}):
+            return _result(await tools.call(params.name, arguments, progress))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_report, context, progress)
+            answer = await tools.call(params.name, arguments, progress)
+            nursery.cancel_scope.cancel()
+        return _result(answer)
+
+    server: Server[Any] = Server("gaterunner", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    server.middleware.clear()  # OpenTelemetry's, which costs each call a span that nothing here exports
+    return server
+
+
+async def _report(context: ServerRequestContext[Any], progress: Progress) -> None:
+    """The figure is seconds since the call came: it must grow, and a gate's total is unknown."""
+    begun = trio.current_time()
+    while True:
+        await trio.sleep(PROGRESS_S)
+        await context.session.report_progress(round(trio.current_time() - begun, 1), message=progress.message)
+
+
+def _published(tool: Tool, tools: Tools) -> mcp.types.Tool:
+    name = tool["name"]
+    fields = {
+        **tool,
+        "annotations": {"read_only_hint": tools.is_harmless(name), "open_world_hint": tools.is_open(name)},
+    }
+    if name == "run_gate":
+        with open(os.path.join(state.DATA, "result.schema.json")) as file:
+            fields["output_schema"] = json.load(file)
+    return mcp.types.Tool.model_validate(fields)
+
+
+def _result(answer: Answer) -> mcp.types.CallToolResult:
+    content: list[mcp.types.ContentBlock] = [mcp.types.TextContent(type="text", text=encodable(answer.text))]
+    if answer.structured is None:
+        return mcp.types.CallToolResult(content=content, is_error=answer.is_error)
+    structured = encodable(answer.structured)
+    return mcp.types.CallToolResult(content=content, structured_content=structured, is_error=answer.is_error)

@@ -1,0 +1,155 @@
+"""The tools: what each call does, apart from the protocol."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import trio
+
+from .. import paths, receipts, text, threads, toolschemas
+from ..door import Cancel, Door, Request, _blank, _masked
+from ..errors import Refusal
+from ..gates import selection
+from ..gates.check import Report, check
+from ..policy import admit, view
+from ..policy.model import DANGER, MODES, WORKSPACE_WRITE, Gate, Policy
+from ..result import Result
+from . import answers, listing
+from .answers import Answer
+from .arguments import Checker
+from .reading import Reader
+from .repeats import Repeats
+from .summary import Receipt, summarize
+from .turns import Turn, Turns
+
+_READS = 2  # at once, apart from the gates' turns, so that long gates do not hold up reading
+
+
+class Progress:
+    """What a call is doing. Never a gate's own words."""
+
+    message = "waiting for other calls to end"
+
+
+class Tools:
+    def __init__(self, door: Door, jobs: int) -> None:
+        self.offered = {tool["name"]: tool for tool in toolschemas.offered(door.policy)}
+        self._door, self._policy = door, door.policy
+        self._checkers = {name: Checker(tool) for name, tool in self.offered.items()}
+        self._turns = Turns(jobs)
+        self._reads = trio.CapacityLimiter(_READS)
+        self._reader = Reader(door)
+        self._repeats = Repeats()
+
+    def is_harmless(self, name: str) -> bool:
+        """Whether the tool can change nothing. Hosts decide from this whether to ask their user."""
+        policy = self._policy
+        can_change = policy.write or self.is_open(name) or toolschemas.widest_mode(policy) == WORKSPACE_WRITE
+        return name not in ("run_gate", "check") or not can_change
+
+    def is_open(self, name: str) -> bool:
+        """Whether the tool can reach the network."""
+        is_online = self._policy.network == "host" or toolschemas.widest_mode(self._policy) == DANGER
+        return name in ("run_gate", "check") and is_online
+
+    async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> Answer:
+        """`name` is one of `offered`."""
+        malformed = self._checkers[name].refusal(arguments)
+        if name == "run_gate":
+            return await self._run_gate(arguments, malformed, progress)
+        try:
+            if malformed:
+                raise malformed
+            if name == "list_gates":
+                return listing.list_gates(self._policy)
+            if name == "check":
+                return await self._check(arguments.get("gates"), progress)
+            async with self._reads:
+                progress.message = "reading"
+                return await threads.cancellable(lambda cancel: self._reader.read(arguments, cancel))
+        except Refusal as refusal:
+            return answers.of_refusal(Refusal(refusal.code, _masked(refusal.message, self._door.secrets)))
+
+    async def _run_gate(self, arguments: dict[str, Any], malformed: Refusal | None, progress: Progress) -> Answer:
+        known = {name: value for name, value in arguments.items() if name in Request.__annotations__}
+        request = Request(**known)
+        if malformed:
+            result = await trio.to_thread.run_sync(self._refuse, request, malformed, known == arguments)
+        else:
+            result = await self._run(request, progress)
+        self._reader.allow(result)
+        if hints := self._repeats.hints(("run_gate", arguments), [result]):
+            result = result._replace(hints=result.hints + hints)
+        return answers.of_result(result)
+
+    async def _run(self, request: Request, progress: Progress) -> Result:
+        door, has_begun = self._door, False
+
+        def call(cancel: Cancel) -> Result:
+            nonlocal has_begun
+            has_begun = True
+            return door.call(request, cancel)
+
+        def record_cancel(cancel: Cancel) -> None:
+            cancel.set()
+            door.call(request, cancel)
+
+        writes = _writes(self._policy, self._policy.gates.get(request.gate), request.mode)
+        try:
+            async with self._turns.take(Turn(writes=writes)):
+                progress.message = "running"
+                return await threads.cancellable(call)
+        finally:
+            if not has_begun:  # the ledger has every call, also one that was cancelled as it waited
+                with trio.CancelScope(shield=True):
+                    await threads.cancellable(record_cancel)
+
+    def _refuse(self, request: Request, refusal: Refusal, names_are_known: bool) -> Result:
+        """The result, and the ledger's row, for a call that the schema keeps from the door."""
+        door = self._door
+        if names_are_known:
+            try:
+                admit.admit(self._policy, request)
+            except Refusal as better:
+                refusal = better
+        message = text.line(_masked(refusal.message, door.secrets))
+        result = _blank(request, door.secrets)._replace(status=refusal.status, code=refusal.code, message=message)
+        entry = door.entry(None)
+        return entry.end(result, {}) if entry else result
+
+    async def _check(self, names: list[str] | None, progress: Progress) -> Answer:
+        policy = self._policy
+        chosen = selection.with_needs(policy, selection.named(policy, names))
+        jobs, ended = min(len(chosen), self._turns.most), set()
+
+        def note(name: str, outcome: Result | str | None) -> None:
+            if outcome is not None:
+                ended.add(name)
+            progress.message = f"running: {len(ended)} of {len(chosen)} gates have ended"
+
+        async def run(tree: str | None) -> Report:
+            return await check(self._door, chosen, jobs=jobs, tree=tree, progress=note)
+
+        writes = any(_writes(policy, policy.gates[name]) for name in chosen)
+        async with self._turns.take(Turn(jobs, writes, is_check=True)):
+            progress.message = "reading the workspace"
+            report, envelope, problem = await receipts.witnessed(self._door, run)
+        for result in report.gates.values():
+            self._reader.allow(result)
+        hints = self._repeats.hints(("check", chosen), report.gates.values())
+        return await trio.to_thread.run_sync(lambda: summarize(policy, report, self._keep(envelope, problem), hints))
+
+    def _keep(self, envelope: dict[str, Any] | None, problem: str | None) -> Receipt:
+        try:
+            return Receipt(envelope, receipts.store(self._door, envelope) if envelope else None, problem)
+        except OSError as error:
+            return Receipt(envelope, None, f"it was signed, but could not be stored: {error.strerror}")
+
+
+def _writes(policy: Policy, gate: Gate | None, asked: str | None = None) -> bool:
+    """Whether a gate may write the real workspace."""
+    mode = min(admit.ceiling(policy, gate), asked or DANGER, key=MODES.index)
+    granted = (os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write)
+    inside = any(paths.within(path, policy.workspace) for path in granted)
+    return mode in (WORKSPACE_WRITE, DANGER) or (inside and view.writes_apply(policy, mode))
