@@ -13,7 +13,7 @@ from ..door import Door, Extras, Request
 from ..policy import admit, view
 from ..policy.model import DANGER, WORKSPACE_WRITE, Policy
 from ..result import Result
-from ..text import quoted
+from ..text import listed, quoted
 from . import history, report, selection
 from .report import Report
 from .selection import NothingSelected
@@ -44,9 +44,9 @@ async def check(
     skipped: dict[str, str] = {}
 
     def narrow(kept: list[str], reason: str) -> list[str]:
-        if not kept:
-            raise NothingSelected(f"nothing was selected, so nothing passed. For each gate: {reason}")
         skipped.update({name: reason for name in chosen if name not in kept})
+        if not kept:
+            raise NothingSelected(f"nothing was selected, so nothing passed: {listed(chosen)}: {reason}", skipped)
         return kept
 
     # Shards are dealt first, so that machines agree on them even if git fails on one.
@@ -57,7 +57,7 @@ async def check(
         if hit is None:
             notes.append(f"git cannot tell what changed since {quoted(changed)}, so --changed left nothing out")
         else:
-            chosen = narrow(selection.with_needs(policy, hit), f"none of its inputs changed since {quoted(changed)}")
+            chosen = narrow(selection.with_needs(policy, hit), f"no input changed since {quoted(changed)}")
     schedule = _Schedule(door, chosen, max(jobs or default_jobs(), 1), Extras(tree=tree), progress)
     await schedule.run()
     return report.make(policy, schedule.results, skipped | schedule.blocked, notes)

@@ -15,8 +15,9 @@ from ..text import listed, quoted
 class NothingSelected(Refusal):
     """The request names no gate that could run. The command line exits 2 for it."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, skipped: dict[str, str] | None = None) -> None:
         super().__init__("BAD_REQUEST", message)
+        self.skipped = skipped or {}
 
 
 def named(policy: Policy, names: Sequence[str] | None) -> list[str]:

@@ -1,0 +1,136 @@
+"""`gaterunner check`, and what the other commands that run several gates share with it."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from .. import receipts, state
+from ..door import Door
+from ..errors import Refusal
+from ..gates import formats, outfiles, progress
+from ..gates.check import Progress, Report, check
+from ..gates.selection import NothingSelected
+from ..policy import workspace
+from ..text import line, quoted
+from . import COULD_NOT_RUN, FINDING, OK, USAGE, options
+from .interrupts import run_async
+
+T = TypeVar("T")
+
+
+def _shard(word: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", word)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise argparse.ArgumentTypeError(f"{quoted(word)} is not I/N with I from 1 to N, such as 1/3")
+    return int(match[1]), int(match[2])
+
+
+def _jobs(word: str) -> int:
+    if not (re.fullmatch(r"\d{1,9}", word) and int(word)):
+        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a whole number above 0")
+    return int(word)
+
+
+def _file(word: str) -> str:
+    if not word or word.endswith("/") or os.path.isdir(word):
+        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a file's name")
+    return os.path.join(os.getcwd(), word)
+
+
+_OWN: dict[str, dict[str, Any]] = {
+    "--changed": {"metavar": "REV", "help": "only the gates whose inputs differ from this commit"},
+    "--shard": {"metavar": "I/N", "type": _shard, "help": "only this machine's share of the gates"},
+    "--junit": {"metavar": "F", "type": _file, "help": "write JUnit XML"},
+    "--markdown": {"metavar": "F", "type": _file, "help": "write Markdown"},
+    "--receipt": {"metavar": "F", "type": _file, "help": "write a signed receipt, for `gaterunner verify`"},
+}
+
+
+def parse(command: str, words: list[str], own: dict[str, dict[str, Any]] | None = None) -> argparse.Namespace:
+    parser = options.parser(command, own)
+    parser.add_argument("gates", metavar="GATE", nargs="*", help="default: every gate")
+    parser.add_argument("-j", "--jobs", metavar="N", type=_jobs, help="gates at a time; default: one for each core")
+    return parser.parse_intermixed_args(words)
+
+
+def watched(chosen: argparse.Namespace, work: Callable[[Progress | None], Awaitable[T]]) -> T:
+    """Run `work` with progress on a terminal. Exits 2 if it selects nothing, and 128+N after signal N."""
+    try:
+        with progress.shown(not chosen.json) as shown:
+            return run_async(work, shown)
+    except NothingSelected as refusal:
+        raise SystemExit(nothing_selected(refusal, chosen.json)) from None
+
+
+def nothing_selected(refusal: NothingSelected, as_json: bool) -> int:
+    if as_json:
+        answer = {"ok": False, "code": refusal.code, "message": refusal.message}
+        options.print_json({**answer, "gates": {}, "skipped": refusal.skipped})
+    print(line(f"gaterunner: {refusal.message}"), file=sys.stderr)
+    return USAGE
+
+
+def checked(door: Door, chosen: argparse.Namespace, **selectors: Any) -> Report:
+    tree = receipts.fingerprint(door)
+    return watched(chosen, lambda shown: _check(door, chosen, tree, shown, selectors))
+
+
+async def _check(
+    door: Door, chosen: argparse.Namespace, tree: str | None, shown: Progress | None, selectors: dict[str, Any]
+) -> Report:
+    return await check(door, chosen.gates, jobs=chosen.jobs, tree=tree, progress=shown, **selectors)
+
+
+def main(words: list[str]) -> int:
+    chosen = parse("check", words, _OWN)
+    folder = workspace.find(chosen.workspace, state.locate())
+    outputs = [file for file in (chosen.junit, chosen.markdown, chosen.receipt) if file]
+    # However this check ends, an earlier one's files must not be taken for its own.
+    for file in outputs:
+        outfiles.discard(file, folder)
+    selectors = {"changed": chosen.changed, "shard": chosen.shard}
+    with Door(options.policy(chosen), standby=False) as door:
+
+        async def witness(shown: Progress | None) -> tuple[Report, dict[str, Any] | None, str | None]:
+            return await receipts.witnessed(door, lambda tree: _check(door, chosen, tree, shown, selectors), outputs)
+
+        report, envelope, reason = (
+            watched(chosen, witness) if chosen.receipt else (checked(door, chosen, **selectors), None, None)
+        )
+    contents: dict[str, Any] = {
+        chosen.junit: chosen.junit and formats.junit(report),
+        chosen.markdown: chosen.markdown and formats.markdown(report),
+        chosen.receipt: envelope and json.dumps(envelope) + "\n",
+    }
+    unwritten = {file: why for file in outputs if contents[file] and (why := _save(file, contents[file], folder))}
+    reason = reason or unwritten.get(chosen.receipt)
+    _show(chosen, report, reason, list(unwritten.values()))
+    statuses = {result.status for result in report.gates.values()} - {"passed"}
+    if unwritten or statuses == {"error"}:
+        return COULD_NOT_RUN
+    return FINDING if statuses or reason else OK
+
+
+def _save(file: str, content: str, folder: str) -> str | None:
+    """Why the file could not be written, if so. The verdicts are shown all the same."""
+    try:
+        outfiles.write(file, content, folder)
+    except (OSError, Refusal) as error:
+        return f"{file} could not be written: {getattr(error, 'strerror', error)}"
+    return None
+
+
+def _show(chosen: argparse.Namespace, report: Report, reason: str | None, problems: list[str]) -> None:
+    if chosen.json:
+        receipt = {"receipt": None if reason else chosen.receipt, "no_receipt": reason} if chosen.receipt else {}
+        options.print_json(report.to_dict() | receipt | {"ok": report.ok and not (reason or problems)})
+    else:
+        print(formats.terminal(report), flush=True)
+    for problem in problems + [f"no receipt: {reason}"] * bool(reason and reason not in problems):
+        print(line(f"gaterunner: {problem}"), file=sys.stderr)

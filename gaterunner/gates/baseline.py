@@ -1,0 +1,142 @@
+"""Recorded verdicts, and how today's compare with them. docs/gates.md has the file's format."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+from typing import Any
+
+from .. import state, text, verdict
+from ..door import Door
+from ..errors import Refusal
+from ..policy import judges
+from ..policy.model import Policy
+from ..result import Result
+from . import history
+from .report import Report
+
+VERSION = 1
+Entry = dict[str, Any]
+_FIELDS: dict[str, Any] = {"status": str, "recorded": str, "commit": str | None, "settings": str, "judges": dict}
+_VERDICTS = ("passed", "failed", "stopped")
+
+
+class Damaged(Refusal):
+    """The file is no baseline. One from a later version is not damaged, and is never replaced."""
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def locate(policy: Policy) -> str:
+    key = os.fsencode(f"{policy.workspace}\0{policy.file}")
+    return os.path.join(policy.state, "baselines", _sha256(key) + ".json")
+
+
+def read(policy: Policy) -> dict[str, Entry] | None:
+    """Each gate's entry, or None if there is no baseline. Raises Refusal."""
+    path = locate(policy)
+    try:
+        with open(path, "rb") as file:
+            document = json.load(file)
+        if document["version"] > VERSION:
+            raise Refusal("INTERNAL", f"the baseline {path} is from a later gaterunner and was left alone; upgrade")
+        entries: dict[str, Entry] = document["gates"]
+        if document["version"] == VERSION and all(map(_is_sound, entries.values())):
+            return entries
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    raise Damaged("INTERNAL", f"the baseline {path} is damaged; record a new one with `gaterunner baseline`")
+
+
+def _is_sound(entry: Entry) -> bool:
+    return all(isinstance(entry[name], kind) for name, kind in _FIELDS.items()) and entry["status"] in _VERDICTS
+
+
+def write(policy: Policy, entries: dict[str, Entry]) -> None:
+    document = {"version": VERSION, "workspace": policy.workspace, "file": policy.file, "gates": entries}
+    state.make(policy.state, "baselines")
+    state.write(locate(policy), json.dumps(document, indent=1).encode() + b"\n")
+
+
+def position(door: Door) -> dict[str, Any]:
+    """The commit, and whether the workspace differs from it. Each is None if git cannot tell."""
+    commit = history.commit(door)
+    changes = history.changes(door, commit) if commit else None
+    return {"commit": commit, "dirty": None if changes is None else bool(changes)}
+
+
+def standards(policy: Policy) -> dict[str, Entry]:
+    """What each gate measures by. Another gate's script, or a fault's patch, is no part of it."""
+
+    def digests(part: Policy) -> dict[str, str]:
+        return judges.digests(part, judges.find(part))
+
+    shared, found = digests(policy._replace(gates={})), {}
+    for name, gate in policy.gates.items():
+        interpreter = policy.interpreters.get(os.path.splitext(gate.script)[1])
+        settings = [gate.script, interpreter, gate.argv, policy.env.set | gate.env.set]
+        own = digests(policy._replace(judges=(), gates={name: gate._replace(faults=())}))
+        found[name] = {"settings": _sha256(json.dumps(settings, sort_keys=True).encode()), "judges": shared | own}
+    return found
+
+
+def has_verdict(result: Result) -> bool:
+    return result.status in _VERDICTS and result.code != "CANCELLED"
+
+
+def entries(report: Report, standard: dict[str, Entry], where: dict[str, Any]) -> dict[str, Entry]:
+    """An entry for each gate that reached a verdict."""
+    stamp = {"recorded": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **where}
+    return {
+        name: {"status": result.status, "code": result.code, "run_id": result.run_id, **stamp, **standard[name]}
+        for name, result in report.gates.items()
+        if has_verdict(result)
+    }
+
+
+def compare(before: dict[str, Entry], report: Report, standard: dict[str, Entry]) -> dict[str, dict[str, Any]]:
+    """A verdict for each gate in the report, and for each in `before` that the policy no longer has."""
+    names = [name for name in standard if name in report.gates or name in report.skipped]
+    rows = {}
+    for name in names + [name for name in before if name not in standard]:
+        entry, result = before.get(name), report.gates.get(name)
+        word, kind, reason = _weigh(entry, result, standard.get(name), report.skipped.get(name))
+        rows[name] = {
+            "verdict": word,
+            "kind": kind,
+            "reason": reason,
+            "baseline": entry and {key: entry.get(key) for key in ("status", "run_id", "recorded", "commit", "dirty")},
+            "result": result and result.to_dict(),
+        }
+    return rows
+
+
+def _weigh(
+    entry: Entry | None, result: Result | None, standard: Entry | None, skipped: str | None
+) -> tuple[str, str, str]:
+    if standard is None:
+        return "NOT_COMPARED", "removed", "removed: the policy no longer names it"
+    if entry is None:
+        return "NOT_COMPARED", "new", "new: the baseline has no verdict for it"
+    changed = judges.differences(entry["judges"], standard["judges"])
+    changed += ["the gate's script, argv or env in the policy"] * (entry["settings"] != standard["settings"])
+    if changed:
+        return "NOT_COMPARED", "judge-changed", f"its judge changed: {text.listed(changed)}"
+    if not (result and has_verdict(result)):
+        return "NOT_COMPARED", "could-not-run", f"could not run: {verdict.headline(result) if result else skipped}"
+    when = commit_words(entry) if entry["commit"] else entry["recorded"]
+    story = f"{entry['status']} at {when}, {result.status} now" + f" ({result.code})" * bool(result.code)
+    if (entry["status"] == "passed") == (result.status == "passed"):
+        return "AGREE", "same", story
+    kind = "fixed" if result.status == "passed" else "regressed"
+    return "DIVERGE", kind, f"{kind}: {story}"
+
+
+def commit_words(entry: Entry) -> str:
+    return f"{entry['commit'][:12]}{' with uncommitted changes' if entry.get('dirty') else ''}"

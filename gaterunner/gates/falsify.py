@@ -1,0 +1,152 @@
+"""Showing that a gate can fail: it must pass on a clean copy of the workspace, and fail on each faulty one."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import trio
+
+from .. import paths, text, threads, verdict
+from ..door import Cancel, Door, Extras, Request
+from ..policy.model import SCRATCH, Fault, Gate, Policy
+from ..policy.plan import Planner
+from ..record import Record
+from ..result import Output, Result
+from . import faults, selection
+from .check import Progress, default_jobs
+
+
+class Trial(Record):
+    """What became of one fault. `missed`: the gate ran and did not catch it. `untried`: the gate never started."""
+
+    name: str
+    outcome: Literal["caught", "missed", "untried"]
+    reason: str
+    result: Result
+
+
+class Proof(Record):
+    verdict: Literal["proven", "blind", "broken", "unproven"]
+    reason: str
+    control: Result
+    trials: list[Trial]
+
+    def to_dict(self) -> dict[str, Any]:
+        trials = [vars(trial) | {"result": trial.result.to_dict()} for trial in self.trials]
+        return {"verdict": self.verdict, "reason": self.reason, "control": self.control.to_dict(), "faults": trials}
+
+
+async def falsify(
+    policy: Policy, names: Sequence[str] | None, *, jobs: int | None = None, progress: Progress | None = None
+) -> dict[str, Proof]:
+    """A proof for each of these gates, or all. Raises Refusal for an unknown name."""
+    chosen = selection.named(policy, names)
+    proofs: dict[str, Proof] = {}
+    with _on_copies(policy) as door:
+        bench = _Bench(door, trio.CapacityLimiter(jobs or default_jobs()), progress or (lambda name, event: None))
+
+        async def prove(name: str) -> None:
+            proofs[name] = await bench.prove(door.policy.gates[name])
+
+        async with trio.open_nursery() as nursery:
+            for name in chosen:
+                nursery.start_soon(prove, name)
+    return {name: proofs[name] for name in chosen}
+
+
+def _on_copies(policy: Policy) -> Door:
+    """A door through which every gate runs in scratch mode, writes nothing real, and stays out of the ledger."""
+    secrets = Planner(policy, os.environ).tools().secrets
+    granted = [paths.absolute(entry, policy.workspace) for entry in policy.write]
+    outside = [path for path in granted if not paths.within(path, policy.workspace)]
+    derived = policy._replace(
+        mode=SCRATCH,
+        gates={name: gate._replace(mode=None) for name, gate in policy.gates.items()},
+        write=(),
+        # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
+        read=(*policy.read, *(path for path in outside if os.path.realpath(path) not in secrets)),
+    )
+    return Door(derived, standby=False, record=False)
+
+
+class _Bench:
+    def __init__(self, door: Door, slots: trio.CapacityLimiter, progress: Progress) -> None:
+        self._door, self._slots, self._progress = door, slots, progress
+
+    async def prove(self, gate: Gate) -> Proof:
+        control = await self._run(gate, None)
+        if control.status != "passed":
+            return Proof(
+                "broken", f"the control, with no fault, did not pass: {verdict.headline(control)}", control, []
+            )
+        trials: dict[int, Trial] = {}
+
+        async def attempt(index: int, fault: Fault) -> None:
+            trials[index] = _judge(fault, await self._run(gate, fault))
+
+        async with trio.open_nursery() as nursery:
+            for index, fault in enumerate(gate.faults):
+                nursery.start_soon(attempt, index, fault)
+        return _conclude(control, [trials[index] for index in sorted(trials)])
+
+    async def _run(self, gate: Gate, fault: Fault | None) -> Result:
+        def edit(copy: str) -> None:  # the control has one too, so that both run the same way
+            if fault:
+                faults.apply(fault, self._door.policy.workspace, copy, self._barred(gate))
+
+        def call(cancel: Cancel) -> Result:
+            return self._door.call(Request(gate=gate.name), cancel, Extras(edit=edit))
+
+        label = f"{gate.name} with {text.quoted(fault.name) if fault else 'no fault'}"
+        async with self._slots:
+            self._progress(label, None)
+            result = await threads.cancellable(call)
+            self._progress(label, result)
+        return result
+
+    def _barred(self, gate: Gate) -> dict[str, str]:
+        workspace = self._door.policy.workspace
+        hidden = self._door.planner.outline(SCRATCH).guards.hidden
+        barred = dict.fromkeys(hidden, "is hidden from the gate")
+        barred[os.path.join(workspace, ".venv")] = "lies in .venv, which is not copied"
+        barred[os.path.realpath(paths.absolute(gate.script, workspace))] = "is the gate's own script"
+        return {paths.shown(path, workspace): why for path, why in barred.items() if paths.within(path, workspace)}
+
+
+def _judge(fault: Fault, result: Result) -> Trial:
+    if result.status in ("refused", "error"):
+        return Trial(fault.name, "untried", result.message or "", result)
+    if result.status == "stopped":
+        return Trial(fault.name, "missed", f"the gate was stopped ({result.code}), which is not a catch", result)
+    if result.status == "passed":
+        moved = result.sandbox and result.sandbox.runner == "landlock"
+        caveat = " (under Landlock the copy lies elsewhere, so an editable install still leads to the real files)"
+        return Trial(fault.name, "missed", "the gate passed" + caveat * bool(moved), result)
+    if fault.expect and not any(
+        re.search(fault.expect, _whole(s), re.MULTILINE) for s in (result.stdout, result.stderr)
+    ):
+        return Trial(fault.name, "missed", f"the gate failed, but printed no {text.quoted(fault.expect)}", result)
+    return Trial(fault.name, "caught", verdict.headline(result), result)
+
+
+def _whole(stream: Output) -> str:
+    """The cap may have cut the very line that is expected."""
+    if stream.spill:
+        try:
+            with open(stream.spill, "rb") as spill:
+                return text.decode(spill.read())
+        except OSError:
+            pass  # pruned already
+    return stream.text
+
+
+def _conclude(control: Result, trials: list[Trial]) -> Proof:
+    if not trials:
+        return Proof("unproven", "it has no faults, so nothing shows that it can fail", control, trials)
+    if not (open_trials := [trial for trial in trials if trial.outcome != "caught"]):
+        return Proof("proven", f"caught {text.listed([text.quoted(trial.name) for trial in trials])}", control, trials)
+    reason = "; ".join(f"fault {text.quoted(trial.name)}: {trial.reason}" for trial in open_trials)
+    return Proof("blind" if any(trial.outcome == "missed" for trial in trials) else "broken", reason, control, trials)

@@ -1,0 +1,109 @@
+"""Applying a fault to a throwaway copy of the workspace, and to nothing else.
+
+This runs outside the sandbox, before the gate starts, so nothing else is writing to the copy.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from .. import paths
+from ..errors import Refusal
+from ..policy import admit
+from ..policy.model import Fault
+from ..text import quoted
+from . import patch
+from .patch import Unusable
+
+_MAX_PATCH_BYTES = 16 << 20  # a fault is a few lines; this only keeps a wrong path from filling memory
+
+
+def apply(fault: Fault, workspace: str, copy: str, barred: dict[str, str]) -> None:
+    """`barred` has the paths, from the workspace, that no fault may touch, each with why. Raises Refusal."""
+    target = _Copy(os.path.realpath(copy), barred)
+    try:
+        for name, content in (fault.write or {}).items():
+            target.put(name, content.encode(), target.mode(name))
+        for change in patch.parse(_read_patch(fault.patch, workspace)) if fault.patch else ():
+            _change(target, change)
+        if not target.changed:
+            raise Unusable("it changes nothing")
+    except Unusable as error:
+        raise Refusal("BAD_REQUEST", f"the fault does not apply: {error}") from None
+    except OSError as error:  # left as it is, it would be taken for a sandbox that failed
+        name = os.fsdecode(error.filename or "").removeprefix(target.root + "/")
+        problem = f"{quoted(paths.shown(name, workspace))}: {error.strerror}"
+        raise Refusal("BAD_REQUEST", f"the fault does not apply: {problem}") from None
+
+
+def _read_patch(name: str, workspace: str) -> bytes:
+    if not (path := admit.resolve(name, workspace)):
+        raise Unusable(f"{quoted(name)} is a link out of the workspace")
+    with open(paths.open_regular(path), "rb") as file:
+        source = file.read(_MAX_PATCH_BYTES + 1)
+    if len(source) > _MAX_PATCH_BYTES:
+        raise Unusable(f"{quoted(name)} is too large for a patch")
+    return source
+
+
+def _change(target: _Copy, change: patch.Change) -> None:
+    old, new = change.old, change.new
+    if new and new != old and os.path.exists(target.locate(new)):
+        raise Unusable(f"{quoted(new)} already exists")
+    try:
+        content = patch.apply(change.hunks, target.read(old) if old else b"")
+    except Unusable as error:
+        raise Unusable(f"{quoted(old or new)}: {error}") from None
+    if new:
+        mode = {True: 0o755, False: 0o644, None: target.mode(old or new)}[change.executable]
+        target.put(new, content, mode)
+    if old and old != new and not change.copies:
+        target.remove(old)
+
+
+class _Copy:
+    def __init__(self, root: str, barred: dict[str, str]) -> None:
+        self.root = root
+        self.changed = False
+        self._barred = barred
+
+    def locate(self, name: str) -> str:
+        """The real path of a file in the copy. A link there may lead to the real workspace, or anywhere."""
+        if os.path.isabs(name) or ".." in name.split("/") or "\0" in name:
+            raise Unusable(f"{quoted(name)} must be a path from the workspace, with no `..`")
+        real = paths.Route(os.path.join(self.root, name)).real
+        if not paths.within(real, self.root) or os.path.realpath(real) != real or os.path.islink(real):
+            raise Unusable(f"{quoted(name)} passes a link that does not stay in the copy")
+        for path, why in self._barred.items():
+            if paths.within(real, os.path.join(self.root, path)):
+                raise Unusable(f"{quoted(name)} {why}")
+        return real
+
+    def mode(self, name: str) -> int:
+        path = self.locate(name)
+        return stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else 0o644
+
+    def read(self, name: str) -> bytes:
+        with open(paths.open_regular(self.locate(name)), "rb") as file:
+            return file.read()
+
+    def put(self, name: str, content: bytes, mode: int) -> None:
+        path, written = self.locate(name), time.time()
+        if os.path.exists(path):
+            if (self.read(name), self.mode(name)) == (content, mode):
+                return
+            # Python keeps using bytecode whose source has the same size and whole second.
+            written = max(written, int(os.stat(path).st_mtime) + 1)
+            os.unlink(path)  # it may be read-only
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "xb") as file:
+            file.write(content)
+        os.chmod(path, mode)
+        os.utime(path, (written, written))
+        self.changed = True
+
+    def remove(self, name: str) -> None:
+        os.unlink(self.locate(name))
+        self.changed = True
