@@ -69,13 +69,14 @@ def junit(report: Report) -> str:
             problem.text = "\n".join([*printed(result), f"repeat it: {report.repeat[name]}"])
         for tag, stream in (("system-out", result.stdout), ("system-err", result.stderr)):
             if stream.text:
-                # Jenkins and GitLab publish the file that such a marker names.
-                xml.SubElement(case, tag).text = text.plain(stream.text).replace("[[ATTACHMENT|", "[[ATTACHMENT\\|")
+                xml.SubElement(case, tag).text = text.plain(stream.text)
     for name, reason in report.skipped.items():
         case = xml.SubElement(suite, "testcase", classname="gaterunner", name=name, time="0")
         xml.SubElement(case, "skipped", message=text.line(reason))
     xml.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + xml.tostring(root, encoding="unicode") + "\n"
+    # Some CI systems publish the file that such a marker names.
+    body = xml.tostring(root, encoding="unicode").replace("[[ATTACHMENT|", "[[ATTACHMENT\\|")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'
 
 
 def markdown(report: Report) -> str:
