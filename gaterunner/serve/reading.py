@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -44,21 +45,18 @@ class Reader:
             return Answer(f"{stream} is empty" + "".join(f"; {other} is not" for other in printed))
         if not (path := spills.locate(self._door.policy.state, run_id, stream)):
             raise Refusal("BAD_REQUEST", f"the {stream} of that run is no longer kept; run the gate again")
-        others = "".join(f"; {other} has output too" for other in printed if other != stream)
-        try:
-            return self._page(path, stream, others * ("stream" not in arguments), first, last, arguments, cancel)
-        except OSError as error:
-            raise Refusal("INTERNAL", f"the {stream} of that run cannot be read: {error.strerror}") from None
+        others = [] if "stream" in arguments else printed[1:]
+        aside = "".join(f"; {other} has output too" for other in others)
+        return self._page(path, aside, first, last, arguments.get("grep"), cancel)
 
-    def _page(
-        self, path: str, stream: str, aside: str, first: int, last: int | None, asked: dict[str, Any], cancel: Cancel
-    ) -> Answer:
+    def _page(self, path: str, aside: str, first: int, last: int | None, grep: str | None, cancel: Cancel) -> Answer:
+        stream = os.path.basename(path)
         room = max(self._door.policy.limits.output_bytes - _FRAME_BYTES, _LEAST_PAGE)
         with open(path, "rb") as spill:
             total = paging.count(spill)
             spill.seek(0)
-            if "grep" in asked:
-                rows, finished = search.search(self._door, path, asked["grep"], first, last, cancel)
+            if grep is not None:
+                rows, finished = search.search(self._door, path, grep, first, last, cancel)
                 page = _Page(rows, room)
                 opening = f"{len(page.rows)} matching in {stream}, which has {total} lines"
             else:

@@ -35,7 +35,6 @@ async def _serve(policy: Policy, jobs: int) -> int:
     # One that the host ignores, as nohup does, stays ignored.
     endings = [signal.SIGTERM, signal.SIGINT, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
     with trio.open_signal_receiver(*endings) as signals, Door(policy) as door:
-        server = _server(Tools(door, jobs))
         async with trio.open_nursery() as nursery:
 
             async def end_on_signal() -> None:
@@ -44,14 +43,16 @@ async def _serve(policy: Policy, jobs: int) -> int:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(end_on_signal)
+            server = _server(Tools(door, jobs), nursery)
             wire: Any
-            async with stdio.claim(nursery.cancel_scope) as wire, stdio_server(wire, wire) as (incoming, outgoing):
-                await server.run(incoming, outgoing, server.create_initialization_options())
+            with stdio.claim(nursery.cancel_scope) as wire:
+                async with stdio_server(wire, wire) as (incoming, outgoing):
+                    await server.run(incoming, outgoing, server.create_initialization_options())
             nursery.cancel_scope.cancel()
     return status
 
 
-def _server(tools: Tools) -> Server[Any]:
+def _server(tools: Tools, background: trio.Nursery) -> Server[Any]:
     listing = mcp.types.ListToolsResult(tools=[_published(tool, tools) for tool in tools.offered.values()])
 
     async def list_tools(_context: object, _params: object) -> mcp.types.ListToolsResult:
@@ -63,14 +64,13 @@ def _server(tools: Tools) -> Server[Any]:
         if params.name not in tools.offered:
             message = f"no tool is named {quoted(params.name)}; this policy offers: {listed(list(tools.offered))}"
             raise MCPError(mcp.types.INVALID_PARAMS, message)
-        progress, arguments = Progress(), params.arguments or {}
-        if "progress_token" not in (context.meta or {}):
-            return _result(await tools.call(params.name, arguments, progress))
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(_report, context, progress)
-            answer = await tools.call(params.name, arguments, progress)
-            nursery.cancel_scope.cancel()
-        return _result(answer)
+        progress = Progress()
+        if "progress_token" in (context.meta or {}):
+            background.start_soon(_report, context, progress)  # left to end by itself, so no answer waits for it
+        try:
+            return _result(await tools.call(params.name, params.arguments or {}, progress))
+        finally:
+            progress.message = None
 
     server: Server[Any] = Server("gaterunner", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
     server.middleware.clear()  # OpenTelemetry's, which costs each call a span that nothing here exports
@@ -82,6 +82,8 @@ async def _report(context: ServerRequestContext[Any], progress: Progress) -> Non
     begun = trio.current_time()
     while True:
         await trio.sleep(PROGRESS_S)
+        if progress.message is None:
+            return
         await context.session.report_progress(round(trio.current_time() - begun, 1), message=progress.message)
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import fcntl
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import trio
 
@@ -17,9 +17,13 @@ _LINGER_S = 2  # for the last answers, to a host that has closed our input and m
 
 
 class Wire:
-    """The part of a text file that the SDK uses. `scope` ends once the host has gone."""
+    """The part of a text file that the SDK uses. `scope` ends once the host has gone.
 
-    def __init__(self, source: trio.abc.ReceiveStream, sink: trio.abc.SendStream, scope: trio.CancelScope) -> None:
+    It yields to trio only when it must wait. The SDK's channels yield for every message anyway, and each
+    further turn of the scheduler shows in a call's time.
+    """
+
+    def __init__(self, source: int, sink: int, scope: trio.CancelScope) -> None:
         self._source, self._sink, self._scope = source, sink, scope
         self._held = bytearray()
 
@@ -30,11 +34,7 @@ class Wire:
         searched = 0
         while not (end := self._held.find(b"\n", searched) + 1):
             searched = len(self._held)
-            try:
-                data = await self._source.receive_some()
-            except trio.BrokenResourceError:  # a socket, closed with answers unread
-                data = b""
-            if not data:
+            if not (data := await self._read()):
                 self._scope.relative_deadline = _LINGER_S
                 raise StopAsyncIteration
             self._held += data
@@ -42,22 +42,43 @@ class Wire:
         del self._held[:end]
         return line
 
+    async def _read(self) -> bytes:
+        while True:
+            try:
+                return os.read(self._source, 1 << 16)
+            except BlockingIOError:
+                await trio.lowlevel.wait_readable(self._source)
+            except OSError:  # a socket that was closed with answers unread, or a terminal that hung up
+                return b""
+
     async def write(self, text: str) -> None:
-        try:
-            await self._sink.send_all(text.encode())
-        except trio.BrokenResourceError:
-            self._scope.cancel()
+        left = memoryview(text.encode())
+        while left:
+            try:
+                left = left[os.write(self._sink, left) :]
+            except BlockingIOError:
+                await trio.lowlevel.wait_writable(self._sink)
+            except OSError:
+                self._scope.cancel()
+                return
 
     async def flush(self) -> None:
         """Nothing is buffered."""
 
 
-@asynccontextmanager
-async def claim(scope: trio.CancelScope) -> AsyncIterator[Wire]:
+@contextmanager
+def claim(scope: trio.CancelScope) -> Iterator[Wire]:
     """Move the protocol off descriptors 0 and 1, so that no child inherits it and no stray print breaks it."""
     source, sink = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3) for fd in (0, 1))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    async with trio.lowlevel.FdStream(source) as reader, trio.lowlevel.FdStream(sink) as writer:
-        yield Wire(reader, writer, scope)
+    was_blocking = {fd: os.get_blocking(fd) for fd in (source, sink)}
+    try:
+        for fd in was_blocking:
+            os.set_blocking(fd, False)
+        yield Wire(source, sink, scope)
+    finally:
+        for fd, blocking in was_blocking.items():
+            os.set_blocking(fd, blocking)  # a terminal shares the setting with its shell
+            os.close(fd)

@@ -27,9 +27,9 @@ _READS = 2  # at once, apart from the gates' turns, so that long gates do not ho
 
 
 class Progress:
-    """What a call is doing. Never a gate's own words."""
+    """What a call is doing, or None once it has ended. Never a gate's own words."""
 
-    message = "waiting for other calls to end"
+    message: str | None = "waiting for other calls to end"
 
 
 class Tools:
@@ -56,9 +56,9 @@ class Tools:
     async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> Answer:
         """`name` is one of `offered`."""
         malformed = self._checkers[name].refusal(arguments)
-        if name == "run_gate":
-            return await self._run_gate(arguments, malformed, progress)
         try:
+            if name == "run_gate":
+                return await self._run_gate(arguments, malformed, progress)
             if malformed:
                 raise malformed
             if name == "list_gates":
@@ -70,6 +70,8 @@ class Tools:
                 return await threads.cancellable(lambda cancel: self._reader.read(arguments, cancel))
         except Refusal as refusal:
             return answers.of_refusal(Refusal(refusal.code, _masked(refusal.message, self._door.secrets)))
+        except OSError as error:  # a host out of descriptors, or a spill pruned as it was read
+            return answers.of_refusal(Refusal("INTERNAL", str(error)))
 
     async def _run_gate(self, arguments: dict[str, Any], malformed: Refusal | None, progress: Progress) -> Answer:
         known = {name: value for name, value in arguments.items() if name in Request.__annotations__}

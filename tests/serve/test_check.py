@@ -77,7 +77,7 @@ def test_a_receipt_verifies_until_the_tree_changes(box, serve):
     assert box.cli("verify", report["receipt_path"]).returncode == 0
     assert [bool(checked(host)[1]["hints"]) for _ in range(2)] == [False, True]
     box.write("new.txt")
-    assert box.cli("verify", report["receipt_path"]).returncode == 1
+    assert box.json("verify", report["receipt_path"])["ok"] is False
 
 
 def test_a_check_that_writes_runs_alone_and_can_be_cancelled(box, serve):

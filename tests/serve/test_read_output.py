@@ -46,6 +46,7 @@ def test_pages_fit_the_cap_and_add_up_to_the_whole(box, serve):
     run_id = host.run(script="long.py")["run_id"]
     assert [row[-6:] for row in gather()] == ["x[...]", "end"]
     assert "xneedley" in body(host.call("read_output", run_id=run_id, grep="needle"))[0]
+    assert [row[:3] for row in gather(grep="x|end")] == ["1:x", "2:e"]
 
 
 def test_only_this_servers_runs_and_only_by_id(box, serve):

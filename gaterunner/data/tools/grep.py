@@ -1,5 +1,6 @@
 """grep.py STREAM REQUEST: search a spill in the current folder, and print NUMBER:LINE for each match."""
 
+import itertools
 import json
 import os
 import sys
@@ -18,7 +19,9 @@ try:
 except ValueError as error:
     sys.exit(f"grep: {error}")
 with open(sys.argv[1], "rb") as spill:
-    for number, piece in paging.select(spill, first, last, pattern):
+    # A very long line comes in pieces. Showing it once lets the next page start after it.
+    for number, pieces in itertools.groupby(paging.select(spill, first, last, pattern), lambda found: found[0]):
+        _, piece = next(pieces)
         line = piece.rstrip(b"\r\n").decode(errors="replace")
         if len(line) > EXCERPT:
             start = max(0, pattern.search(line).start() - EXCERPT // 4)
