@@ -66,7 +66,7 @@ def project(box, define):
     define(
         base=("true", "inputs = []"),
         code=("true", 'inputs = ["src/**"]\nneeds = ["base"]'),
-        docs=("true", 'inputs = ["docs/**"]'),
+        docs=("true", 'inputs = ["docs/**", ".env"]'),
     )
     for name in ("src/a.py", "docs/a.md", ".env"):
         box.write(name, "first")
