@@ -5,7 +5,6 @@ import os
 import subprocess
 from pathlib import Path
 
-import pytest
 import trio
 from mcp import Client, StdioServerParameters
 
@@ -37,19 +36,20 @@ def judge(seen):
     assert seen["was_running"] and seen["is_gone"]
 
 
-@pytest.mark.parametrize("era", ["legacy", "auto"])
-def test_the_python_client(box, scripts, era):
+def test_the_python_client(box, scripts):
+    """It takes the newest protocol, which has no handshake. The other tests all shake hands."""
     command, *args = box.command("serve")
     word, seen = marker(), {}
 
     async def drive():
         server = StdioServerParameters(command=command, args=args, env=dict(os.environ))
-        async with Client(server, mode=era) as client:
+        async with Client(server) as client:
 
             async def call(name, tool="run_gate", progress=None, **arguments):
                 result = await client.call_tool(tool, arguments, progress_callback=progress)
                 seen[name] = result.model_dump(by_alias=True)
 
+            assert client.protocol_version >= "2026"
             seen["tools"] = [tool.name for tool in (await client.list_tools()).tools]
             await call("passed", script="echo.sh", argv=["hello"])
             await call("failed", script="echo.sh", argv=["no", "3"])

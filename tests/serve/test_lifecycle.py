@@ -105,12 +105,6 @@ def test_a_server_that_cannot_start_says_why(box):
     assert "BAD_POLICY" in done.stderr and "mdoe" in done.stderr
 
 
-def test_state_inside_the_workspace_is_warned_of(box):
-    done = box.cli("serve", env=os.environ | {"XDG_STATE_HOME": str(box.workspace / "state")})
-    assert (done.returncode, done.stdout) == (0, "")
-    assert done.stderr.startswith("gaterunner: warning: the state folder is inside the workspace")
-
-
 def test_an_install_inside_the_workspace_is_warned_of(box, monkeypatch):
     policy = open_policy(str(box.workspace))
     assert cautions.warnings(policy) == []

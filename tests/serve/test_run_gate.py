@@ -40,14 +40,12 @@ def test_bad_arguments_are_refusals_that_teach_and_are_in_the_ledger(box, serve,
     assert host.run(gate="lint", argv=["4"])["exit_code"] == 4
     assert "takes no arguments" in host.call("list_gates", verbose=True)["text"]
 
-
-def test_a_broken_message_costs_only_itself(serve):
-    host = serve()
+    # A message that is not even a call costs only itself.
     host.write(b"not json\n\xff\xfe\n\n[]\n")
     assert host.call("shell", command="ls")["error"]["code"] == -32602
     assert host.wait(host.ask("tools/call", {"name": "run_gate", "arguments": "echo.sh"}))["error"]["code"] == -32602
     assert "error" in host.call("run_gate", script="\ud800")
-    assert host.wait(host.ask("tools/call", {"name": "list_gates"}))["text"].startswith("named gates: none")
+    assert host.wait(host.ask("tools/call", {"name": "list_gates"}))["text"].startswith("named gates: 1")
     assert host.run(script="echo.sh", argv=["é" * 4000] + ["0"] * 500)["stdout"]["text"] == "é" * 4000 + "\n"
 
 
@@ -69,9 +67,10 @@ def test_tools_state_the_policy_as_it_was_at_the_start(box, serve):
     assert "private-setting" not in str(listing)
 
 
-def test_a_policy_that_allows_nothing_has_no_run_gate(box, serve):
+def test_no_run_gate_without_roots_or_gates_and_a_warning_for_exposed_state(box, serve):
     box.policy("roots = []")
-    host = serve()
+    host = serve(env=os.environ | {"XDG_STATE_HOME": str(box.workspace / "state")})
+    assert host.log.startswith("gaterunner: warning: the state folder is inside the workspace")
     assert list(host.tools()) == ["list_gates", "read_output"]
     assert "no tool is named 'run_gate'" in host.call("run_gate", script="echo.sh")["error"]["message"]
     assert "error" in host.call("check")
