@@ -19,6 +19,8 @@ def main(words: list[str]) -> int:
     chosen = parser.parse_args(words)
     if chosen.jobs < 1:
         parser.error("--jobs must be at least 1")
+    if not (sys.stdin and sys.stdout):  # closed, so that the next file opened would be taken for the protocol
+        parser.error("standard input and output must be open: they carry the protocol")
     policy = options.policy(chosen)
     for warning in cautions.warnings(policy):
         print("gaterunner: warning:", warning, file=sys.stderr)

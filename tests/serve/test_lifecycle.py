@@ -99,6 +99,7 @@ def test_fifty_calls_at_once_with_some_cancelled(box, serve, runner, ledger):
 
 def test_a_server_that_cannot_start_says_why(box):
     assert "at least 1" in box.cli("serve", "-j", "0").stderr
+    assert "must be open" in box.cli("serve", prefix=["sh", "-c", 'exec "$@" <&-', "sh"]).stderr
     box.policy("mdoe = 1")
     done = box.cli("serve")
     assert (done.returncode, done.stdout) == (125, "")
