@@ -1,8 +1,11 @@
+import base64
+import contextlib
 import json
 import os
 import pty
 import shlex
 import signal
+import sqlite3
 import subprocess
 
 import pytest
@@ -11,6 +14,11 @@ import trio
 from gaterunner.errors import Refusal
 from gaterunner.gates.check import check
 from harness import GATERUNNER, marked, marker, wait_until
+
+
+def finished(box):
+    with contextlib.closing(sqlite3.connect(box.state / "ledger.sqlite")) as ledger:
+        return ledger.execute("SELECT gate, tree FROM rows WHERE kind = 'end'").fetchall()
 
 
 def events(box, **options):
@@ -158,14 +166,15 @@ def test_a_terminal_shows_progress_and_takes_no_markup_from_a_name(box, define):
     assert b"\x1b]0" not in shown
 
 
-def test_a_receipt_written_into_the_workspace_verifies(box, cli, define):
+def test_a_receipt_covers_the_check_and_not_its_reports(box, cli, define):
     define(a="true")
     done = cli("check", "--receipt", "out/receipt.json", "--junit", "junit.xml", "--json")
     assert (done.status, done.json["receipt"]) == (0, str(box.workspace / "out/receipt.json"))
-    assert json.loads((box.workspace / "out/receipt.json").read_text())["signatures"]
-    assert cli("verify", "out/receipt.json").status == 0
-    box.write("new.py")
-    assert cli("verify", "out/receipt.json").status == 1
+    envelope = json.loads((box.workspace / "out/receipt.json").read_text())
+    said = json.loads(base64.b64decode(envelope["payload"]))
+    assert said["predicate"]["left_out"] == ["junit.xml", "out/receipt.json"]
+    assert said["predicate"]["gates"]["a"]["run_id"] == done.json["gates"]["a"]["run_id"]
+    assert finished(box) == [("a", said["subject"][0]["digest"]["sha256"])]
 
 
 def test_no_receipt_is_a_finding_and_leaves_no_stale_one(box, cli, define):
@@ -183,5 +192,4 @@ def test_no_receipt_is_a_finding_and_leaves_no_stale_one(box, cli, define):
 def test_the_ledger_gets_the_tree_from_check_and_nothing_from_falsify(box, cli, define):
     define(a=("test ! -e x", 'faults = [{ name = "x", write = { x = "" } }]'))
     assert (cli("check").status, cli("falsify").status) == (0, 0)
-    runs = cli("log", "--json").json["runs"]
-    assert [(run["gate"], len(run["tree"])) for run in runs] == [("a", 64)]
+    assert [(gate, len(tree)) for gate, tree in finished(box)] == [("a", 64)]
