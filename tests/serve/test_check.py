@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 from pathlib import Path
@@ -7,6 +6,7 @@ import trio
 import trio.testing
 from jsonschema import validate
 
+from gaterunner.receipts import envelope, fingerprint, keys
 from gaterunner.serve.turns import Turn, Turns
 from harness import REPOSITORY, marked, marker, wait_until
 
@@ -66,18 +66,21 @@ def test_a_check_fits_the_cap_with_failures_first(box, serve):
         assert answer["isError"] and answer["text"].startswith("refused: BAD_REQUEST") and '"lint"' in answer["text"]
 
 
-def test_a_receipt_verifies_until_the_tree_changes(box, serve):
+def test_a_check_signs_for_its_runs_and_the_tree(box, serve):
     box.policy(gate("lint", "echo.sh", "clean") + gate("tests", "echo.sh", "green"))
     host = serve()
     text, report = checked(host)
     assert text.startswith("passed: 2 of 2 gates passed\n") and text.endswith(f"receipt: {report['receipt_path']}")
     assert json.loads(Path(report["receipt_path"]).read_text()) == report["receipt"]
-    signed = json.loads(base64.b64decode(report["receipt"]["payload"]))["predicate"]["gates"]
-    assert signed["tests"]["run_id"] == report["gates"]["tests"]["run_id"]
-    assert box.cli("verify", report["receipt_path"]).returncode == 0
+    sealed = envelope.read(report["receipt_path"])
+    assert sealed.is_signed_by(keys.existing(str(box.state)).public_key())
+    statement = json.loads(sealed.payload)
+    assert statement["predicate"]["gates"]["tests"]["run_id"] == report["gates"]["tests"]["run_id"]
     assert [bool(checked(host)[1]["hints"]) for _ in range(2)] == [False, True]
-    box.write("new.txt")
-    assert box.json("verify", report["receipt_path"])["ok"] is False
+    with box.door(standby=False) as door:
+        assert fingerprint(door) == statement["subject"][0]["digest"]["sha256"]
+        box.write("new.txt")
+        assert fingerprint(door) != statement["subject"][0]["digest"]["sha256"]
 
 
 def test_a_check_that_writes_runs_alone_and_can_be_cancelled(box, serve):
