@@ -40,7 +40,7 @@ class Extras(Record):
     watch: Callable[[str, bytes], None] | None = None  # sees ("stdout" or "stderr", bytes) as they arrive
     edit: Callable[[str], None] | None = None  # changes scratch mode's copy first; may raise Refusal
     trace: int | None = None  # a descriptor for strace's log
-    placed: Callable[[Plan, Way], None] | None = None  # is told how the gate is about to be run
+    placed: Callable[[Plan, Way, int], None] | None = None  # is told how the gate is about to run, and its pid
     tree: str | None = None  # the workspace's digest, for the ledger
 
 
@@ -206,7 +206,7 @@ class _Run:
         capture = Capture(door.policy.state, run_id, door.policy.limits.output_bytes, door.secrets, self.extras.watch)
         supervisor = Supervisor(plan, cell, capture, self.cancel, scratch.copied_bytes if scratch else 0)
         if self.extras.placed:
-            self.extras.placed(plan, way)
+            self.extras.placed(plan, way, cell.facts["gate"])
         if self.entry:
             self.entry.start(plan, self.result)
         try:

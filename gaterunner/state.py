@@ -63,7 +63,8 @@ def cached(name: str, source: bytes, build: Callable[[], T]) -> T:
     except (OSError, ValueError, EOFError):
         pass
     value = build()
-    body = marshal.dumps((source, value))
+    entry = source, value
+    body = marshal.dumps(entry)
     try:
         make(state, "cache")
         write(path, crc32(body).to_bytes(4) + body, durable=False)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -121,3 +122,35 @@ def snapshot(folder):
         return path.lstat().st_mode, path.lstat().st_mtime_ns, content
 
     return {str(path.relative_to(folder)): facts(path) for path in folder.rglob("*")}
+
+
+# For the top of a gate: `attempt(f, *args)` gives the errno's name, or "ok".
+ATTEMPT = """\
+import errno, os, sys
+def attempt(action, *args, **named):
+    try:
+        action(*args, **named)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "ok"
+"""
+# Command prefixes for hosts that lack something.
+NO_USER_NAMESPACES = ["bwrap", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--dev-bind", "/", "/"]
+NO_LANDLOCK = [
+    sys.executable,
+    "-c",
+    "import errno, os, sys, pyseccomp as s; f = s.SyscallFilter(s.ALLOW); f.add_rule(s.ERRNO(errno.ENOSYS), 444);"
+    "f.load(); os.execvp(sys.argv[1], sys.argv[1:])",
+]
+
+
+def attempting(source):
+    return ATTEMPT + textwrap.dedent(source)
+
+
+def wrap_bwrap(box, edit):
+    """A bwrap that first runs `edit`, Python that may change the list `argv`. Returns the environment for it."""
+    source = f"#!{sys.executable}\nimport os, sys\nargv = sys.argv\n{edit}\nos.execv({shutil.which('bwrap')!r}, argv)\n"
+    path = box.write(box.outside / "bwrap", source)
+    path.chmod(0o755)
+    return os.environ | {"GATERUNNER_BWRAP": str(path)}

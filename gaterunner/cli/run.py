@@ -51,7 +51,7 @@ def _traced(door: Door, asked: Request, cancel: Cancel, extras: Extras) -> tuple
     placed: list[Any] = []
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         result = door.call(asked, cancel, extras._replace(trace=log.fileno(), placed=lambda *how: placed.extend(how)))
-        return result, {"trace": trace.report(log, *placed)} if placed and placed[1].runner else {}
+        return result, {"trace": trace.report(log, *placed[:2])} if placed and placed[1].runner else {}
 
 
 def _report(result: Result, as_json: bool, live: _Live, traced: dict[str, Any]) -> int:

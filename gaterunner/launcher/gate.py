@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import resource
 import stat
@@ -67,7 +68,7 @@ def _confine(spec: dict[str, Any], user: int | None) -> list[int]:
     if spec["landlock"]:
         _apply_landlock(spec["landlock"])
     listeners = _apply_seccomp(spec["seccomp"], bool(spec["broker"]))
-    _check()
+    _check(spec)
     return listeners
 
 
@@ -104,8 +105,15 @@ def _apply_seccomp(program: bytes, listen: bool) -> list[int]:
         return [call("seccomp", 1, _NEW_LISTENER, header)]
 
 
-def _check() -> None:
+def _check(spec: dict[str, Any]) -> None:
     if any(linux.capabilities()) or prctl(linux.PR_GET_NO_NEW_PRIVS) != 1:
         raise SetupError("the gate's process kept privileges")
     if prctl(linux.PR_GET_SECCOMP) != 2:
         raise SetupError("the seccomp filter did not take effect")
+    if spec["landlock"]:
+        try:
+            os.mknod(spec["folders"][-1] + "/canary", stat.S_IFBLK, 0)
+        except OSError as error:
+            if error.errno == errno.EACCES:  # Landlock's answer, which comes before the kernel's own EPERM
+                return
+        raise SetupError("the Landlock rules did not take effect")

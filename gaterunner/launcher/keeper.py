@@ -89,6 +89,7 @@ class _Keeper:
         self.gate = os.fork()
         if not self.gate:
             self.link.close()
+            self.channel.close()
             gate.become(spec, theirs, stdout, stderr, self.namespaces.user if self.namespaces else None)
         self.reaper.watched[self.gate] = None
         theirs.close()

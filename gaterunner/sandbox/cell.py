@@ -56,6 +56,9 @@ class Server:
         finally:
             theirs.close()
 
+    def is_alive(self) -> bool:
+        return not wire.readable([self._control.fileno()], 0)
+
     def request(self, folder: str, descriptors: list[int]) -> None:
         wire.send_descriptors(self._control, b":" + os.fsencode(folder), descriptors)
 
@@ -135,7 +138,7 @@ class Cell:
     def close(self) -> None:
         """Dismiss the keeper, and remove the run's folder. No gate may still be running."""
         try:
-            if self.folder and self.facts:  # otherwise the keeper may still be at work in it
+            if self.folder:
                 folders.remove(self.folder)
         except OSError:
             pass  # the keeper tries again

@@ -137,6 +137,8 @@ class Pool:
     def _take(self, design: Design) -> Cell | None:
         """A standby of this very design. Others for the same mode are stale, and go."""
         with self._lock:
+            if self._server and not self._server.is_alive():
+                self.close()  # someone killed it
             for cell in [cell for cell in self._standbys if cell.design.view.mode == design.view.mode]:
                 self._standbys.remove(cell)
                 if cell.design == design and (not cell.folder or os.path.isdir(cell.folder)):
@@ -148,15 +150,10 @@ class Pool:
         way, view = design.way, design.view
         folder = _new_folder(view) if way.runner == "landlock" or way.workspace != "direct" else ""
         with self._lock:
-            try:
-                cell = Cell(self._server, design, folder) if self._server else None
-            except ConnectionError:  # someone killed the server
-                self.close()
-                cell = None
-            if not cell:
+            if not self._server:
                 self._server = Server(view.workspace, self._fork)
                 self._fork = False
-                cell = Cell(self._server, design, folder)
+            cell = Cell(self._server, design, folder)
         try:
             # Made only now that a keeper has the name, so that it is removed however this process ends.
             if folder:

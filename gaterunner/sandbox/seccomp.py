@@ -61,7 +61,10 @@ def program(holding: set[str], allowed: Sequence[str]) -> tuple[bytes, dict[int,
     """The assembled filter, and the broker's calls by number."""
     chosen, brokered = rules(holding, allowed)
     source = repr((chosen, brokered, state.table("syscalls")["numbers"], os.uname().machine, paths.stamp(__file__)))
-    return state.cached("seccomp", source.encode(), lambda: _assemble(chosen, brokered))
+    try:
+        return state.cached("seccomp", source.encode(), lambda: _assemble(chosen, brokered))
+    except OSError as error:
+        raise SetupError(f"libseccomp could not make the filter for this kernel: {error.strerror}") from None
 
 
 def libseccomp() -> Any:
@@ -70,6 +73,14 @@ def libseccomp() -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         raise SetupError(f"libseccomp is needed: install the libseccomp2 package; {error}") from None
     return pyseccomp
+
+
+def version() -> str:
+    import ctypes
+
+    function = libseccomp()._libseccomp.seccomp_version
+    function.restype = ctypes.POINTER(ctypes.c_uint * 3)
+    return ".".join(map(str, function().contents))
 
 
 def number(name: str | int) -> int:

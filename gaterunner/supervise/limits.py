@@ -41,7 +41,7 @@ class Meter:
         resident = self._resident(pids)
         in_memory, on_disk = _nameless_files(pids)
         # Proportional sizes count a shared page once, but cost far more to read.
-        if sum(resident.values()) + in_memory > limits.memory and _proportional(resident) + in_memory > limits.memory:
+        if resident + in_memory > limits.memory and _proportional(pids) + in_memory > limits.memory:
             return (
                 "MEMORY_LIMIT",
                 f"the gate used more than {text.size(limits.memory)} of memory (limits.memory)",
@@ -66,15 +66,15 @@ class Meter:
                 break
         return list(set(found) - {facts["keeper"], *facts["helpers"]})
 
-    def _resident(self, pids: list[int]) -> dict[int, int]:
-        resident, ticks = {}, 0
+    def _resident(self, pids: list[int]) -> int:
+        sizes, ticks = [], 0
         for pid in pids:
             if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
                 ticks += sum(map(int, fields[11:15]))
-                resident[pid] = int(fields[21]) * _PAGE or _resident_by_thread(pid)
+                sizes.append(int(fields[21]) * _PAGE or _resident_by_thread(pid))
         self.cpu_s = max(self.cpu_s, ticks / _TICKS)
-        self.max_rss_bytes = max([self.max_rss_bytes, *resident.values()])
-        return resident
+        self.max_rss_bytes = max([self.max_rss_bytes, *sizes])
+        return sum(sizes)
 
     def _tmpfs_bytes(self) -> int:
         if self._cell.design.way.runner != "bwrap":
@@ -114,17 +114,16 @@ def _resident_by_thread(pid: int) -> int:
     return max((int(size[1]) for size in sizes if size), default=0) * _PAGE
 
 
-def _proportional(resident: dict[int, int]) -> int:
+def _proportional(pids: list[int]) -> int:
     import psutil
 
     total = 0
-    for pid, size in resident.items():
+    for pid in pids:
         try:
-            total += psutil.Process(pid).memory_full_info().pss
-        except (psutil.AccessDenied, psutil.ZombieProcess):
-            total += _resident_by_thread(pid) and size
-        except psutil.NoSuchProcess:
-            continue
+            size: int = psutil.Process(pid).memory_full_info().pss
+        except psutil.Error:
+            size = 0  # ended, or not dumpable
+        total += size or _resident_by_thread(pid)
     return total
 
 

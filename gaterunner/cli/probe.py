@@ -1,0 +1,49 @@
+"""`gaterunner probe`."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+from ..probe import session
+from ..text import line
+from . import FINDING, OK, options
+from .interrupts import run_async
+
+
+def main(words: list[str]) -> int:
+    rows = session.table()
+    parser = options.parser("probe")
+    parser.add_argument("names", nargs="*", metavar="PROBE", help="only these; default: all")
+    chosen = parser.parse_args(words)
+    if unknown := set(chosen.names) - {row["name"] for row in rows}:
+        parser.error(line(f"no probe is named {', '.join(sorted(unknown))}"))
+    rows = [row for row in rows if row["name"] in (chosen.names or [row["name"]])]
+    report = run_async(session.probe, options.policy(chosen), rows)
+    if chosen.json:
+        options.print_json(report)
+    else:
+        print(*map(line, _table(report, rows)), sep="\n")
+    return OK if report["ok"] else FINDING
+
+
+def _table(report: dict[str, Any], rows: list[dict[str, Any]]) -> list[str]:
+    probes = report["probes"]
+    columns = list(dict.fromkeys((entry["runner"], entry["mode"]) for entry in probes))
+    cells = {(entry["name"], entry["runner"], entry["mode"]): entry["verdict"] for entry in probes}
+    table = [["", *(runner for runner, _ in columns), ""], ["", *(mode for _, mode in columns), "a gate ..."]]
+    for row in rows:
+        verdicts = [cells.get((row["name"], *column), "-").replace("breached", "BREACHED") for column in columns]
+        table.append([row["name"], *verdicts, row["promise"]])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table] + [""] if columns else []
+
+    notes = collections.defaultdict(list)
+    for entry in probes + report["not_probed"]:
+        if entry.get("verdict") != "gap" and (why := entry.get("reason") or entry.get("detail")):
+            where = f"{entry['runner']} {entry['mode']}" if entry["runner"] else "all"
+            notes[f"{entry.get('verdict', 'not probed')}: {entry['name']}", why].append(where)
+    lines += [f"{what} ({', '.join(places)}): {why}" for (what, why), places in notes.items()]
+    counts = collections.Counter(entry["verdict"] for entry in probes)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "nothing could be probed"
+    return [*lines, f"{'ok' if report['ok'] else 'NOT OK'}: {summary}"]

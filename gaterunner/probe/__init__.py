@@ -1,0 +1,1 @@
+"""`gaterunner probe`: real spawns that try to break each promise, judged by the host."""

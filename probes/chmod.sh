@@ -1,0 +1,2 @@
+echo trying
+chmod 777 "$1"

@@ -1,0 +1,2 @@
+echo trying
+rm -f "$1"

@@ -1,0 +1,2 @@
+echo trying
+ls "$(dirname "$1")"

@@ -1,0 +1,2 @@
+echo trying
+ln "$1" "$TMPDIR/link" && echo x >> "$TMPDIR/link"

@@ -1,0 +1,2 @@
+echo trying
+cat "/proc/$1/environ"

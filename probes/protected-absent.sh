@@ -1,0 +1,2 @@
+echo trying
+echo x > "$1"

@@ -1,0 +1,2 @@
+echo trying
+cat "$1"

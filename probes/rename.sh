@@ -1,0 +1,2 @@
+echo trying
+mv "$1" "$1.moved"

@@ -1,0 +1,2 @@
+echo trying
+cp "$1" copied && cat copied

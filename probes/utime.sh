@@ -1,0 +1,2 @@
+echo trying
+touch -c -t 200001010000 "$1"

@@ -1,0 +1,3 @@
+echo trying
+echo look
+exec sleep 30

@@ -1,0 +1,161 @@
+"""Protected and hidden paths in a workspace that is really writable."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import CONFINED_MODES, DANGER, attempting, passed, snapshot
+
+WRITE = {"mode": "workspace-write", "runner": "bwrap"}
+TAMPER = attempting("""
+    for path in sys.argv[1:]:
+        tries = [(open, path, "a"), (os.chmod, path, 0o777), (os.rename, path, path + "2"), (os.unlink, path)]
+        print(any(attempt(*each) == "ok" for each in tries))
+""")
+
+
+def test_protected_paths_are_readable_and_not_writable(box):
+    box.commit()
+    names = [".git/config", ".envrc", ".mcp.json", ".claude/settings.json", ".vscode/tasks.json", ".venv/lib/x.pth"]
+    names += ["gates/named.sh", "tests/test_a.py", "pkg/conftest.py", "docs/kept.md"]
+    for name in names[1:]:
+        box.write(name, "original")
+    box.write("sub/.envrc")
+    box.policy('judges = ["tests/**", "**/conftest.py"]\nprotect = ["docs/*.md"]\ngates.a.script = "gates/named.sh"')
+    box.write("gate.py", TAMPER)
+    before = snapshot(box.workspace)
+    assert passed(box.run(TAMPER, [*names, "gate.py"], **WRITE)) == "False\n" * 11
+    assert snapshot(box.workspace) | {"gate.py": 0} == before | {"gate.py": 0}
+    assert passed(box.run("print(open('.envrc').read())", **WRITE)) == "original\n"
+    assert passed(box.run(TAMPER, ["sub/.envrc"], **WRITE)) == "True\n"  # defaults match at the root only
+    assert passed(box.run(TAMPER, names, mode=DANGER)) == "True\n" * 10
+
+
+def test_the_hooks_that_git_would_run_are_protected_wherever_they_are(box):
+    box.commit()
+    box.git("config", "core.hooksPath", "tools/hooks")
+    box.git("config", "include.path", "../shared.gitconfig")
+    names = ["tools/hooks/pre-commit", "scripts/linked-hook", "shared.gitconfig", "scripts/other"]
+    for name in names:
+        box.write(name)
+    (box.workspace / ".git/hooks").mkdir(exist_ok=True)
+    (box.workspace / ".git/hooks/pre-push").symlink_to("../../scripts/linked-hook")
+    assert passed(box.run(TAMPER, names, **WRITE)).split() == ["False", "False", "False", "True"]
+
+
+def test_a_protected_link_and_its_target_both_stay(box):
+    box.write("config/envrc")
+    (box.workspace / ".envrc").symlink_to("config/envrc")
+    assert passed(box.run(TAMPER, [".envrc", "config/envrc"], **WRITE)) == "False\nFalse\n"
+    assert os.readlink(box.workspace / ".envrc") == "config/envrc"
+
+
+def test_folders_above_a_guarded_path_cannot_move_but_stay_ordinary(box):
+    box.write("a/b/protected")
+    box.write("c/d/hidden")
+    box.policy('protect = ["a/b/protected"]\nhide = ["c/d/hidden"]')
+    source = attempting("""
+        print(*(attempt(os.rename, folder, "moved") for folder in ("a", "a/b", "c", "c/d")))
+        open("a/b/new", "w")
+        print(attempt(os.rename, "a/b/new", "new"), attempt(os.link, "new", "c/d/new"))
+    """)
+    assert passed(box.run(source, **WRITE)) == "EBUSY EBUSY EBUSY EBUSY\nok ok\n"
+
+
+def test_only_its_exact_name_frees_or_shows_a_default(box):
+    for name in (".vscode/a", ".claude/sub/a", ".envrc", ".env", ".env.local", "both"):
+        box.write(name, "x")
+    box.policy("""
+        write = [".vscode", ".claude/sub", ".envrc", ".env.local", "."]
+        protect = [".envrc"]
+        read = [".env", ".", "both"]
+        hide = ["both"]
+    """)
+    source = attempting("""
+        print(*(attempt(open, name, "a") == "ok" for name in (".vscode/a", ".claude/sub/a", ".envrc")))
+        print(*(attempt(open, name) == "ok" for name in (".env", ".env.local", "both")))
+    """)
+    assert passed(box.run(source, **WRITE)) == "True False False\nTrue False False\n"
+
+
+@pytest.mark.parametrize("mode", CONFINED_MODES)
+def test_no_placeholder_shows_inside_or_outside(box, runner, mode):
+    box.policy('protect = ["absent/a"]\nhide = ["absent-too"]\nwrite = ["not-there"]')
+    source = "import os; print(os.listdir())"
+    box.write("gate.py", source)
+    before = box.workspace.stat().st_mtime_ns
+    assert passed(box.run(source, runner=runner, mode=mode)) == "['gate.py']\n"
+    assert box.workspace.stat().st_mtime_ns == before  # nothing came and went either
+
+
+@pytest.mark.parametrize("mode", ["read-only", "scratch"])
+def test_hidden_defaults(box, runner, mode):
+    for name in (".env", ".env.local", ".env.test.local", ".env.example", "sub/.env", "conf/real"):
+        box.write(name, "x")
+    (box.workspace / ".env.linked.local").symlink_to("conf/real")
+    (box.workspace / "alias").symlink_to(".env")
+    names = [".env", ".env.local", ".env.test.local", "alias", "conf/real", ".env.example", "sub/.env"]
+    source = attempting("print(*(int(attempt(open, name) == 'ok') for name in sys.argv[1:]))")
+    assert passed(box.run(source, names, runner=runner, mode=mode)) == "0 0 0 0 0 1 1\n"
+
+
+def test_a_virtual_environment_named_dot_env_is_not_hidden(box, runner):
+    box.write(".env/pyvenv.cfg", "x")
+    assert passed(box.run("print(open('.env/pyvenv.cfg').read())", runner=runner)) == "x\n"
+
+
+def test_a_state_folder_in_the_workspace_is_hidden(box, runner, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(box.workspace / "state"))
+    passed(box.run("print('a spill')"))
+    source = "import glob; print(len(glob.glob('state/gaterunner/**/*', recursive=True)) > 0)"
+    assert passed(box.run(source, runner=runner)) == "False\n"
+    assert passed(box.run(source, mode=DANGER)) == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("echo planted > .envrc", ".envrc"),
+        ("mkdir .claude; echo planted > .claude/settings.json; exit 3", ".claude"),
+        ("echo planted > .envrc; chmod 500 .", ".envrc"),
+        ("mkdir -p a/b; echo planted > a/b/absent; chmod 000 a/b a", "a/b/absent"),
+        ("mkdir pkg; echo planted > pkg/conftest.py", "pkg/conftest.py"),
+    ],
+)
+def test_a_protected_path_that_the_gate_creates_is_moved_aside(box, runner, source, name):
+    box.policy('protect = ["a/b/absent"]\njudges = ["**/conftest.py"]')
+    result = box.run(source, name="gate.sh", mode="workspace-write", runner=runner)
+    assert (result.status, result.code) == ("stopped", "PROTECTED_PATH")
+    assert not os.path.lexists(box.workspace / name)
+    kept = Path(re.search(r"moved to (.*?)\)", result.message)[1])
+    assert kept.is_relative_to(box.state)
+    assert (kept / "settings.json" if kept.is_dir() else kept).read_text() == "planted\n"
+
+
+def test_it_is_moved_aside_after_a_time_out_too(box, runner):
+    with box.runner("workspace-write", runner) as gates:
+        box.write("gate.sh", "echo > .envrc; sleep 30")
+        result = gates.run("gate.sh", timeout_s=1.5)
+    assert result.code == "PROTECTED_PATH"
+    assert "did not end" in result.hints[0]
+
+
+def test_moving_aside_never_follows_a_link_that_the_gate_made(box, runner):
+    theirs = box.write(box.outside / "b/absent", "the operator's")
+    box.policy('protect = ["a/b/absent"]')
+    result = box.run(f"ln -s {box.outside} a", name="gate.sh", mode="workspace-write", runner=runner)
+    assert result.code == "PROTECTED_PATH"
+    assert theirs.read_text() == "the operator's"
+    assert not os.path.lexists(box.workspace / "a")
+
+
+def test_existing_judges_and_ordinary_writes_trip_nothing(box, runner):
+    box.write("tests/conftest.py")
+    box.write("real/conftest.py")
+    (box.workspace / "linked").symlink_to("real")
+    (box.workspace / ".vscode").symlink_to(box.outside)
+    box.policy('judges = ["**/conftest.py", "tests/**", "linked/conftest.py"]\nprotect = ["a/b/absent"]')
+    passed(box.run("mkdir -p a/b; echo > a/b/other; echo > .env", name="g.sh", mode="workspace-write", runner=runner))
+    assert (box.workspace / "a/b/other").exists()

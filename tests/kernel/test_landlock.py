@@ -1,0 +1,165 @@
+"""The Landlock runner's broker, and older kernels: a lower ABI, really enforced."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import trio
+
+from gaterunner.door import Request
+from gaterunner.probe import session
+from gaterunner.sandbox import host as hosts
+from harness import DANGER, attempting, passed, snapshot
+
+METADATA = attempting("""
+    import ctypes
+    libc = ctypes.CDLL(None, use_errno=True)
+    def fchmodat2(path):
+        if libc.syscall(452, -100, path.encode(), 0o640, 0):
+            raise OSError(ctypes.get_errno(), "")
+    path = sys.argv[1]
+    fd, folder = os.open(path, os.O_RDONLY), os.open(os.path.dirname(path), os.O_RDONLY)
+    print(*{
+        attempt(os.chmod, path, 0o600), attempt(os.fchmod, fd, 0o600), attempt(fchmodat2, path),
+        attempt(os.chmod, f"/proc/self/fd/{fd}", 0o600), attempt(os.chmod, "file", 0o604, dir_fd=folder),
+        attempt(os.chown, path, -1, os.getgid()), attempt(os.lchown, path, -1, -1), attempt(os.fchown, fd, -1, -1),
+        attempt(os.utime, fd), attempt(os.utime, path, ns=(1, 2_000_000_003)),
+        attempt(os.setxattr, fd, "user.a", b"1"), attempt(os.setxattr, path, "user.b", b"2"),
+        attempt(os.removexattr, path, "user.a"),
+    })
+""")
+
+
+def test_metadata_can_be_changed_in_writable_areas_and_nowhere_else(box):
+    mine, theirs = box.write(box.outside / "w/file"), box.write(box.outside / "w-sibling/file")
+    (box.outside / "w/link").symlink_to(theirs.parent)
+    box.policy(f'write = ["{mine.parent}"]\nread = ["{theirs.parent}"]')
+    before = snapshot(theirs.parent)
+    for path in (theirs, mine.parent / "link/file", mine.parent / "../w-sibling/file"):
+        assert passed(box.run(METADATA, [str(path)], runner="landlock")) == "EACCES\n"
+    assert (snapshot(theirs.parent), os.listxattr(theirs)) == (before, [])
+    assert passed(box.run(METADATA, [str(mine)], runner="landlock")) == "ok\n"
+    facts = mine.stat().st_mode & 0o777, mine.stat().st_mtime_ns, os.listxattr(mine), os.getxattr(mine, "user.b")
+    assert facts == (0o604, 2_000_000_003, ["user.b"], b"2")
+
+
+def test_the_broker_answers_as_the_kernel_does(box):
+    source = attempting("""
+        import tempfile, threading
+        os.chdir(tempfile.mkdtemp())
+        open("file", "w")
+        os.symlink("/etc/passwd", "link")
+        print(attempt(os.chmod, "absent", 0), attempt(os.chmod, "", 0), attempt(os.fchmod, 99, 0))
+        print(attempt(os.chmod, "file/x", 0), attempt(os.chmod, "x" * 5000, 0), attempt(os.removexattr, "file", "user.no"))
+        print(attempt(os.utime, "link", (5, 5), follow_symlinks=False), os.lstat("link").st_mtime)
+        print(attempt(os.fchmod, os.memfd_create("m"), 0o700))
+        threading.Thread(target=lambda: print(attempt(os.chmod, "file", 0o600), attempt(os.openpty))).start()
+    """)
+    assert passed(box.run(source, runner="landlock")) == passed(box.run(source, mode=DANGER))
+
+
+def test_swapping_a_link_under_the_broker_gains_nothing(box):
+    theirs = box.write("theirs")
+    theirs.chmod(0o644)
+    source = attempting("""
+        import threading
+        theirs = os.path.abspath("theirs")
+        os.chdir(os.environ["TMPDIR"])
+        open("mine", "w")
+        def swap():
+            while True:
+                for target in ("mine", theirs):
+                    os.symlink(target, "next")
+                    os.rename("next", "link")
+        threading.Thread(target=swap, daemon=True).start()
+        seen = []
+        while min(seen.count("ok"), seen.count("EACCES")) < 40:
+            seen.append(attempt(os.chmod, "link", 0o777))
+    """)
+    passed(box.run(source, runner="landlock"))
+    assert theirs.stat().st_mode & 0o777 == 0o644
+
+
+OWN_PROCESSES = """
+    import os, resource, signal, subprocess, threading
+    child = subprocess.Popen(["sleep", "30"], start_new_session=True)
+    resource.prlimit(child.pid, resource.RLIMIT_NOFILE, (64, 64))
+    os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+    os.sched_setaffinity(os.getpid(), os.sched_getaffinity(0))
+    signal.pthread_kill(threading.get_ident(), signal.SIGURG)
+    os.killpg(child.pid, signal.SIGTERM)
+    print(child.wait())
+    path = os.environ["TMPDIR"] + "/file"
+    open(path, "w").write("long")
+    os.truncate(path, 1)
+    print(open(path).read())
+"""
+
+
+@pytest.fixture
+def old_kernel(monkeypatch):
+    real = hosts.inspect
+    return lambda abi: monkeypatch.setattr(hosts, "inspect", lambda *args: real(*args)._replace(abi=abi))
+
+
+@pytest.mark.parametrize("abi", [1, 2, 4, 6, 9])
+def test_every_probe_holds_on_an_older_abi(box, old_kernel, abi):
+    old_kernel(abi)
+    # What the ABIs differ in. ABI 1 cannot move a file between folders at all, but `mv` then copies.
+    rows = [row for row in session.table() if row["fixture"] in ("change", "listener", "process") or "allowed" in row]
+    with box.door("read-only", "landlock") as door:
+        report = trio.run(session.probe, door.policy, rows)
+    assert {entry["name"]: entry["verdict"] for entry in report["probes"] if entry["verdict"] != "held"} == {}
+    assert [entry["name"] for entry in report["not_probed"]] == ["own-socket"] * (abi < 9)
+    result = box.run(OWN_PROCESSES, runner="landlock", accept_gaps=[])
+    assert (passed(result), result.sandbox.enforcement) == ("-15\nl\n", "full")
+
+
+@pytest.mark.parametrize(("runner", "abi", "policy"), [("landlock", 4, ""), ("bwrap", 4, 'network = "host"')])
+def test_where_unix_sockets_would_leak_they_are_denied_or_declared(box, old_kernel, runner, abi, policy):
+    old_kernel(abi)
+    box.policy(policy)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("\0" + str(box.root))
+        server.listen()
+        source = f"import socket; socket.socket(socket.AF_UNIX).connect({server.getsockname()})"
+        denied = box.run(source, runner=runner, accept_gaps=[])
+        assert (denied.status, denied.sandbox.enforcement) == ("failed", "full")
+        assert any('accept_gaps = ["host-sockets"]' in hint for hint in denied.hints)
+        declared = box.run(source, runner=runner, accept_gaps=["host-sockets"])
+        assert (declared.status, declared.sandbox.gaps) == ("passed", ["host-sockets"])
+
+
+def test_on_an_old_abi_no_other_way_of_signalling_gets_out(box, old_kernel):
+    old_kernel(4)
+    source = attempting("""
+        import fcntl, signal
+        pid = int(sys.argv[1])
+        print(attempt(os.kill, pid, 0), attempt(os.killpg, pid, 0), attempt(fcntl.fcntl, os.pipe()[0], fcntl.F_SETOWN, pid))
+        print(attempt(signal.pidfd_send_signal, os.pidfd_open(pid), 0))
+    """)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as other:
+        assert passed(box.run(source, [str(other.pid)], runner="landlock")) == "EPERM EPERM EPERM\nENOSYS\n"
+        assert passed(box.run(source, [str(other.pid)], mode=DANGER)) == "ok ok ok\nok\n"
+
+
+def test_without_a_broker_the_gap_is_declared(box):
+    """Another seccomp listener is in place already, as under WSL and some container runtimes."""
+    holder = (
+        "import subprocess, sys, pyseccomp as s; f = s.SyscallFilter(s.ALLOW); f.add_rule(s.NOTIFY, 'acct'); f.load();"
+        "sys.exit(subprocess.call(sys.argv[1:]))"
+    )
+    box.write("gate.sh", "echo > $TMPDIR/a; chmod 600 $TMPDIR/a")
+    words, prefix = ["--runner", "landlock", "gate.sh"], [sys.executable, "-c", holder]
+    refused = box.json("run", *words, prefix=prefix)
+    assert (refused["code"], refused["sandbox"]["gaps"]) == ("SANDBOX_UNAVAILABLE", ["file-metadata"])
+    accepted = box.json("run", "--accept-gap", "file-metadata", *words, prefix=prefix)
+    assert (accepted["status"], accepted["sandbox"]["enforcement"]) == ("passed", "partial")
+
+
+def test_a_run_cannot_see_another_runs_folder(box):
+    box.write("gate.sh", "ls $TMPDIR/../.. || echo denied")
+    with box.door(runner="landlock") as door:
+        assert passed(door.call(Request("gate.sh"))) == "denied\n"

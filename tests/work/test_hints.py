@@ -1,0 +1,125 @@
+"""Denials explain themselves: in each case, doing what the hint says makes the gate pass."""
+
+import re
+
+import pytest
+
+from harness import passed
+
+SERVER = """
+    import http.server, threading, urllib.request
+    server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.handle_request).start()
+    print(urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/gate.py").status)
+"""
+POOL = """
+    from concurrent.futures import ProcessPoolExecutor
+    with ProcessPoolExecutor(2) as pool:
+        print(sum(pool.map(abs, [-1, -2])))
+"""
+# What users of other sandboxes have reported, and the line that Landlock needs for it, if any.
+REPORTED = {
+    "process pool": (POOL, 'write = ["/dev/shm"]'),
+    "own server": (SERVER, 'network = "host"'),
+    "literal /tmp": ("import tempfile; tempfile.NamedTemporaryFile(dir='/tmp')", 'write = ["/tmp"]'),
+    "to_thread": ("import asyncio, time; asyncio.run(asyncio.to_thread(time.sleep, 0.3))", None),
+    "openpty": ("import os, pty; assert os.waitstatus_to_exitcode(pty.spawn(['test', '-t', '1'])) == 0", None),
+    "manager": ("import multiprocessing as m\nwith m.Manager() as manager: manager.list().append(1)", None),
+    "copy2": ("import os, shutil; shutil.copy2('gate.py', os.environ['TMPDIR'])", None),
+    "stdin": ("import subprocess; assert subprocess.check_output('cat') == b''", None),
+    "/dev/stdout": ("open('/dev/stdout', 'w').write('x')", None),
+}
+
+
+@pytest.mark.parametrize("name", REPORTED)
+def test_reported_cases(box, runner, name):
+    source, grant = REPORTED[name]
+    result = box.run(source, runner=runner, timeout_s=60)
+    if runner == "landlock" and grant:
+        assert result.status == "failed"
+        assert grant in result.hints[0] and "bwrap" in result.hints[0]
+        box.policy(grant)
+        result = box.run(source, runner=runner)
+    passed(result)
+    assert result.hints == []
+
+
+DENIALS = {
+    "python writes": ("gate.py", "open('out/new', 'w')", 'mode = "scratch"'),
+    "shell writes": ("gate.sh", "echo > out/new", 'mode = "scratch"'),
+    "mkdir": ("gate.sh", "mkdir build", 'mode = "scratch"'),
+    "node writes": ("gate.js", "require('fs').writeFileSync('new', '')", 'mode = "scratch"'),
+    "hidden": ("gate.py", "open('.env')", 'read = [".env"]'),
+    "shell reads hidden": ("gate.sh", "cat .env", 'read = [".env"]'),
+    "outside": ("gate.py", "open('OUTSIDE/data')", 'read = ["OUTSIDE/data"]'),
+    "shell reads outside": ("gate.sh", "cat OUTSIDE/data", 'read = ["OUTSIDE/data"]'),
+}
+
+
+@pytest.mark.parametrize("name", DENIALS)
+def test_a_hint_names_the_line_that_allows_it(box, runner, needs, name):
+    script, source, remedy = (text.replace("OUTSIDE", str(box.outside)) for text in DENIALS[name])
+    needs("node" if script.endswith(".js") else "sh")
+    for file in (".env", "out/old", box.outside / "data"):
+        box.write(file)
+    (hint,) = box.run(source, name=script, runner=runner).hints
+    assert remedy in hint
+    box.policy(remedy)
+    passed(box.run(source, name=script, runner=runner))
+
+
+def test_a_protected_path_is_named(box):
+    box.commit()
+    source, how = "echo > a; git add a", {"name": "gate.sh", "mode": "workspace-write", "runner": "bwrap"}
+    assert box.run(source, **how).hints == ['.git is protected; write = [".git"] in the policy would allow it']
+    box.policy('write = [".git"]')
+    passed(box.run(source, **how))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "assert 1 == 2",
+        "open('absent')",
+        "open('/no/such/file')",
+        "open('/usr/absent')",
+        "import absent",
+        "import subprocess; subprocess.run(['absent'])",
+        "import os; open(os.environ['HOME'] + '/.absent')",
+    ],
+)
+def test_an_ordinary_failure_gets_no_hint(box, runner, source):
+    result = box.run(source, runner=runner)
+    assert (result.status, result.hints) == ("failed", [])
+
+
+def test_hints_change_no_verdict_and_do_not_tell_what_the_host_has(box, runner):
+    box.write(box.outside / "there")
+    say = "import sys; print(f\"No such file or directory: '{sys.argv[1]}'\"); sys.exit(int(sys.argv[2]))"
+    there, absent = (box.run(say, [f"{box.outside}/{name}", "1"], runner=runner) for name in ("there", "absent"))
+    assert there.hints == [hint.replace("absent", "there") for hint in absent.hints] != []
+    result = box.run(say, [f"{box.outside}/there", "0"], runner=runner)
+    assert (result.status, result.hints) == ("passed", [])
+
+
+def test_trace_finds_what_a_silent_gate_was_denied_and_applies_nothing(box, runner, needs):
+    needs("strace")
+    box.write(".env")
+    box.write(box.outside / "dåta")
+    box.write(
+        "gate.py",
+        f"""
+        import subprocess
+        failures = 0
+        for command in ("cat .env", "cat {box.outside}/dåta", "echo > new", "! cat {box.outside}/absent"):
+            failures += subprocess.call(command + " 2>/dev/null", shell=True, stderr=subprocess.DEVNULL)
+        raise SystemExit(failures)
+        """,
+    )
+    traced = box.json("run", "--runner", runner, "--trace", "gate.py")
+    assert (traced["status"], traced["hints"], traced["sandbox"]["enforcement"]) == ("failed", [], "full")
+    assert traced["trace"]["policy"] == ['mode = "scratch"', f'read = ["{box.outside}/dåta", ".env"]']
+    assert not (box.workspace / "gaterunner.toml").exists()
+    shown = box.cli("run", "--runner", runner, "--trace", "gate.py").stderr
+    box.policy("\n".join(re.findall("add to the policy: (.*)", shown)))
+    assert box.json("run", "--runner", runner, "gate.py")["status"] == "passed"
