@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from .. import paths, threads
+from .. import paths, receipts, threads
 from ..door import Door, Extras, Request
 from ..policy import admit, view
 from ..policy.model import DANGER, WORKSPACE_WRITE, Policy
@@ -119,4 +119,7 @@ class _Schedule:
         request = Request(gate=name)
         self.results[name] = await threads.cancellable(lambda cancel: self._door.call(request, cancel, self._extras))
         self._progress(name, self.results[name])
+        if name in self._writers and self._waiting and self._extras.tree:
+            # The gates that follow get the tree that this one left, and the ledger must say so.
+            self._extras = Extras(tree=await trio.to_thread.run_sync(receipts.fingerprint, self._door))
         ended.send_nowait(name)

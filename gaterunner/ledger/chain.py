@@ -37,7 +37,8 @@ def audit(state_folder: str, anchors: Sequence[tuple[int, str, str]] = ()) -> Au
     """Check every row. `anchors` are signed heads, each with its receipt. Raises LedgerError if it cannot look."""
     try:
         with snapshot(state_folder) as db:
-            rows, problems = 0, []
+            rows = 0
+            problems: list[str] = []
             if db:
                 rows, last, problems = _follow(db.execute(f"{_ROWS} ORDER BY seq"), (0, GENESIS))
                 problems += _ending(db.execute("SELECT seq, hash FROM head").fetchall(), last)

@@ -27,8 +27,9 @@ class Envelope(Record):
     signatures: list[tuple[object, bytes]]  # each with its key's id
 
     def is_signed_by(self, key: Ed25519PublicKey) -> bool:
+        """DSSE makes the key's id a mere hint. Every receipt has one, so a receipt without it was edited."""
         for key_id, signature in self.signatures:
-            if key_id in ("", keys.identity(key)):
+            if key_id == keys.identity(key):
                 try:
                     key.verify(signature, _signed_bytes(self.payload))
                 except InvalidSignature:
@@ -77,7 +78,7 @@ def parse_json(source: bytes, what: str) -> Any:
 def _signature(given: object) -> tuple[object, bytes]:
     if not (isinstance(given, dict) and isinstance(given.get("sig"), str)):
         raise Malformed("a signature has no sig")
-    return given.get("keyid", ""), _decoded(given["sig"], "sig")
+    return given.get("keyid"), _decoded(given["sig"], "sig")
 
 
 def _decoded(encoded: str, field: str) -> bytes:

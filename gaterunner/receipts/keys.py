@@ -66,6 +66,11 @@ def obtain(state_folder: str) -> Ed25519PrivateKey:
     return key
 
 
+def own_public(state_folder: str) -> Ed25519PublicKey | None:
+    key = existing(state_folder)
+    return key.public_key() if key else None
+
+
 def read_public(path: str) -> Ed25519PublicKey:
     try:
         key = serialization.load_pem_public_key(_read(path))

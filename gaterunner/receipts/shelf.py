@@ -46,13 +46,13 @@ def anchors(state_folder: str) -> list[tuple[int, str, str]]:
         return []
     from . import envelope, keys, statement
 
-    key, found = keys.existing(state_folder), []
+    key, found = keys.own_public(state_folder), []
     for path in kept:
         try:
             sealed = envelope.read(path)
             head = statement.parse(sealed.payload)["predicate"]["ledger"]
         except (OSError, envelope.Malformed):
             continue  # pruned just now, or of a later version
-        if head and key and sealed.is_signed_by(key.public_key()):
+        if head and key and sealed.is_signed_by(key):
             found.append((head["seq"], head["hash"], path))
     return found

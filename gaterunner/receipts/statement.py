@@ -85,6 +85,10 @@ def parse(payload: bytes) -> dict[str, Any]:
         raise Malformed(f"its predicateType is {named}, not {PREDICATE_TYPE}; it may be from a later gaterunner")
     if not _fits(statement, _SHAPE) or len(statement["subject"]) != 1:
         raise Malformed("a field of its statement is missing, or of the wrong type")
+    try:
+        os.fsencode("".join(statement["predicate"]["left_out"]))
+    except UnicodeEncodeError:
+        raise Malformed("what it leaves out is not a list of paths") from None
     return statement
 
 

@@ -1,0 +1,149 @@
+"""Whether a receipt vouches for a workspace as it is now."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .. import paths, text
+from ..door import Door
+from ..errors import PolicyError, Refusal
+from ..ledger import chain
+from ..ledger.store import LedgerError
+from ..policy import pins
+from ..policy.model import DANGER, Policy
+from ..record import Record
+from . import envelope, keys, statement, tracked, tree
+from .walk import NoDigest
+
+
+class Outcome(Record):
+    conditions: dict[str, list[str]]  # each that could be checked, with what is wrong
+    notes: list[str]
+    statement: dict[str, Any] | None = None  # only if the signature is good
+
+    @property
+    def failed(self) -> dict[str, list[str]]:
+        return {name: problems for name, problems in self.conditions.items() if problems}
+
+
+def verify(
+    file: str, state_folder: str, own_policy: Callable[[str], Policy], *, key_file: str | None, strict: bool
+) -> Outcome:
+    """Check every condition that can be checked. Nothing that a receipt says is used before its signature is.
+
+    `own_policy` is given the signed policy digest, and returns the verifier's policy. Without `key_file` the
+    key is this machine's, and so is the ledger that the receipt anchors. Raises BadKey and PolicyError.
+    """
+    key = keys.own_public(state_folder) if key_file is None else keys.read_public(key_file)
+    try:
+        sealed = envelope.read(file)
+        if not (key and sealed.is_signed_by(key)):
+            return Outcome({"receipt": [], "signature": [_unsigned(sealed, keys.identity(key) if key else None)]}, [])
+        said = statement.parse(sealed.payload)
+    except envelope.Malformed as error:
+        return Outcome({"receipt": [f"{file} is not a receipt: {error}"]}, [])
+    except OSError as error:
+        return Outcome({"receipt": [f"{file} cannot be read: {error.strerror}"]}, [])
+    claims = said["predicate"]
+    conditions: dict[str, list[str]] = {"receipt": [], "signature": []}
+    notes = [f"the digest leaves out {text.listed(claims['left_out'])}"] if claims["left_out"] else []
+    try:
+        policy = own_policy(claims["policy_digest"])
+    except PolicyError as error:
+        if error.code != "POLICY_UNTRUSTED":
+            raise
+        conditions["policy"] = [error.message]
+    else:
+        conditions |= {
+            "policy": _policy(policy, claims),
+            "gates": _gates(policy, claims),
+            "gaps": _gaps(policy, claims),
+            "tree": _tree(policy, said, [file, key_file] if key_file else [file]),
+        }
+        if strict:
+            conditions["judges"] = _judges(policy, claims)
+        if key_file and paths.within(os.path.abspath(key_file), policy.workspace):
+            notes.append("the key lies in the workspace, where a caller can replace it; keep it elsewhere")
+    if key_file is None and (head := claims["ledger"]):
+        try:
+            conditions["ledger"] = chain.holds(state_folder, head["seq"], head["hash"])
+        except LedgerError as error:
+            notes.append(f"the ledger was not checked: {error}")
+    return Outcome(conditions, notes, said)
+
+
+def _unsigned(sealed: envelope.Envelope, key_id: str | None) -> str:
+    if key_id in [named for named, _ in sealed.signatures if named]:
+        return "it does not match: the receipt was changed after it was signed"
+    which = f"the receipt is not signed by key {key_id[:16]}" if key_id else "this machine has no key"
+    return f"{which}; give --key what `gaterunner key` prints where the receipt was made"
+
+
+def _policy(policy: Policy, claims: dict[str, Any]) -> list[str]:
+    if claims["policy_digest"] == pins.policy_digest(policy):
+        return []
+    own = policy.file if os.path.lexists(policy.file) else "the default one"
+    return [f"the gates ran under another policy than {own}; check again, or name that policy with --policy"]
+
+
+def _gates(policy: Policy, claims: dict[str, Any]) -> list[str]:
+    problems = [] if policy.gates else ["the policy has no gates, so nothing passed"]
+    for name in policy.gates:
+        if not (gate := claims["gates"].get(name)):
+            problems.append(f"{name} did not run: {claims['not_run'].get(name, 'the signed policy has no such gate')}")
+        elif gate["status"] != "passed":
+            problems.append(f"{name} did not pass: {' '.join(filter(None, (gate['status'], gate['code'])))}")
+    return problems
+
+
+def _gaps(policy: Policy, claims: dict[str, Any]) -> list[str]:
+    problems = []
+    for name, gate in claims["gates"].items():
+        sandbox = gate["sandbox"]
+        if gate["status"] in ("refused", "error"):
+            continue  # it never ran, which `gates` reports
+        if not sandbox or sandbox["mode"] == DANGER or sandbox["enforcement"] not in ("full", "partial"):
+            problems.append(f"{name} ran without a sandbox")
+        elif gaps := [gap for gap in sandbox["gaps"] if gap not in policy.accept_gaps]:
+            problems.append(f"{name} ran with {text.listed(gaps)}; to accept a gap, name it with --accept-gap")
+    return problems
+
+
+def _tree(policy: Policy, said: dict[str, Any], given: list[str]) -> list[str]:
+    def ask(folder: str) -> bytes | None:
+        # No grant widens git's view until the operator has trusted it.
+        with Door(policy if policy.trusted else policy._replace(read=()), standby=False, record=False) as door:
+            return tracked.ask(door, folder)
+
+    try:
+        now = tree.survey(policy, ask, tree.Meter())
+    except NoDigest as error:
+        return [f"the workspace has no digest: {error}"]
+    claims, signed = said["predicate"], said["subject"][0]["digest"]["sha256"]
+    left_out = [os.fsencode(path) for path in claims["left_out"]]
+    # The digest has a script outside the workspace by its last name only, which two may share.
+    problems = [
+        f"the script of {name} is not the one that ran"
+        for name, gate in claims["gates"].items()
+        if name in policy.gates and gate["script_digest"] != statement.script_digest(policy, name, now)
+    ]
+    if now.digest(left_out) == signed:
+        return problems
+    # Never passed over: a receipt is JSON that may hold more, so under a chosen name it could be a tool's settings.
+    strays = [path for path in tree.inside(policy.workspace, given) if path not in left_out]
+    if strays and now.digest(left_out + strays) == signed:
+        names = text.listed([os.fsdecode(path) for path in strays])
+        return [f"the workspace has gained {names} since the check; keep the receipt and the key outside it", *problems]
+    return ["the workspace has changed since the check; check again", *problems]
+
+
+def _judges(policy: Policy, claims: dict[str, Any]) -> list[str]:
+    if not claims["judges_pinned"]:
+        return ["they were not pinned when the gates ran; run `gaterunner trust` there, and check again"]
+    try:  # a receipt from before the latest `trust` vouches for judges that the operator has since replaced
+        pins.check(policy, named_gate=True)
+    except Refusal as refusal:
+        return [refusal.message]
+    return []
