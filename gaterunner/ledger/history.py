@@ -30,6 +30,8 @@ _FROM_BODY = (
     "script_digest",
     "policy_digest",
 )
+# A refused call's script is as the caller spelled it, which from the command line is absolute.
+_TERMS = {"since": "at >= :since", "script": "script IN (:script, workspace || '/' || :script)"}
 _LAST_TIME = 253402300800  # the year 10000
 
 
@@ -44,7 +46,7 @@ class Filter(Record):
 
     def sql(self) -> tuple[str, dict[str, Any]]:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        terms = ["at >= :since" if name == "since" else f"{name} = :{name}" for name in given]
+        terms = [_TERMS.get(name, f"{name} = :{name}") for name in given]
         values = {name: storable(value) if isinstance(value, str) else value for name, value in given.items()}
         return " AND ".join(terms) or "1", values
 

@@ -86,6 +86,7 @@ class Walk:
         if rules is not None and (own := entries.get(b".gitignore")) and own.is_file(follow_symlinks=False):
             rules = self._with_own(base, rules, bool(repositories))
         for name, entry in entries.items():
+            self._tick(0)  # under a very long .gitignore, one folder is too long to wait for a cancellation
             path, is_folder = base + name, entry.is_dir(follow_symlinks=False)
             excluded = rules is None or path in self._hidden or _excludes(rules, path, name, is_folder)
             if excluded and not any(each.tracks(path) or each.tracks(path + b"/") for each in repositories):
