@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
-from . import paths
+from . import paths, state
 from .policy.model import READ_ONLY
 from .policy.plan import Plan
 from .record import Record
@@ -14,6 +15,7 @@ from .sandbox.choose import Way
 from .text import line
 
 _OWN = ("/proc", "/dev/pts", "/dev/null", "/dev/tty", "/dev/fd", bwrap.PRIVATE)
+_RUN_FOLDER = re.compile(r"/gate-[0-9a-f]{12}(?:/work(/.*|$)|/|$)")  # on Landlock; the group is a path in the copy
 
 
 class Denial(Record):
@@ -27,6 +29,24 @@ class Denial(Record):
 
     def __str__(self) -> str:
         return line(self.why + (f"; {self.remedy()} in the policy would allow it" if self.key else ""))
+
+
+def liftable_calls() -> list[str]:
+    """The system calls that `allow_syscalls` can allow."""
+    return [name for row in state.table("syscalls")["deny"] if "when" not in row for name in row["names"]]
+
+
+def locate(name: str, plan: Plan, way: Way) -> str | None:
+    """The host's path for a name that the gate used. None in Landlock's copy, which lacks only what is hidden."""
+    workspace = plan.view.workspace
+    path = os.path.normpath(os.path.join(plan.call.cwd, name))
+    if (way.runner, way.workspace) != ("landlock", "copy"):
+        return path
+    if (found := _RUN_FOLDER.search(path)) and found[1] is not None:
+        path = workspace + found[1]
+    elif os.path.isabs(name):
+        return path
+    return path if paths.within_any(path, plan.guards.hidden) else None
 
 
 def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | None:
@@ -43,7 +63,7 @@ def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | 
             return _hidden(hidden, plan)
     if paths.within(path, view.workspace):
         return _in_workspace(path, name, writing, plan, way)
-    if view.can_write(path) or paths.within_any(path, _OWN) or "/gate-" in path:
+    if view.can_write(path) or paths.within_any(path, _OWN) or _RUN_FOLDER.search(path):
         return None
     for shared in ("/tmp", "/var/tmp", "/dev/shm"):
         if way.runner == "landlock" and writing is not False and shared in (path, os.path.dirname(path)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import paths, state
+from .denials import liftable_calls
 from .door import Door, Request
 from .errors import Refusal
 from .policy import admit, globs, view
@@ -106,9 +107,8 @@ def _no_effect(door: Door, plan: Plan, way: Way | None) -> Iterator[str]:
         if root != "workspace" and not os.path.exists(admit.resolve(root, workspace) or ""):
             yield f"roots = {root!r}: it does not exist, or is a link that leaves the workspace"
     yield from (f"env.pass = {name!r}: it is not set" for name in policy.env.passed if name not in door.environ)
-    liftable = [name for row in state.table("syscalls")["deny"] if "when" not in row for name in row["names"]]
     for name in policy.allow_syscalls:
-        if name not in liftable:
+        if name not in liftable_calls():
             yield f"allow_syscalls = {name!r}: it is not among the calls that this can allow"
     for gap in policy.accept_gaps:
         if way and gap not in way.gaps:

@@ -17,12 +17,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from .denials import Denial
+
 MOST = 4  # more would bury the likeliest
 _READ_BYTES = 1 << 14  # of each end of each stream
 _LONGEST_LINE = 600
-_QUOTED = r"""['"`‘]([^'"`‘’\n]{1,300})['"`’]"""  # noqa: RUF001
-_BETWEEN_COLONS = r"(?:^|: |(?:create|file|open|to) )([^:'\"`\s][^:'\"`]{0,300}): (?=[A-Z])"
-_ABSOLUTE = r"(?<![\w.:/~-])(/[^\s:'\"`,;)]{1,300})"
 
 
 def explain(result: Result, plan: Plan, way: Way, capture: Capture) -> list[str]:
@@ -39,58 +38,109 @@ def explain(result: Result, plan: Plan, way: Way, capture: Capture) -> list[str]
             hints.append(
                 "the script starts with a byte order mark (BOM), which the shell takes as a command; save it without"
             )
-    if result.status != "passed" and way.runner:
-        ends = [end for s in reversed(capture.streams) for end in (bytes(s.tail[-_READ_BYTES:]), s.head[:_READ_BYTES])]
-        hints += list(dict.fromkeys(_from_output(text.decode(b"\n".join(ends)), result, plan, way)))[:MOST]
-    return hints
+    if not way.runner:
+        return hints
+    found = list(_settings_above(plan, way))
+    if result.status != "passed":
+        ends = [end for s in reversed(capture.streams) for end in (s.head[:_READ_BYTES], bytes(s.tail[-_READ_BYTES:]))]
+        found += _from_output(text.decode(b"\n".join(ends)), result, plan, way)
+    return hints + list(dict.fromkeys(found))[:MOST]
 
 
 def rows(plan: Plan, way: Way) -> Iterator[dict[str, Any]]:
-    """The table's rows that could apply to this run, with their text filled in."""
+    """The table's rows that could apply to this run."""
     view = plan.view
-    repository = next((path for path in paths.ancestors(view.workspace) if os.path.lexists(path + "/.git")), "")
     holds = {
         "offline": view.network == "none",
         "no-unix": not way.unix_sockets,
         "no-shm": not view.can_write("/dev/shm"),
+        "no-tmp": not view.can_write("/tmp"),
         "not-owner": os.geteuid() == 0 and way.workspace != "copy" and os.stat(view.workspace).st_uid != 0,
-        "in-larger-repository": repository
-        and not (view.shows(repository) or os.path.lexists(view.workspace + "/.git")),
     }
-    true = {way.runner, way.workspace, *(name for name, value in holds.items() if value)}
-    for row in state.table("hints")["hint"]:
-        if true.issuperset(row["when"]):
-            yield row | {"text": text.line(row["text"].replace("{repository}", repository))}
+    true = {way.runner, way.workspace, view.mode, *(name for name, value in holds.items() if value)}
+    return (row for row in state.table("hints")["hint"] if true.issuperset(row["when"]))
 
 
-def _from_output(output: str, result: Result, plan: Plan, way: Way) -> Iterator[str]:
+def _repository(workspace: str) -> str | None:
+    """The larger repository of which the workspace is only a part."""
+    if os.path.lexists(workspace + "/.git"):
+        return None
+    return next((folder for folder in paths.ancestors(workspace) if os.path.lexists(folder + "/.git")), None)
+
+
+def _only_a_part(repository: str) -> str:
+    return text.line(
+        f"the workspace is part of the repository at {repository}, whose other files and settings gates cannot see; "
+        f'add read = ["{repository}"] to the policy, or make that the workspace'
+    )
+
+
+def _settings_above(plan: Plan, way: Way) -> Iterator[str]:
+    """A tool that misses its settings falls back on its defaults without a word, so even a pass gets this hint."""
+    workspace = plan.view.workspace
+    if not (repository := _repository(workspace)):
+        return
+    for folder in (folder for folder in paths.ancestors(workspace) if paths.within(folder, repository)):
+        for name, marks in state.table("hints")["inherited"].items():
+            if not (theirs := paths.peek(file := os.path.join(folder, name))):
+                continue
+            ours = paths.peek(os.path.join(workspace, name))
+            if not any(mark in theirs and not (ours and mark in ours) for mark in marks):
+                continue
+            if (way.runner, way.workspace) == ("landlock", "copy"):
+                yield text.line(
+                    f"on Landlock, scratch mode runs in a copy elsewhere, so tools do not find {file}; "
+                    f"install bwrap, or make {repository} the workspace"
+                )
+            elif not plan.view.shows(file):
+                yield _only_a_part(repository)
+
+
+def _from_output(output: str, result: Result, plan: Plan, way: Way) -> list[str]:
     import re
 
-    from .denials import diagnose
-
-    if not os.path.isdir(plan.view.workspace):
-        yield "the workspace was deleted while the gate ran"
-        return
+    view, table = plan.view, state.table("hints")
+    if not os.path.isdir(view.workspace):
+        return ["the workspace was deleted while the gate ran"]
     if result.signal == "SIGSYS":
-        yield "the gate made a system call of another architecture, such as a 32-bit program's; none is allowed"
-    yield from (row["text"] for row in rows(plan, way) if re.search(row["pattern"], output))
+        return ["the gate made a system call of another architecture, such as a 32-bit program's; none is allowed"]
+    output = re.sub(table["continued"], ": ", re.sub(table["quoted_source"], "", output))
+    matching = [row for row in rows(plan, way) if re.search(row["pattern"], output)]
+    found = [row["text"] for row in matching if not row.get("last_resort")]
+    repository = _repository(view.workspace)
+    if repository and not view.shows(repository) and re.search(table["beyond_workspace"], output):
+        found.append(_only_a_part(repository))
+    lines = list(dict.fromkeys(line[-_LONGEST_LINE:] for line in reversed(output.splitlines())))
+    for name in dict.fromkeys(re.findall(table["missing_program"], "\n".join(lines))):
+        found += _missing_program(name, plan)
+    by_remedy: dict[object, str] = {}  # one hint for each, however many paths it would allow
+    for denial in _denials(lines, plan, way):
+        in_repository = repository and denial.key == "read" and paths.within(denial.value, repository)
+        hint = _only_a_part(repository) if repository and in_repository else str(denial)
+        by_remedy.setdefault((denial.key, denial.value or hint), hint)
+    return [*found, *by_remedy.values()] or [row["text"] for row in matching[:1]]
+
+
+def _denials(lines: list[str], plan: Plan, way: Way) -> Iterator[Denial]:
+    """For each path that a line of the output says was refused or missing, the sandbox's part in that."""
+    import re
+
+    from .denials import diagnose, locate
+
     table = state.table("hints")
-    kinds = [(table["write_errors"], True), (table["denied_errors"], None), (table["missing_errors"], False)]
-    for row in dict.fromkeys(reversed(output.splitlines())):
-        row = row[:_LONGEST_LINE]
-        if missing := re.search(r"([\w.+-]+): (?:command )?not found", row):
-            yield from _missing_program(missing[1], plan)
-        for pattern, writing in kinds:
-            if re.search(pattern, row):
-                names = re.findall(_QUOTED, row) or re.findall(_BETWEEN_COLONS, row)[-1:]
-                for name in names + re.findall(_ABSOLUTE, row) * (not names):
-                    path = os.path.normpath(os.path.join(plan.call.cwd, name))
-                    # Only a top-level name is looked up on the host: see `diagnose`.
-                    if os.path.lexists("/" + path.split("/")[1]) and (denial := diagnose(path, writing, plan, way)):
-                        yield str(denial)
-                if writing and not names and plan.view.mode == "read-only":
-                    yield 'the workspace is read-only; mode = "scratch" lets a gate write, and drops the writes'
-                break
+    for kind, writing in (("write", True), ("denied", None), ("missing", False)):
+        error = f"(?:{table['errors'][kind]})"
+        forms = table["forms"]["refused"] + table["forms"]["missing"] * (kind == "missing")
+        for line in filter(re.compile(error).search, lines):
+            named = next(filter(None, (re.search(form.replace("{error}", error), line) for form in forms)), None)
+            path = named and locate(named[1], plan, way)
+            # Only a top-level name is looked up on the host: see `diagnose`.
+            if not (path and os.path.lexists("/" + path.split("/")[1])):
+                continue
+            if writing is None and re.search(table["not_executable"], line) and plan.view.shows(path):
+                continue
+            if denial := diagnose(path, writing, plan, way):
+                yield denial
 
 
 def _missing_program(name: str, plan: Plan) -> Iterator[str]:

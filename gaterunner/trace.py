@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from . import hints, paths, state
-from .denials import Denial, diagnose
+from . import hints, paths
+from .denials import Denial, diagnose, liftable_calls, locate
 from .policy.plan import Plan
 from .sandbox.choose import Way
 
@@ -24,7 +24,7 @@ def report(log: Iterable[str], plan: Plan, way: Way) -> dict[str, list[str]]:
     denials: dict[str, Denial] = {}
     additions: set[str] = set()
     patterns = [row for row in hints.rows(plan, way) if "calls" in row]
-    liftable = [name for row in state.table("syscalls")["deny"] if "when" not in row for name in row["names"]]
+    liftable = liftable_calls()
     for entry in log:
         if not (call := _CALL.match(entry)):
             continue
@@ -39,7 +39,7 @@ def report(log: Iterable[str], plan: Plan, way: Way) -> dict[str, list[str]]:
             denials[denial.why] = denial
     for key in ("read", "write", "allow_syscalls"):
         if values := paths.outermost(denial.value for denial in denials.values() if denial.key == key):
-            additions.add(f"{key} = {json.dumps(values)}")
+            additions.add(f"{key} = {json.dumps(values, ensure_ascii=False)}")
     additions.update(denial.remedy() for denial in denials.values() if denial.key == "mode")
     return {"denied": [str(Denial(denial.why)) for denial in denials.values()], "policy": sorted(additions)}
 
@@ -48,7 +48,8 @@ def _on_path(name: str, arguments: str, error: str, plan: Plan, way: Way) -> Den
     if not (found := _PATH.findall(arguments)):
         return None
     folder, spelled = map(_unescape, found[-1 if name.startswith(("symlink", "link")) else 0])
-    path = os.path.normpath(os.path.join(folder or plan.call.cwd, spelled))
+    if not (path := locate(os.path.join(folder, spelled), plan, way)):
+        return None
     writing = bool(_WRITES.match(name) or re.search("O_WRONLY|O_RDWR|O_CREAT", arguments))
     # A miss counts only if the host would have had a hit. Programs look for much that is nowhere.
     if error == "ENOENT" and not os.path.exists(os.path.dirname(path) if writing else path):

@@ -6,7 +6,7 @@ import fcntl
 import os
 import stat
 
-from .. import paths
+from .. import paths, state
 from ..result import Change
 from .cell import Cancel
 from .spec import Design
@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Literal
+
+    from ..policy.view import View
 
     Kind = Literal["added", "modified", "deleted"]
 
@@ -50,6 +52,8 @@ class Scratch:
                     continue  # just deleted, or as unreadable to the gate as it is here
         if design.keeps_venv:
             os.symlink(venv, self.work + "/.venv") if moved else os.mkdir(self.work + "/.venv")
+        if moved:
+            self._link_version_files(design.view)
         if edit:
             edit(self.work)
         for target, found in reversed(folders):
@@ -58,6 +62,13 @@ class Scratch:
                 os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns))
         self._before = dict(_walk(self.work, ""))
         self.copied_bytes = sum(found.st_blocks for found in self._before.values()) * 512
+
+    def _link_version_files(self, view: View) -> None:
+        """Those above the workspace must be above its copy too, or a version manager would pick another version."""
+        for name in state.table("toolchains")["version_files"]:
+            files = (os.path.join(folder, name) for folder in paths.ancestors(self.workspace))
+            if nearest := next((file for file in files if view.shows(file) and os.path.isfile(file)), None):
+                os.symlink(nearest, os.path.join(os.path.dirname(self.work), name))
 
     def _copy_entry(self, fd: int, folder: str, name: str, target: str, moved: bool) -> None:
         found = os.lstat(name, dir_fd=fd)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+import threading
 from collections.abc import Iterator
 
 from ..errors import Refusal
+
+_FLUSH_S = 5  # strace exits by itself once the tree is gone; this is for one that does not
 
 
 @contextlib.contextmanager
@@ -24,12 +27,17 @@ def attached(strace: str, pid: int, log: int) -> Iterator[None]:
         pass_fds=[log],
     ) as tracer:
         assert tracer.stderr
+        # strace announces every child. Unread, that fills the pipe. Closed, it makes strace detach,
+        # which never ends if a parent is in vfork and its child is stopped.
+        reader = threading.Thread(target=tracer.stderr.read)
         try:
             said = os.fsdecode(tracer.stderr.readline()).strip()
             if not said.endswith("attached"):
                 raise Refusal("INTERNAL", f"strace could not attach to the gate: {said}")
-            tracer.stderr.close()  # it announces every child; unread, that would fill the pipe
+            reader.start()
             yield
-            tracer.wait(5)
+            reader.join(_FLUSH_S)
         finally:
             tracer.kill()
+            if reader.is_alive():
+                reader.join()

@@ -1,6 +1,8 @@
 """Denials explain themselves: in each case, doing what the hint says makes the gate pass."""
 
+import os
 import re
+import sys
 
 import pytest
 
@@ -49,6 +51,14 @@ DENIALS = {
     "shell writes": ("gate.sh", "echo > out/new", 'mode = "scratch"'),
     "mkdir": ("gate.sh", "mkdir build", 'mode = "scratch"'),
     "node writes": ("gate.js", "require('fs').writeFileSync('new', '')", 'mode = "scratch"'),
+    "many writes": ("gate.sh", "touch a b c", 'mode = "scratch"'),
+    "sed -i": ("gate.sh", "sed -i s/a/b/ out/old", 'mode = "scratch"'),
+    "no path named": (
+        "gate.py",
+        "import sqlite3; sqlite3.connect('db').execute('create table a(b)')",
+        'mode = "scratch"',
+    ),
+    "namespaces": ("gate.sh", "unshare --user true", 'allow_syscalls = ["clone", "unshare"]'),
     "hidden": ("gate.py", "open('.env')", 'read = [".env"]'),
     "shell reads hidden": ("gate.sh", "cat .env", 'read = [".env"]'),
     "outside": ("gate.py", "open('OUTSIDE/data')", 'read = ["OUTSIDE/data"]'),
@@ -86,11 +96,31 @@ def test_a_protected_path_is_named(box):
         "import absent",
         "import subprocess; subprocess.run(['absent'])",
         "import os; open(os.environ['HOME'] + '/.absent')",
+        "assert False, 'Permission denied for user \"bob\"'",
+        "import os; os.system('./gate.py'); exit(1)",
+        "exit('E501 Line too long\\n12 | # unshare: not permitted, so open(\"a\"): Read-only file system')",
+        "exit('help: create a new namespace package')",
     ],
 )
 def test_an_ordinary_failure_gets_no_hint(box, runner, source):
     result = box.run(source, runner=runner)
     assert (result.status, result.hints) == ("failed", [])
+
+
+def test_a_missing_file_in_a_scratch_copy_is_no_denial_unless_it_is_hidden(box, runner):
+    box.write(".env")
+    how = {"runner": runner, "mode": "scratch"}
+    for path in ("{!r}", "os.path.abspath({!r})"):
+        assert box.run(f"import os; open({path.format('absent')})", **how).hints == []
+        (hint,) = box.run(f"import os; open({path.format('.env')})", **how).hints
+        assert 'read = [".env"]' in hint
+
+
+def test_a_passed_secret_is_not_shown_in_a_hint(box, runner, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hunter2hunter2")
+    box.policy('env.pass = ["MY_TOKEN"]')
+    (hint,) = box.run("touch $MY_TOKEN", name="gate.sh", runner=runner).hints
+    assert "hunter2" not in hint
 
 
 def test_hints_change_no_verdict_and_do_not_tell_what_the_host_has(box, runner):
@@ -106,6 +136,7 @@ def test_trace_finds_what_a_silent_gate_was_denied_and_applies_nothing(box, runn
     needs("strace")
     box.write(".env")
     box.write(box.outside / "dåta")
+    box.policy(f'interpreters.".py" = "{os.path.realpath(sys.executable)}"')  # one with no editable install
     box.write(
         "gate.py",
         f"""
@@ -123,3 +154,19 @@ def test_trace_finds_what_a_silent_gate_was_denied_and_applies_nothing(box, runn
     shown = box.cli("run", "--runner", runner, "--trace", "gate.py").stderr
     box.policy("\n".join(re.findall("add to the policy: (.*)", shown)))
     assert box.json("run", "--runner", runner, "gate.py")["status"] == "passed"
+
+
+@pytest.mark.parametrize("mode", ["read-only", "scratch"])
+def test_trace_follows_many_children_and_blames_only_the_sandbox(box, runner, needs, mode):
+    needs("strace")
+    box.write("sub/secret")
+    box.policy('hide = ["sub/secret"]')
+    box.write("gate.sh", "cd sub; for n in $(seq 100); do cat absent 2>&- & done; wait; cat secret 2>&-")
+    traced = box.json("run", "--runner", runner, "--mode", mode, "--trace", "gate.sh")
+    assert traced["trace"] == {"denied": ['sub/secret is hidden by the policy\'s hide = ["sub/secret"]'], "policy": []}
+
+
+def test_a_traced_gate_still_times_out(box, runner, needs):
+    needs("strace")
+    box.write("gate.sh", "sleep 60 & sleep 60")
+    assert box.json("run", "--runner", runner, "--timeout", "0.3", "--trace", "gate.sh")["code"] == "TOOL_TIMEOUT"

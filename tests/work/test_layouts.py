@@ -61,6 +61,23 @@ def test_a_package_in_a_monorepo(box, runner):
     assert passed(package.run(STATUS, name="gate.sh", runner=runner)).endswith("test\n")
 
 
+@pytest.mark.parametrize("mode", ["read-only", "scratch"])
+def test_settings_above_the_workspace_are_never_missed_in_silence(box, runner, mode):
+    box.write("pyproject.toml", "[tool.ruff.lint]\nselect = ['T20']\n")
+    box.commit()
+    package = Box(box.root, "workspace/app")
+    how = {"name": "gate.sh", "runner": runner, "mode": mode}
+    grant, moved = f'read = ["{box.workspace}"]', (runner, mode) == ("landlock", "scratch")
+    (hint,) = package.run("true", **how).hints
+    assert ("install bwrap" if moved else grant) in hint
+    package.policy(grant)
+    result = package.run("cat ../pyproject.toml", **how)
+    assert (result.status, result.hints) == (("failed", [hint]) if moved else ("passed", []))
+    package.policy("")
+    package.write("pyproject.toml", "[tool.ruff]\n")
+    assert package.run("true", **how).hints == []
+
+
 @pytest.mark.parametrize("mode", CONFINED_MODES)
 def test_spaces_accents_and_glob_characters_in_paths(box, runner, mode):
     odd = Box(box.root, "mon projet [é], v2:*")
@@ -147,9 +164,10 @@ def test_a_tool_that_cannot_be_shown_is_never_swapped_for_another(box, runner, h
     assert passed(box.run("", runner=runner)) == "theirs\n"
 
 
-def test_a_version_file_above_the_workspace_is_seen(box, runner):
+@pytest.mark.parametrize("mode", CONFINED_MODES)
+def test_a_version_file_above_the_workspace_is_seen(box, runner, mode):
     box.write(box.root / ".python-version", "3.99\n")
-    assert passed(box.run("cat ../.python-version", name="gate.sh", runner=runner)) == "3.99\n"
+    assert passed(box.run("cat ../.python-version", name="gate.sh", runner=runner, mode=mode)) == "3.99\n"
 
 
 def test_the_workspaces_venv_comes_first(box, runner):
