@@ -64,7 +64,7 @@ def _host(door: Door) -> Iterator[Check]:
     refusal = hosts.user_namespace_refusal()
     # AppArmor lets the namespace be made and then withholds its capabilities, so bwrap has the last word.
     tried = _mode(door.policy._replace(runner="bwrap"), READ_ONLY) if host.bwrap else {"usable": not refusal}
-    found = "available" if tried["usable"] else refusal or tried["problem"]
+    found = "available" if tried["usable"] else str(refusal or tried["problem"])
     yield _check("user namespaces", tried["usable"], found, namespace_remedy(is_wsl))
     try:
         yield _check("libseccomp", True, seccomp.version(), None)
@@ -116,5 +116,11 @@ def _mode(policy: Policy, mode: str) -> dict[str, Any]:
                 continue
         flags = " ".join(f"--accept-gap {gap}" for gap in way.gaps if gap not in policy.accept_gaps)
         remedy = f"refused until bwrap works, or the operator accepts the gaps: {flags}" if flags else None
-        return {"usable": not flags, "runner": way.runner, "workspace": way.workspace, "gaps": way.gaps, "problem": remedy}
+        return {
+            "usable": not flags,
+            "runner": way.runner,
+            "workspace": way.workspace,
+            "gaps": way.gaps,
+            "problem": remedy,
+        }
     return {"usable": False, "runner": None, "workspace": None, "gaps": (), "problem": problem}

@@ -106,6 +106,14 @@ class Door:
                 with self._lock:
                     del self._active[cancel]
 
+    def refuse(self, request: Request, refusal: Refusal) -> Result:
+        """The result, and the ledger's row, for a call that a service has turned away itself."""
+        with Cancel() as cancel:
+            return _Run(self, request, cancel, Extras()).finish(refusal)
+
+    def masked(self, words: str) -> str:
+        return _masked(words, self.secrets)
+
     def rehearse(self, plan: Plan) -> Way:
         """Build the sandbox that a plan would get, and start nothing in it. Raises Refusal."""
         with Cancel() as cancel:
@@ -155,8 +163,10 @@ class _Run:
         self.entry: Entry | None = None
         self.digests: dict[str, str] = {}
 
-    def finish(self) -> Result:
+    def finish(self, foregone: Refusal | None = None) -> Result:
         try:
+            if foregone:
+                raise foregone
             self._run()
         except Unavailable as refusal:
             self._refuse(refusal, refusal.sandbox)

@@ -18,7 +18,10 @@ def within(path: str, root: str) -> bool:
 
 
 def within_any(path: str, roots: Iterable[str]) -> bool:
-    return any(within(path, root) for root in roots)
+    for root in roots:  # noqa: SIM110  (a generator costs more than the tests, on every call)
+        if path.startswith(root) and within(path, root):  # the first test is the quick one, and mostly enough
+            return True
+    return False
 
 
 def outermost(paths: Iterable[str]) -> tuple[str, ...]:
@@ -61,7 +64,7 @@ class Route:
             if name == "..":
                 self.real = os.path.dirname(self.real)
             elif name not in ("", "."):
-                ahead += self._step(os.path.join(self.real, name))
+                ahead += self._step(f"{self.real.rstrip('/')}/{name}")
 
     def _step(self, path: str) -> list[str]:
         try:

@@ -17,14 +17,15 @@ class Record:
 
     def __init__(self, *args: Any, **named: Any) -> None:
         cls = type(self)
-        names = cls.__annotations__
-        values = dict(zip(names, args, strict=False), **named)
-        if len(values) < len(args) + len(named) or not values.keys() <= names.keys():
+        names, values = cls.__annotations__, self.__dict__
+        values.update(zip(names, args))  # noqa: B905
+        for name in list(names)[len(args) :]:
+            values[name] = named.pop(name) if name in named else vars(cls)[name]
+        if named or len(args) > len(names):
             raise TypeError(f"{cls.__name__} takes {', '.join(names)}")
-        self.__dict__.update({name: values[name] if name in values else vars(cls)[name] for name in names})
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self.__dict__ | changes)
+        return type(self)(*(self.__dict__ | changes).values())
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable")

@@ -48,12 +48,15 @@ def write(path: str, content: bytes, *, durable: bool = True) -> None:
             os.unlink(draft)
 
 
-def cached(name: str, source: bytes, build: Callable[[], T]) -> T:
-    """What `build` makes of `source`, kept on disk: importing its tools costs more than a gate does."""
+def cached(name: str, source: bytes, build: Callable[[], T], slot: bytes | None = None) -> T:
+    """What `build` makes of `source`, kept on disk: importing its tools costs more than a gate does.
+
+    Sources that share a `slot` replace each other, so that edits leave no trail of files.
+    """
     from binascii import crc32
 
     state = locate()
-    path = os.path.join(state, "cache", f"{name}-{crc32(source):08x}")
+    path = os.path.join(state, "cache", f"{name}-{crc32(slot or source):08x}")
     try:
         with open(path, "rb") as file:
             check, body = file.read(4), file.read()
@@ -63,8 +66,8 @@ def cached(name: str, source: bytes, build: Callable[[], T]) -> T:
     except (OSError, ValueError, EOFError):
         pass
     value = build()
-    entry = source, value
-    body = marshal.dumps(entry)
+    kept: Any = source, value
+    body = marshal.dumps(kept)
     try:
         make(state, "cache")
         write(path, crc32(body).to_bytes(4) + body, durable=False)

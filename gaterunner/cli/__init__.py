@@ -34,7 +34,10 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
-    sys.exit(dispatch(sys.argv[1:]))
+    status = dispatch(sys.argv[1:])
+    if sys.argv[1:2] == ["run"] and status != COULD_NOT_RUN:
+        os._exit(status)  # all is flushed and closed, and Python's own shutdown is a tenth of a short call
+    sys.exit(status)
 
 
 def dispatch(words: list[str]) -> int:

@@ -8,7 +8,7 @@ from .. import paths, state
 from ..errors import Refusal
 from ..text import line
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
-from .toolchains import Tools, search_path
+from .toolchains import Tools
 from .view import View
 
 TYPE_CHECKING = False
@@ -47,7 +47,7 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
         }
         rows = [row for name, row in state.table("toolchains")["env"].items() if conditions[name]]
         env = tools.env | {name: text.replace("{private}", PRIVATE) for row in rows for name, text in row.items()}
-    env["PATH"] = ":".join([venv + "/bin"] * has_venv + search_path(environ))
+    env["PATH"] = ":".join((venv + "/bin",) * has_venv + tools.path)
     if has_venv:
         env["VIRTUAL_ENV"] = venv
     for table in [policy.env, *([call.gate.env] if call.gate else [])]:
@@ -75,14 +75,14 @@ def _looks_secret(name: str, value: str) -> bool:
 def find_interpreter(name: str, path: str, view: View) -> str:
     """The program that the operator's shell would pick. Never another one, if the gate cannot see that."""
     workspace = view.workspace
-    candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in path.split(":")]
-    for program in (paths.absolute(candidate, workspace) for candidate in candidates):
-        if os.path.islink(program) and not os.path.exists(program) and paths.within(program, workspace):
-            raise _missing(f"{line(program)} is a link to nothing; make that environment again")
+    for folder in [""] if "/" in name else path.split(":"):
+        program = paths.absolute(os.path.join(folder, name), workspace)
         if os.access(program, os.X_OK) and os.path.isfile(program):
             if view.mode != DANGER:
                 _check_visible(program, view)
             return program
+        if paths.within(program, workspace) and os.path.islink(program) and not os.path.exists(program):
+            raise _missing(f"{line(program)} is a link to nothing; make that environment again")
     raise _missing(f"{line(name)} was not found; install it, or name another program under [interpreters]")
 
 

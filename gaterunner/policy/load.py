@@ -114,7 +114,9 @@ def _read(file: str) -> dict[str, Any]:
         raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
     if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
-    return _validated(file, source)
+    checkers = os.path.join(os.path.dirname(__file__), "schema.py"), os.path.join(state.DATA, "policy", "syscalls.toml")
+    key = repr(list(map(paths.stamp, checkers))).encode() + source
+    return state.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
 
 
 def _validated(file: str, source: bytes) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Tools(Record):
     links: dict[str, str]  # on the way to a readable path, and not inside one
     secrets: tuple[str, ...]
     env: dict[str, str]
+    path: tuple[str, ...]  # the operator's PATH
     stamps: dict[str, object]  # of all that was looked at
 
     def is_current(self) -> bool:
@@ -39,13 +40,13 @@ def discover(workspace: str, environ: Mapping[str, str], programs: list[str]) ->
     """`programs` are paths of interpreters that the operator has named."""
     survey = _Survey(workspace)
     system, table = state.table("paths"), state.table("toolchains")
-    for path in system["system"]:
-        survey.expose(path)
+    for folder in system["system"]:
+        survey.expose(folder)
     survey.system = tuple(survey.readable)
     env: dict[str, str] = {}
     for tool in table["tool"]:
         env |= survey.add_tool(tool, environ)
-    for folder in search_path(environ):
+    for folder in (path := tuple(search_path(environ))):
         survey.add_programs(folder)
     # gaterunner's own Python is the likeliest base of a workspace's .venv, whose word we cannot take.
     for program in [os.path.join(sys.base_prefix, "bin", "python3"), *programs]:
@@ -56,7 +57,8 @@ def discover(workspace: str, environ: Mapping[str, str], programs: list[str]) ->
                 survey.expose(file)
     readable = paths.outermost(survey.readable)
     links = {link: to for link, to in survey.links.items() if not paths.within_any(link, readable)}
-    return Tools(readable, links, paths.outermost(survey.secrets + survey.system_secrets()), env, survey.stamps)
+    secrets = paths.outermost(survey.secrets + survey.system_secrets())
+    return Tools(readable, links, secrets, env, path, survey.stamps)
 
 
 class _Survey:

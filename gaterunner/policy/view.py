@@ -57,6 +57,13 @@ def writes_apply(policy: Policy, mode: str) -> bool:
     return mode == WORKSPACE_WRITE
 
 
+def writes_workspace(policy: Policy, mode: str) -> bool:
+    """Whether a gate in this mode may write any of the real workspace."""
+    granted = (os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write)
+    inside = any(paths.within(path, policy.workspace) for path in granted)
+    return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
+
+
 def make_view(policy: Policy, mode: str, tools: Tools) -> View:
     workspace = policy.workspace
     wanted = [*policy.read, *(gate.script for gate in policy.gates.values())]
@@ -70,7 +77,8 @@ def make_view(policy: Policy, mode: str, tools: Tools) -> View:
     outer = paths.outermost(route.real for route in writes if not paths.within(route.real, workspace))
     writable = outer + paths.outermost([workspace] if mode == WORKSPACE_WRITE else inner)
     readable = paths.outermost([*tools.readable, *(route.real for route in reads)]) if reads else tools.readable
-    readable = tuple(path for path in readable if not paths.within_any(path, (workspace, *outer)))
+    covered = (workspace, *outer)
+    readable = tuple(path for path in readable if not paths.within_any(path, covered))
     links = tools.links | {link: to for route in reads + writes for link, to in route.links.items()}
     links = {link: to for link, to in links.items() if not paths.within_any(link, readable + outer)}
     secrets = tuple(path for path in tools.secrets if path not in [route.real for route in reads])

@@ -15,6 +15,7 @@ from .spec import Design
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap that hangs
@@ -45,11 +46,19 @@ class Cancel:
 class Server:
     """The launcher's server. It exits, taking every gate along, when this process does."""
 
-    def __init__(self, workspace: str, fork: bool) -> None:
-        """`fork` spares a Python start-up, and is only for a process that has no other thread."""
+    @classmethod
+    def spawned(cls, workspace: str) -> Server:
+        return cls(lambda control: _spawn(control, workspace))
+
+    @classmethod
+    def forked(cls) -> Server:
+        """Spares a Python start-up. Only for a process that has no other thread."""
+        return cls(_fork)
+
+    def __init__(self, start: Callable[[wire.Socket], int]) -> None:
         self._control, theirs = wire.pair(_socket.SOCK_SEQPACKET)
         try:
-            self.pid = _fork(theirs) if fork else _spawn(theirs, workspace)
+            self.pid = start(theirs)
         except OSError:
             self._control.close()
             raise
@@ -73,10 +82,15 @@ class Server:
 
 
 def _fork(control: wire.Socket) -> int:
-    from ..launcher.server import serve
-
     host = os.getpid()
-    return os.fork() or serve(control.fileno(), host)
+    if pid := os.fork():
+        return pid
+    try:
+        from ..launcher.server import serve
+
+        serve(control.fileno(), host)
+    finally:
+        os._exit(1)
 
 
 def _spawn(control: wire.Socket, workspace: str) -> int:

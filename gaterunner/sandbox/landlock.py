@@ -64,7 +64,8 @@ def carve(root: str, hidden: Sequence[str], entries: Callable[[str], Iterable[st
         return []
     if not below:
         return [(root, READ, False)]
-    return [
-        (root, READ_DIR, False),
-        *(rule for entry in entries(root) for rule in carve(entry, below, entries)),
-    ]
+    carved = [(root, READ_DIR, False)]
+    touched = {step for path in below for step in (path, *paths.ancestors(path))}
+    for entry in entries(root):
+        carved += carve(entry, below, entries) if entry in touched else [(entry, READ, False)]
+    return carved

@@ -39,13 +39,18 @@ class Pool:
     def __init__(self, host: Host, *, standby: bool, fork: bool) -> None:
         self.host = host
         self._wants_standby = standby
-        self._fork = fork
+        self._server: Server | None
         self._reset()
+        if fork:  # now, so that the server loads its code while the call is planned
+            try:
+                self._server = Server.forked()
+            except OSError:
+                pass  # the first call tries again, and reports it
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._lock = _thread.RLock()
-        self._server: Server | None = None
+        self._server = None
         self._standbys: list[Cell] = []
         self._failed: dict[tuple[str, choose.Way], tuple[Design, float]] = {}
 
@@ -151,8 +156,7 @@ class Pool:
         folder = _new_folder(view) if way.runner == "landlock" or way.workspace != "direct" else ""
         with self._lock:
             if not self._server:
-                self._server = Server(view.workspace, self._fork)
-                self._fork = False
+                self._server = Server.spawned(view.workspace)
             cell = Cell(self._server, design, folder)
         try:
             # Made only now that a keeper has the name, so that it is removed however this process ends.

@@ -59,10 +59,10 @@ def _expand(row: dict[str, Any], names: list[str], action: int) -> list[Rule]:
 
 def program(holding: set[str], allowed: Sequence[str]) -> tuple[bytes, dict[int, tuple[str, list[str]]]]:
     """The assembled filter, and the broker's calls by number."""
-    chosen, brokered = rules(holding, allowed)
-    source = repr((chosen, brokered, state.table("syscalls")["numbers"], os.uname().machine, paths.stamp(__file__)))
+    makers = __file__, os.path.join(state.DATA, "policy", "syscalls.toml")
+    source = repr((sorted(holding), allowed, os.uname().machine, list(map(paths.stamp, makers))))
     try:
-        return state.cached("seccomp", source.encode(), lambda: _assemble(chosen, brokered))
+        return state.cached("seccomp", source.encode(), lambda: _assemble(*rules(holding, allowed)))
     except OSError as error:
         raise SetupError(f"libseccomp could not make the filter for this kernel: {error.strerror}") from None
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import trio
 
-from .. import paths, receipts, text, threads, toolschemas
-from ..door import Cancel, Door, Request, _blank, _masked
+from .. import receipts, threads, toolschemas
+from ..door import Cancel, Door, Request
 from ..errors import Refusal
 from ..gates import selection
 from ..gates.check import Report, check
@@ -69,7 +68,7 @@ class Tools:
                 progress.message = "reading"
                 return await threads.cancellable(lambda cancel: self._reader.read(arguments, cancel))
         except Refusal as refusal:
-            return answers.of_refusal(Refusal(refusal.code, _masked(refusal.message, self._door.secrets)))
+            return answers.of_refusal(Refusal(refusal.code, self._door.masked(refusal.message)))
         except OSError as error:  # a host out of descriptors, or a spill pruned as it was read
             return answers.of_refusal(Refusal("INTERNAL", str(error)))
 
@@ -109,16 +108,12 @@ class Tools:
 
     def _refuse(self, request: Request, refusal: Refusal, names_are_known: bool) -> Result:
         """The result, and the ledger's row, for a call that the schema keeps from the door."""
-        door = self._door
         if names_are_known:
             try:
                 admit.admit(self._policy, request)
             except Refusal as better:
                 refusal = better
-        message = text.line(_masked(refusal.message, door.secrets))
-        result = _blank(request, door.secrets)._replace(status=refusal.status, code=refusal.code, message=message)
-        entry = door.entry(None)
-        return entry.end(result, {}) if entry else result
+        return self._door.refuse(request, refusal)
 
     async def _check(self, names: list[str] | None, progress: Progress) -> Answer:
         policy = self._policy
@@ -152,6 +147,4 @@ class Tools:
 def _writes(policy: Policy, gate: Gate | None, asked: str | None = None) -> bool:
     """Whether a gate may write the real workspace."""
     mode = min(admit.ceiling(policy, gate), asked or DANGER, key=MODES.index)
-    granted = (os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write)
-    inside = any(paths.within(path, policy.workspace) for path in granted)
-    return mode in (WORKSPACE_WRITE, DANGER) or (inside and view.writes_apply(policy, mode))
+    return view.writes_workspace(policy, mode)

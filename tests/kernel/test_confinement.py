@@ -116,7 +116,8 @@ def test_a_gate_cannot_reach_its_parent_or_forge_a_verdict(box, runner):
         parent = os.getppid()
         if parent:  # under bwrap it has none in sight
             assert attempt(os.kill, parent, 9) == "EPERM"
-            assert attempt(open, f"/proc/{parent}/mem", "rb") == attempt(os.readlink, f"/proc/{parent}/fd/4") == "EACCES"
+            assert attempt(open, f"/proc/{parent}/mem", "rb") == "EACCES"
+            assert attempt(os.readlink, f"/proc/{parent}/fd/4") == "EACCES"
         print("bwrap: Creating new namespace failed: Operation not permitted", file=sys.stderr)
         sys.exit(125)
     """)

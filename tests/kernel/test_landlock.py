@@ -52,7 +52,8 @@ def test_the_broker_answers_as_the_kernel_does(box):
         open("file", "w")
         os.symlink("/etc/passwd", "link")
         print(attempt(os.chmod, "absent", 0), attempt(os.chmod, "", 0), attempt(os.fchmod, 99, 0))
-        print(attempt(os.chmod, "file/x", 0), attempt(os.chmod, "x" * 5000, 0), attempt(os.removexattr, "file", "user.no"))
+        print(attempt(os.chmod, "file/x", 0), attempt(os.chmod, "x" * 5000, 0))
+        print(attempt(os.removexattr, "file", "user.no"))
         print(attempt(os.utime, "link", (5, 5), follow_symlinks=False), os.lstat("link").st_mtime)
         print(attempt(os.fchmod, os.memfd_create("m"), 0o700))
         threading.Thread(target=lambda: print(attempt(os.chmod, "file", 0o600), attempt(os.openpty))).start()
@@ -137,7 +138,8 @@ def test_on_an_old_abi_no_other_way_of_signalling_gets_out(box, old_kernel):
     source = attempting("""
         import fcntl, signal
         pid = int(sys.argv[1])
-        print(attempt(os.kill, pid, 0), attempt(os.killpg, pid, 0), attempt(fcntl.fcntl, os.pipe()[0], fcntl.F_SETOWN, pid))
+        print(attempt(os.kill, pid, 0), attempt(os.killpg, pid, 0),
+              attempt(fcntl.fcntl, os.pipe()[0], fcntl.F_SETOWN, pid))
         print(attempt(signal.pidfd_send_signal, os.pidfd_open(pid), 0))
     """)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as other:

@@ -116,7 +116,8 @@ def test_an_idle_runner_never_wakes(gates):
 def test_a_killed_host_program_leaves_nothing(box, runner, mode):
     box.write("gate.sh")
     program = (
-        f"import gaterunner, os; gates = gaterunner.Runner('.', mode={mode!r}, runner={runner!r}); gates.run('gate.sh')\n"
+        f"import gaterunner, os; gates = gaterunner.Runner('.', mode={mode!r}, runner={runner!r})\n"
+        "gates.run('gate.sh')\n"
         "if not os.fork(): input()\n"  # a fork that holds every descriptor
         "print(gates._door.pool._server.pid, flush=True); input()"
     )
