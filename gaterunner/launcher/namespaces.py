@@ -29,7 +29,7 @@ _READ_ONLY, _NO_DEVICES = 1, 4
 
 
 class Namespaces:
-    def __init__(self, spec: dict[str, Any], wait: Callable[[int], None]) -> None:
+    def __init__(self, spec: dict[str, Any], wait: Callable[..., None]) -> None:
         expected = {path: _identity(source) for path, source in spec["binds"].items()}
         foreign = {path: os.stat(path).st_dev for path in spec["private"] if os.path.exists(path)}
         monitor, init = self._start(spec["argv"], wait)
@@ -47,16 +47,17 @@ class Namespaces:
             _restrict(linux.open_exact(path), _READ_ONLY)
         self.guard([], spec["hidden"], [])
 
-    def _start(self, argv: list[str], wait: Callable[[int], None]) -> tuple[int, int]:
+    def _start(self, argv: list[str], wait: Callable[..., None]) -> tuple[int, int]:
         self._socket, theirs = wire.pair()
         actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), fd) for fd in range(4)]
         command = [*argv, "--info-fd", "3", "--", *_HOLD]
         monitor = os.posix_spawn(argv[0], command, {}, file_actions=actions)
         theirs.close()
         said = b""
+        ended = os.pidfd_open(monitor)  # if bwrap dies early, its child holds the socket and waits for ever
         while _READY not in said and len(said) < 65536:  # bwrap reports the pid before it lets it run
-            wait(self._socket.fileno())
-            if not (part := self._socket.recv(4096)):
+            wait(self._socket.fileno(), ended)
+            if not (wire.readable([self._socket.fileno()], 0) and (part := self._socket.recv(4096))):
                 break
             said += part
         _, found, rest = said.partition(b'"child-pid":')

@@ -1,10 +1,12 @@
 """`run` and `explain` on the command line."""
 
 import subprocess
+import tomllib
 
 import pytest
 
-from harness import GATERUNNER
+from gaterunner.policy import schema
+from harness import GATERUNNER, REPOSITORY
 
 
 @pytest.mark.parametrize(
@@ -114,3 +116,11 @@ def test_explain_flags_a_setting_that_has_no_effect(box, policy, why):
     box.policy(policy)
     (note,) = box.json("explain")["no_effect"]
     assert why in note
+
+
+def test_the_defaults_are_the_documented_ones():
+    page = (REPOSITORY / "docs/policy.md").read_text()
+    documented = schema.validate(tomllib.loads(page.split("```toml\n")[1].split("```")[0]))
+    shipped = tomllib.loads((REPOSITORY / "policy/default.toml").read_text())
+    del shipped["gates"]
+    assert documented == schema.validate(shipped)
