@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from . import hints, paths
+from . import hints, paths, state
 from .denials import Denial, diagnose, liftable_calls, locate
 from .policy.plan import Plan
 from .sandbox.choose import Way
@@ -56,8 +56,17 @@ def _on_path(name: str, arguments: str, error: str, plan: Plan, way: Way) -> Den
         return None
     if error not in {*_REFUSED, "ENOENT"} or (error == "ENOENT" and writing and plan.view.shows(path)):
         return None
-    denial = diagnose(path, writing, plan, way)
-    return denial and denial._replace(why=denial.why.removesuffix(", if the host has it"))
+    if _is_routine(path, plan) or not (denial := diagnose(path, writing, plan, way)):
+        return None
+    if denial.key == "write" and "open" in name and os.path.isfile(path) and not plan.view.can_write(path):
+        denial = denial._replace(value=path)  # it is there already, so its folder need not be writable
+    return denial._replace(why=denial.why.removesuffix(", if the host has it"))
+
+
+def _is_routine(path: str, plan: Plan) -> bool:
+    """Whether tools try this path on every run, and do as well without it."""
+    homes = [plan.env.get(tool["variable"]) for tool in state.table("toolchains")["tool"]]
+    return path in homes or bool(re.search(state.table("hints")["routine"], path))
 
 
 def _unescape(spelled: str) -> str:

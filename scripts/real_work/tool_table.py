@@ -66,14 +66,9 @@ class Project:
             return "passes"
         remedy = self.tool.get("remedy")
         remedy = remedy.get(place.mode) if isinstance(remedy, dict) else remedy
-        if (
-            place in CONFINED
-            and remedy
-            and outcome.status == "failed"
-            and [remedy in h for h in outcome.hints] == [True]
-        ):
-            if " = " not in remedy or self.passes(outcome := self.run(place, remedy)):
-                return f"hint: `{remedy}`"
+        hinted = remedy and outcome.status == "failed" and [remedy in hint for hint in outcome.hints] == [True]
+        if place in CONFINED and hinted and (" = " not in remedy or self.passes(outcome := self.run(place, remedy))):
+            return f"hint: `{remedy}`"
         hints = [f"hint: {hint}" for hint in outcome.hints]
         raise Wrong("\n".join([f"{self.tool['name']} ({place}): {outcome.status}", outcome.output, *hints]))
 

@@ -170,3 +170,13 @@ def test_a_traced_gate_still_times_out(box, runner, needs):
     needs("strace")
     box.write("gate.sh", "sleep 60 & sleep 60")
     assert box.json("run", "--runner", runner, "--timeout", "0.3", "--trace", "gate.sh")["code"] == "TOOL_TIMEOUT"
+
+
+def test_trace_asks_for_one_file_where_that_is_enough_and_not_for_routine_misses(box, runner, needs):
+    needs("strace")
+    log = box.write(box.outside / "log")
+    box.write("gate.sh", f"cat /sys/fs/cgroup/cgroup.procs /sys/fs/cgroup/cpu/tasks >&-; echo >> {log}")
+    policy = box.json("run", "--runner", runner, "--trace", "gate.sh")["trace"]["policy"]
+    assert policy == [f'write = ["{log}"]']
+    box.policy(policy[0])
+    assert box.json("run", "--runner", runner, "gate.sh")["status"] == "passed"
