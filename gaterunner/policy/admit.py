@@ -121,7 +121,7 @@ def _mode(policy: Policy, gate: Gate | None, asked: Any) -> str:
         raise _bad(f"{quoted(asked)} is not a mode; use one of: {allowed}")
     if wider(asked, widest):
         raise Refusal("MODE_NOT_ALLOWED", f"only the operator can widen the mode to {asked}; use one of: {allowed}")
-    return str(asked)
+    return MODES[MODES.index(asked)]  # plain text, even if an enum's member was given
 
 
 def _timeout(policy: Policy, gate: Gate | None, asked: Any) -> float:
@@ -136,10 +136,11 @@ def _timeout(policy: Policy, gate: Gate | None, asked: Any) -> float:
 def _cwd(policy: Policy, asked: Any) -> str:
     if asked is None:
         return policy.workspace
-    cwd = paths.Route(os.path.join(policy.workspace, _path("cwd", asked))).real
-    if not (paths.within(cwd, policy.workspace) and os.path.isdir(cwd)):
+    route = paths.Route(os.path.join(policy.workspace, _path("cwd", asked)))
+    # Past a part that is missing, a route follows no more links.
+    if not (route.exists and paths.within(route.real, policy.workspace) and os.path.isdir(route.real)):
         raise _bad(f"cwd must be a folder in the workspace, and {quoted(os.fspath(asked))} is not")
-    return cwd
+    return route.real
 
 
 def _script(policy: Policy, gate: Gate | None, spelled: str) -> str:

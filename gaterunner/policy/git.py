@@ -30,7 +30,9 @@ def outside(workspace: str) -> list[str]:
     back = paths.peek(os.path.join(claimed, "gitdir")).strip()
     # Not resolved to its end: a link at .git would make any repository seem to point back.
     if os.path.basename(back) == ".git" and _follow(claimed, os.path.dirname(back)) == workspace:
-        return [common(claimed)] if paths.within(claimed, common(claimed)) else []
+        # Only git's own layout: `commondir` could as well name the root folder.
+        shared = common(claimed)
+        return [shared] if os.path.dirname(claimed) == os.path.join(shared, "worktrees") else []
     trees = _values(os.path.join(claimed, "config"), "worktree")
     return [claimed] if workspace in [_follow(claimed, tree) for tree in trees] else []
 
@@ -52,7 +54,7 @@ def hooks(workspace: str) -> list[str]:
 
 def _values(file: str, key: str) -> list[str]:
     """A key's values in any section of a git settings file."""
-    pairs = [row.rpartition("]")[2].partition("=") for row in paths.peek(file).replace("\0", "").splitlines()]
-    values = [value.strip() for name, _, value in pairs if name.strip().lower() == key]
+    pairs = [row.partition("=") for row in paths.peek(file).replace("\0", "").splitlines()]
+    values = [value.strip() for name, _, value in pairs if name.rpartition("]")[2].strip().lower() == key]
     bare = [v.split('"')[1] if v.startswith('"') else v.split("#")[0].split(";")[0].strip() for v in values]
     return list(filter(None, bare))
