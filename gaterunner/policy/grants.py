@@ -33,7 +33,8 @@ def beyond_defaults(policy: Policy) -> list[str]:
         if gate.timeout_s and gate.timeout_s > ceilings["timeout_s"]:
             found[f"gates.{name}.timeout_s"] = gate.timeout_s
         found[f"gates.{name}.env.pass"] = list(gate.env.passed)
-        found[f"gates.{name}.script"] = "".join(_outside((gate.script,), workspace))
+        if _outside((gate.script,), workspace):
+            found[f"gates.{name}.script"] = gate.script
         patches = tuple(fault.patch for fault in gate.faults if fault.patch)
         found[f"gates.{name}.faults.patch"] = _outside(patches, workspace)
     return [f"{key} = {value!r}" for key, value in found.items() if value]

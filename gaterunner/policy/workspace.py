@@ -16,10 +16,9 @@ def find(named: str | None, state: str) -> str:
     try:
         start = os.path.realpath(os.getcwd() if named is None else named)
     except (OSError, ValueError):
-        start = ""
+        raise _no_folder(named) from None
     if not os.path.isdir(start):
-        which = "the current folder" if named is None else quoted(named)
-        raise PolicyError("BAD_POLICY", f"the workspace, {which}, is not a folder; name one that exists")
+        raise _no_folder(named)
     if named is not None:
         return start
     folders = [start, *paths.ancestors(start)]
@@ -34,6 +33,11 @@ def find(named: str | None, state: str) -> str:
             "run from a project's folder, or name it with --workspace",
         )
     return chosen
+
+
+def _no_folder(named: str | None) -> PolicyError:
+    which = "the current folder" if named is None else quoted(named)
+    return PolicyError("BAD_POLICY", f"the workspace, {which}, is not a folder; name one that exists")
 
 
 def _is_marked(folder: str) -> bool:

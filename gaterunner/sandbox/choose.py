@@ -33,11 +33,15 @@ def ways(plan: Plan, host: Host, *, can_overlay: bool, hides_folders: bool) -> l
     for runner in runners(plan.policy.runner):
         if runner == "bwrap" and host.bwrap:
             layouts = ["overlay"] * (can_overlay and plan.policy.scratch == "auto") + ["copy"]
-            found += [_way(plan, host, runner, layout, False, False) for layout in (layouts if scratch else ["direct"])]
+            leak = plan.view.network == "host" and host.abi < ABI_SCOPES  # abstract sockets come with the network
+            for layout in layouts if scratch else ["direct"]:
+                found.append(_way(plan, runner, layout, False, leak, set()))
         elif runner == "landlock" and host.abi:
             layout = "copy" if scratch else "direct"
             # A process can have only one seccomp listener, and some container runtimes and WSL hold it.
-            found += [_way(plan, host, runner, layout, broker, hides_folders) for broker in (True, False)]
+            for broker in (True, False):
+                gaps = _landlock_gaps(plan, host, broker, hides_folders)
+                found.append(_way(plan, runner, layout, broker, host.abi < ABI_SOCKET_FILES, gaps))
     return found
 
 
@@ -45,16 +49,10 @@ def runners(setting: str) -> tuple[str, ...]:
     return RUNNERS if setting == "auto" else (setting,)
 
 
-def _way(plan: Plan, host: Host, runner: str, layout: str, broker: bool, hides_folders: bool) -> Way:
-    view, gaps = plan.view, set()
+def _way(plan: Plan, runner: str, layout: str, broker: bool, sockets_leak: bool, gaps: set[str]) -> Way:
     for row in state.table("syscalls")["deny"]:
-        if "opens" in row and set(row["names"]) & set(view.allow_syscalls):
+        if "opens" in row and set(row["names"]) & set(plan.view.allow_syscalls):
             gaps.update(row["opens"][runner])
-    if runner == "bwrap":
-        sockets_leak = view.network == "host" and host.abi < ABI_SCOPES  # abstract ones come with the network
-    else:
-        sockets_leak = host.abi < ABI_SOCKET_FILES
-        gaps |= _landlock_gaps(plan, host, broker, hides_folders)
     # What cannot be made private is denied, unless the operator would rather have the gap.
     accepted = "host-sockets" in plan.policy.accept_gaps
     if sockets_leak and accepted:

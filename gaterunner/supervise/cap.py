@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from ..text import decode
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _HEAD_SHARE = 4  # a quarter for the head: the verdict and the error are mostly at the end
 _LOOP_LINES = 200
-_LOOP_PERIOD = 8
+_LOOP_PERIODS = range(1, 9)  # how many lines may make up the loop
 
 
 def share(budget: int, first: int, second: int) -> tuple[int, int]:
@@ -24,10 +28,10 @@ def cut(head: bytes, tail: bytes, total: int, budget: int, where: str) -> str:
     """The two ends of a stream that is too long, with a marker between them, in at most `budget` bytes."""
     room = budget - len(_marker(total, where).encode())
     if room <= 0:
-        return decode(_fit(tail, budget, from_end=True))
-    start = _fit(head[:total], room // _HEAD_SHARE, from_end=False)
+        return decode(_fit(tail, budget, _end))
+    start = _fit(head, room // _HEAD_SHARE, _start)
     rest = tail[max(0, len(tail) - (total - len(start))) :]
-    end = _fit(rest, room - cost(start), from_end=True)
+    end = _fit(rest, room - cost(start), _end)
     return decode(start) + _marker(total - len(start) - len(end), where) + decode(end)
 
 
@@ -35,21 +39,28 @@ def _marker(missing: int, where: str) -> str:
     return f"\n[... {missing} bytes cut; {where} ...]\n"
 
 
-def _fit(data: bytes, budget: int, from_end: bool) -> bytes:
+def _fit(data: bytes, budget: int, take: Callable[[bytes, int], bytes]) -> bytes:
     """A start or an end of `data` that fits the budget, as long as can be, and splits no character."""
     size = min(len(data), budget)
     while True:
-        at = _boundary(data, len(data) - size, 1) if from_end else _boundary(data, size, -1)
-        piece = data[at:] if from_end else data[:at]
+        piece = take(data, size)
         if (spent := cost(piece)) <= budget:
             return piece
         size = len(piece) * budget // spent
 
 
+def _start(data: bytes, size: int) -> bytes:
+    return data[: _boundary(data, size, -1)]
+
+
+def _end(data: bytes, size: int) -> bytes:
+    return data[_boundary(data, len(data) - size, 1) :]
+
+
 def _boundary(data: bytes, at: int, step: int) -> int:
     """Move off the continuation bytes of a UTF-8 character, which has at most three."""
     for moved in range(at, at + 4 * step, step):
-        if not 0 <= moved < len(data) or data[moved] >> 6 != 0b10:
+        if moved not in range(len(data)) or data[moved] >> 6 != 0b10:
             return max(moved, 0)
     return at
 
@@ -57,8 +68,7 @@ def _boundary(data: bytes, at: int, step: int) -> int:
 def is_looping(tail: bytes) -> bool:
     """Whether a stream ends in the same few lines, over and over."""
     lines = tail.split(b"\n")[-_LOOP_LINES - 1 : -1]
-    periods = range(1, _LOOP_PERIOD + 1)
-    return len(lines) == _LOOP_LINES and any(lines[period:] == lines[:-period] for period in periods)
+    return len(lines) == _LOOP_LINES and any(lines[period:] == lines[:-period] for period in _LOOP_PERIODS)
 
 
 class Mask:
@@ -70,7 +80,8 @@ class Mask:
         import re
 
         self._secrets = secrets
-        self._pattern = re.compile(b"|".join(map(re.escape, sorted(secrets, key=len, reverse=True))))
+        # In reverse order, a secret comes before any that is only its start.
+        self._pattern = re.compile(b"|".join(map(re.escape, sorted(secrets, reverse=True))))
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
@@ -79,8 +90,8 @@ class Mask:
         starts = range(max(0, len(data) - max(map(len, self._secrets))), len(data))
         safe = next((at for at in starts if any(s.startswith(data[at:]) for s in self._secrets)), len(data))
         for match in self._pattern.finditer(data):
-            if match.start() < safe < match.end():
-                safe = match.start()
+            if safe < match.end():
+                safe = min(safe, match.start())
         self._held = data[safe:]
         return self.whole(data[:safe])
 
