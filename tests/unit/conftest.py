@@ -1,0 +1,38 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from unit.sites import Site
+
+from gaterunner import state
+
+
+@pytest.fixture
+def site(monkeypatch):
+    """A small host of the test's own, in a temporary folder."""
+    site = Site(os.path.realpath(tempfile.mkdtemp(prefix="gu")))
+    monkeypatch.setenv("HOME", site.at("@/home"))
+    monkeypatch.setenv("XDG_STATE_HOME", site.at("@/xdg"))
+    monkeypatch.setattr("sys.prefix", site.at("@/python"))
+    monkeypatch.setattr("sys.base_prefix", site.at("@/python"))
+    monkeypatch.setattr(state, "table", site.tables.__getitem__)
+    monkeypatch.setattr(state, "DATA", site.at("@/install/gaterunner/data"))
+    monkeypatch.setattr(state, "cached", lambda name, source, build, slot=None: build())
+    yield site
+    shutil.rmtree(site.root)
+
+
+@pytest.fixture
+def closed(site, monkeypatch):
+    """`closed(path)` makes a folder unlistable, as a mode of 0311 does for any user but root."""
+    scandir, access, folders = os.scandir, os.access, set()
+
+    def refusing_scandir(path):
+        if path in folders:
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing_scandir)
+    monkeypatch.setattr(os, "access", lambda path, how: not (path in folders and how & os.R_OK) and access(path, how))
+    return lambda path: folders.add(site.at(path))

@@ -1,0 +1,93 @@
+import os
+import sys
+
+import pytest
+from unit.sites import table
+
+from gaterunner.policy import globs
+
+
+@pytest.mark.parametrize(
+    "name, pattern, matches",
+    [
+        ("a.py", "a.py", True),
+        ("a.pyc", "a.py", False),
+        (".hidden", "*", True),
+        ("a.py", "*.py", True),
+        ("a.pyc", "*.py", False),
+        (".env.test.local", ".env.*.local", True),
+        (".env.local", ".env.*.local", False),
+        ("x.env.a.local", ".env.*.local", False),
+        ("aba", "a*ba", True),
+        ("a-b-c", "a*b*c", True),
+        ("a-c", "a*b*c", False),
+        ("a1", "a?", True),
+        ("a1", "a[0-9]", True),
+        ("A1", "a[0-9]", False),
+    ],
+)
+def test_matches(name, pattern, matches):
+    assert globs.matches(name, pattern) is matches
+    assert globs.matches_any(name, ["other", pattern]) is matches
+
+
+TREE = [
+    "a.key", ".b.key", "sub/c.key", "sub/deep/d.key", "sub/e.txt", "other/c.key", "sub/.git/f.key", "[x].pem",
+    ".git/g.key", ".venv/h.key", "@/out/i.key", "door -> ../out", "link.key -> missing",
+]  # fmt: skip
+
+
+@table(
+    "pattern, found",
+    {
+        "no wildcard, even if absent": ("X/missing", ["X/missing"]),
+        "one folder, dot files and links too": ("*.key", [".b.key", "a.key", "link.key"]),
+        "a wildcard folder, never a link": ("*/[ci].key", ["other/c.key", "sub/c.key"]),
+        "any depth": ("sub/**/*.key", ["sub/.git/f.key", "sub/c.key", "sub/deep/d.key"]),
+        "not into the root's .git, .venv or links": ("**/[f-i].key", ["sub/.git/f.key"]),
+        "each path once": ("**/**/d.key", ["sub/deep/d.key"]),
+        "a closing ** names the folder": ("sub/**/**", ["sub"]),
+        "** alone names the workspace": ("**", [""]),
+        "a name that looks like a pattern": ("[x].pem", ["[x].pem"]),
+        "a missing folder": ("missing/*", []),
+        "a file for a folder": ("a.key/*", []),
+    },
+)
+def test_expand(site, pattern, found):
+    site.make(*TREE)
+    assert site.told(globs.expand(pattern, site.workspace)) == [f"@/ws/{name}".rstrip("/") for name in found]
+
+
+def test_a_glob_may_lie_outside(site):
+    site.make("@/home/a.key")
+    assert site.told(globs.expand("~/*.key", site.workspace)) == ["@/home/a.key"]
+
+
+def test_the_workspaces_own_name_is_no_pattern():
+    assert globs.base("sub/*.key/x", "/w[s]") == ("/w[s]/sub", ["*.key", "x"])
+    assert globs.base("/w[s]2/x", "/w[s]") == ("/", ["w[s]2", "x"])
+
+
+def test_a_folder_that_vanishes_does_not_end_the_search(site, monkeypatch):
+    site.make("a/x.key", "b/x.key", "c/x.key")
+    scandir, seen = os.scandir, []
+
+    def losing_the_first_subfolder(path):
+        seen.append(path)
+        return scandir(path + "/gone" * (len(seen) == 2))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", losing_the_first_subfolder)
+        assert len(globs.expand("*/*.key", site.workspace)) == 2
+
+
+def test_the_default_patterns_do_without_fnmatch_which_is_slow_to_import(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fnmatch", None)
+    assert globs.matches_any(".env.a.local", site.tables["paths"]["hidden"])
+
+
+def test_a_folder_that_cannot_be_listed_counts_as_a_match(site, closed):
+    site.make("a/x.key", "b/x.key", "c/x.key", "d/x.key")
+    closed("@/ws/b")
+    closed("@/ws/c")
+    assert site.told(globs.expand("*/*.key", site.workspace)) == ["@/ws/a/x.key", "@/ws/b", "@/ws/c", "@/ws/d/x.key"]

@@ -1,0 +1,58 @@
+import pytest
+
+from gaterunner.policy import grants
+
+GATE = "[gates.g]\nscript = 'a.py'\n"
+
+
+@pytest.mark.parametrize(
+    "text, line",
+    [
+        ("mode = 'workspace-write'", None),
+        ("mode = 'danger-full-access'", None),
+        ("network = 'host'", None),
+        ("write = ['build']", None),
+        ("accept_gaps = ['hidden-paths']", None),
+        ("allow_syscalls = ['ptrace']", None),
+        ("roots = ['workspace', '../ws2']", "roots = ['../ws2']"),
+        ("judges = ['tests', '/judges']", "judges = ['/judges']"),
+        ("read = ['sub', '~/.ssh', 'sub/../.env']", "read = ['~/.ssh', 'sub/../.env']"),
+        ("read = ['.env.test.local']", None),
+        ("env.pass = ['TOKEN']", None),
+        ("limits.timeout_s = 601.0", None),
+        ("limits.max_timeout_s = 601.0", None),
+        ("limits.processes = 513", None),
+        ("limits.memory = '5GiB'", "limits.memory = 5368709120"),
+        (GATE + "mode = 'workspace-write'", "gates.g.mode = 'workspace-write'"),
+        (GATE + "timeout_s = 601", "gates.g.timeout_s = 601.0"),
+        (GATE + "env.pass = ['TOKEN']", "gates.g.env.pass = ['TOKEN']"),
+        (GATE + "faults = [{name = 'f', patch = '../p'}]", "gates.g.faults.patch = ['../p']"),
+        ("gates.g.script = '../a.py'", "gates.g.script = '../a.py'"),
+    ],
+)
+def test_a_grant_is_named_by_its_line(site, text, line):
+    assert grants.beyond_defaults(site.policy(text)) == [line or text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "mode = 'scratch'",
+        "network = 'none'\nwrite = []",
+        "roots = ['sub']\njudges = ['tests/**']\nprotect = ['/a']\nhide = ['/a']",
+        "read = ['sub/.env', '.envy']",
+        "env.set.A = 'b'",
+        "[limits]\ntimeout_s = 600\nprocesses = 512\nmemory = '1GiB'\noutput_loop = 'stop'",
+        GATE + "mode = 'scratch'\ntimeout_s = 600\nfaults = [{name = 'f', patch = 'p'}, {name = 'g', write = {}}]",
+    ],
+)
+def test_these_need_no_trust(site, text):
+    assert grants.beyond_defaults(site.policy(text)) == []
+
+
+def test_the_operators_options_are_no_grants_and_cover_none(site):
+    assert grants.beyond_defaults(site.policy(mode="workspace-write", accept_gaps=("hidden-paths",))) == []
+    assert grants.beyond_defaults(site.policy("mode = 'workspace-write'", mode="read-only")) == [
+        "mode = 'workspace-write'"
+    ]

@@ -1,0 +1,158 @@
+import importlib
+import tomllib
+
+import pytest
+
+from gaterunner.policy import schema
+
+GATE = "[gates.g]\nscript = 'a.py'\n"
+TEXT = "text in quotes, with no NUL"
+SIZE = 'bytes above 0, or text such as "512MiB"'
+SECONDS = "a number of seconds above 0"
+PROGRAM = 'one program, such as "python3", with no flags: the script is always its first argument'
+NAME = "a name of letters, digits and _ . : -"
+MOST = 1 << 50
+
+
+@pytest.fixture(autouse=True)
+def _checkers_built_afresh():
+    """They are closures, made at import. A mutant of one takes effect only if it is made within the test."""
+    importlib.reload(schema)
+
+
+def problem(site, text):
+    """What follows the file's name in the error."""
+    code, message = site.refusal(site.policy, text)
+    file, _, rest = message.partition(": ")
+    assert (code, file) == ("BAD_POLICY", "@/ws/gaterunner.toml")
+    return rest
+
+
+@pytest.mark.parametrize(
+    "text, key, wanted, given",
+    [
+        ("version = 2", "version", "1 (a later one needs a later gaterunner)", 2),
+        ("version = true", "version", "1 (a later one needs a later gaterunner)", True),
+        ("mode = 1", "mode", TEXT, 1),
+        ("roots = 'sub'", "roots", "a list in square brackets", "sub"),
+        ("read = ['a', 1]", "read[1]", TEXT, 1),
+        ('write = ["a\\u0000"]', "write[0]", TEXT, "a\0"),
+        ("hide = ['']", "hide[0]", "a path", ""),
+        ("allow_syscalls = [101]", "allow_syscalls[0]", TEXT, 101),
+        ("limits = 1", "limits", "a table", 1),
+        ("interpreters = ['.py']", "interpreters", "a table", [".py"]),
+        ("interpreters.py = 'python3'", "interpreters", 'keyed by extensions such as ".py"', "py"),
+        ("interpreters.'.py' = 'python3 -c'", "interpreters..py", PROGRAM, "python3 -c"),
+        ("interpreters.'.js' = '/usr/bin/node --eval'", "interpreters..js", PROGRAM, "/usr/bin/node --eval"),
+        ("interpreters.'.sh' = 'env bash'", "interpreters..sh", PROGRAM, "env bash"),
+        ("interpreters.'.sh' = '-c'", "interpreters..sh", PROGRAM, "-c"),
+        ("interpreters.'.sh' = ['bash', '-c']", "interpreters..sh", PROGRAM, ["bash", "-c"]),
+        ('interpreters.".sh" = "a\\u0000"', "interpreters..sh", TEXT, "a\0"),
+        ("env.pass = ['A=b']", "env.pass[0]", "a variable's name", "A=b"),
+        ("env.set.A = 1", "env.set.A", TEXT, 1),
+        ("limits.timeout_s = 0", "limits.timeout_s", SECONDS, 0),
+        ("limits.timeout_s = true", "limits.timeout_s", SECONDS, True),
+        ("limits.max_timeout_s = inf", "limits.max_timeout_s", SECONDS, float("inf")),
+        ("limits.processes = 0", "limits.processes", "a whole number, at least 1", 0),
+        ("limits.processes = 1.0", "limits.processes", "a whole number, at least 1", 1.0),
+        (f"limits.max_args = {MOST + 1}", "limits.max_args", "a whole number, at least 0", MOST + 1),
+        ("limits.memory = 0", "limits.memory", SIZE, 0),
+        ("limits.memory = true", "limits.memory", SIZE, True),
+        ("limits.memory = '4 gigs'", "limits.memory", SIZE, "4 gigs"),
+        ("limits.memory = 'lots'", "limits.memory", SIZE, "lots"),
+        ("limits.memory = '2000TiB'", "limits.memory", SIZE, "2000TiB"),
+        ("gates.'a b'.script = 'a.py'", "gates", NAME, "a b"),
+        (GATE + "needs = ['-j']", "gates.g.needs[0]", NAME, "-j"),
+        (GATE + "allow_args = [1]", "gates.g.allow_args[0]", TEXT, 1),
+        (GATE + "env = 'A=b'", "gates.g.env", "a table", "A=b"),
+        (GATE + "env.A = 1", "gates.g.env.A", TEXT, 1),
+        (GATE + "env.pass = 'A'", "gates.g.env.pass", "a list in square brackets", "A"),
+    ],
+)
+def test_a_wrong_value_is_named_with_what_is_wanted(site, text, key, wanted, given):
+    assert problem(site, text) == f"{key}: must be {wanted}, not {given!r}"
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("netwrok = 'none'", "netwrok: unknown key; did you mean 'network'?"),
+        ("env.zzz = 1", "env.zzz: unknown key; use one of: pass, set"),
+        ("timeout_s = 5", "timeout_s: unknown key; it belongs under [limits]"),
+        (GATE + "hide = []", "gates.g.hide: unknown key; it belongs at the top of the file, above every [table]"),
+        ("mode = 'readonly'", "mode: 'readonly' is not known; did you mean 'read-only'?"),
+        ("network = 'all'", "network: 'all' is not known; use one of: none, host"),
+        ("accept_gaps = ['hidden']", "accept_gaps[0]: 'hidden' is not known; did you mean 'hidden-paths'?"),
+        ("allow_syscalls = ['ptrase']", "allow_syscalls[0]: 'ptrase' is not a system call; did you mean 'ptrace'?"),
+        ("[gates.g]", 'gates.g.script: missing; add script = "..."'),
+        (GATE + "faults = [{patch = 'p'}]", 'gates.g.faults[0].name: missing; add name = "..."'),
+        (GATE + "faults = [{name = 'f'}]", "gates.g.faults[0]: needs either write or patch, and not both"),
+        (
+            GATE + "faults = [{name = 'f', patch = 'p', write = {}}]",
+            "gates.g.faults[0]: needs either write or patch, and not both",
+        ),
+        (
+            GATE + "allow_args = ['*']",
+            "gates.g.allow_args[0]: '*' is not a regular expression (nothing to repeat at position 0)",
+        ),
+        (GATE + "needs = ['gg']", "gates.g.needs: no gate is named 'gg'; did you mean 'g'?"),
+        (
+            "".join(f"gates.{name} = {{script = 's', needs = ['{need}']}}\n" for name, need in ("ab", "bc", "ca")),
+            "gates.a.needs: a cycle, a -> b -> c -> a; remove a link",
+        ),
+    ],
+)
+def test_a_mistake_is_named_with_its_fix(site, text, message):
+    assert problem(site, text) == message
+
+
+@pytest.mark.parametrize(
+    "key, written, value",
+    [
+        ("memory", "1", 1),
+        ("memory", "'512'", 512),
+        ("memory", "'512MiB'", 512 << 20),
+        ("memory", "'1.5 kb'", 1500),
+        ("memory", "'1024TiB'", MOST),
+        ("timeout_s", "0.5", 0.5),
+        ("timeout_s", MOST, float(MOST)),
+        ("max_args", "0", 0),
+        ("max_args", MOST, MOST),
+    ],
+)
+def test_limits_are_normalised(key, written, value):
+    found = schema.validate(tomllib.loads(f"limits.{key} = {written}"))["limits"][key]
+    assert (found, type(found)) == (value, type(value))
+
+
+def test_all_else_keeps_its_value_with_lists_as_tuples():
+    document = {
+        "version": 1,
+        "mode": "scratch",
+        "hide": ["two\nlines"],
+        "allow_syscalls": ["ptrace", "open_tree_attr", "getpid"],
+        "interpreters": {".py": "python3.11", ".rb": "/opt/my ruby/ruby"},
+        "gates": {
+            "a": {"script": "a.py", "allow_args": ["-."], "faults": [{"name": "f", "write": {"a": "b"}}]},
+            "b:2": {"script": "b.py", "needs": ["a"], "faults": [{"name": "f", "patch": "p"}]},
+        },
+    }
+
+    def tupled(value):
+        if isinstance(value, dict):
+            return {key: tupled(item) for key, item in value.items()}
+        return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+    assert schema.validate(document) == tupled(document)
+
+
+@pytest.mark.parametrize(
+    "written, env",
+    [
+        ({"A": "b"}, {"set": {"A": "b"}}),
+        ({"set": {"A": "b"}}, {"set": {"A": "b"}}),
+        ({"pass": ["A"]}, {"pass": ("A",)}),
+    ],
+)
+def test_a_gates_env_has_a_plain_form(written, env):
+    assert schema.validate({"gates": {"g": {"script": "s", "env": written}}})["gates"]["g"]["env"] == env

@@ -1,0 +1,160 @@
+import os
+
+import pytest
+from unit.sites import table
+
+from gaterunner.policy import toolchains
+
+
+def discover(site, programs=(), **environ):
+    return toolchains.discover(site.workspace, site.at({"PATH": ""} | environ), site.at(list(programs)))
+
+
+def readable(site, tree, programs=(), **environ):
+    site.make(*tree)
+    return list(site.told(discover(site, programs, **environ).readable))
+
+
+def test_path_keeps_its_order_less_relative_entries_and_repeats():
+    assert toolchains.search_path({"PATH": "/b/:bin::.:~/bin:/a:/b"}) == ["/b", "/a"]
+    assert toolchains.search_path({}) == os.defpath.split(":")
+
+
+def test_system_folders_come_with_the_links_that_lead_to_them(site):
+    site.make("@/usr/real/", "@/usr/bin -> real", "@/bin -> usr/bin", "@/other/")
+    tools = site.told(discover(site, PATH="@/bin"))
+    assert (tools.readable, tools.links, tools.path) == (("@/usr",), {"@/bin": "usr/bin"}, ("@/bin",))
+
+
+@table(
+    "folder, tree, shown",
+    {
+        "a plain folder": ("@/t/bin", ["@/t/bin/", "@/t/private"], ["@/t/bin"]),
+        "a missing one": ("@/t/bin", [], []),
+        "a toolchain's": ("@/t/bin", ["@/t/bin/", "@/t/lib/python3.11/"], ["@/t"]),
+        "shims": ("@/t/shims", ["@/t/shims/", "@/t/libexec/pyenv"], ["@/t"]),
+        "conda's": ("@/t/condabin", ["@/t/condabin/", "@/t/conda-meta/"], ["@/t"]),
+        "another of a toolchain's folders": ("@/t/tools", ["@/t/tools/", "@/t/conda-meta/"], ["@/t/tools"]),
+        "never the home folder": ("@/home", ["@/home/"], []),
+        "nor as a prefix": ("@/home/bin", ["@/home/bin/", "@/home/lib/node_modules/"], ["@/home/bin"]),
+        "nor a shared one": ("@/opt/bin", ["@/opt/bin/", "@/opt/conda-meta/"], ["@/opt/bin"]),
+        "nor what holds one": ("@", [], []),
+        "nothing by way of the workspace": ("@/ws/bin", ["bin -> ../t", "@/t/"], []),
+        "a link's target": ("@/b", ["@/b/x -> ../t/x", "@/t/x*", "@/t/y*"], ["@/b", "@/t/x"]),
+        "its toolchain": ("@/b", ["@/b/x -> ../t/bin/x", "@/t/bin/x*", "@/t/lib/rustlib/"], ["@/b", "@/t"]),
+        "each toolchain on its way": (
+            "@/b",
+            ["@/b/x -> ../v/bin/x", "@/v/bin/x -> @/t/x", "@/v/pyvenv.cfg", "@/t/x*"],
+            ["@/b", "@/t/x", "@/v"],
+        ),
+        "only if it is a program": ("@/b", ["@/b/x -> ../t/x", "@/b/y -> ../t", "@/t/x"], ["@/b"]),
+        "a virtual environment's base": (
+            "@/v/bin",
+            ["@/v/bin/", "@/v/pyvenv.cfg = other = @/o\nhome = @/p=3/bin", "@/p=3/bin/", "@/p=3/lib/python3/", "@/o/"],
+            ["@/p=3", "@/v"],
+        ),
+        "one that is its own base": ("@/v/bin", ["@/v/bin/", "@/v/pyvenv.cfg = home = @/v/bin"], ["@/v"]),
+        "the distribution's links are not followed": ("@/usr/bin", ["@/usr/bin/x -> @/t/x", "@/t/x*"], ["@/usr"]),
+        "nor its prefixes read": (
+            "@/b",
+            ["@/b/x -> @/usr/bin/x", "@/usr/bin/x*", "@/usr/pyvenv.cfg = home = @/t", "@/t/"],
+            ["@/b", "@/usr"],
+        ),
+    },
+)
+def test_a_folder_on_path(site, folder, tree, shown):
+    assert readable(site, tree, PATH=folder) == shown
+
+
+def test_a_prefix_that_holds_the_workspace_is_not_shown(site):
+    site.make("@/t/bin/", "@/t/conda-meta/", "@/t/ws/")
+    tools = toolchains.discover(site.at("@/t/ws"), {"PATH": site.at("@/t/bin")}, [])
+    assert site.told(tools.readable) == ("@/t/bin",)
+
+
+def test_our_own_python_and_named_interpreters_are_shown(site):
+    tree = ["@/python/bin/python3*", "@/python/lib/python3.11/", "@/t/ruby*"]
+    assert readable(site, tree, ["@/t/ruby"]) == ["@/python", "@/t/ruby"]
+
+
+@pytest.mark.parametrize("entry, is_shown", [("", True), ("/", False), (" -> other", False)])
+def test_a_version_file_above_the_workspace_is_shown_if_it_is_a_plain_file(site, entry, is_shown):
+    assert readable(site, ["@/other", "@/.made-up-version" + entry]) == ["@/.made-up-version"] * is_shown
+
+
+CARGO = ["@/home/.cargo/bin/", "@/home/.cargo/credentials.toml"]
+
+
+@table(
+    "tree, environ, shown, env",
+    {
+        "its usual home, less credentials": (CARGO, {}, ["@/home/.cargo/bin"], {"CARGO_HOME": "@/home/.cargo"}),
+        "the operator's": ([*CARGO, "@/c/git/"], {"CARGO_HOME": "@/c"}, ["@/c/git"], {"CARGO_HOME": "@/c"}),
+        "never a relative one": (CARGO, {"CARGO_HOME": "."}, [], {}),
+        "its version, with it": (
+            ["@/home/.pyenv/"],
+            {"PYENV_VERSION": "3"},
+            ["@/home/.pyenv"],
+            {"PYENV_VERSION": "3", "PYENV_ROOT": "@/home/.pyenv"},
+        ),
+        "its version, without it": ([], {"PYENV_VERSION": "3"}, [], {"PYENV_VERSION": "3"}),
+        "one with only settings": (["@/m/"], {"MISE_CONFIG_DIR": "@/m"}, [], {"MISE_CONFIG_DIR": "@/m"}),
+    },
+)
+def test_a_tool(site, tree, environ, shown, env):
+    site.make(*tree)
+    tools = site.told(discover(site, **environ))
+    assert (list(tools.readable), tools.env) == (shown, env)
+
+
+def test_a_tools_home_is_the_first_that_exists(site):
+    site.tables["toolchains"]["tool"] = [{"variable": "T", "homes": ["~/a", "~/b", "~/c"], "read": ["."]}]
+    assert readable(site, ["@/home/b/", "@/home/c/"]) == ["@/home/b"]
+
+
+@pytest.mark.parametrize("text", ["jobs = 2", "Token", "password", "SECRET", "api-key", "https://a:b@host"])
+def test_settings_are_shown_unless_they_may_hold_a_secret(site, text):
+    assert readable(site, [f"@/c/config = {text}"], CARGO_HOME="@/c") == ["@/c/config"] * (text == "jobs = 2")
+
+
+def test_a_toolchains_credentials_are_hidden(site):
+    site.make("@/j/.netrc", "@/j/.npmrc -> other", "@/j/other", "@/j/condarc/", "@/g/pip.conf")
+    assert site.told(discover(site, JAVA_HOME="@/j", GOROOT="@/g").secrets) == ("@/g/pip.conf", "@/j/.netrc")
+
+
+@pytest.mark.parametrize("reach, is_hidden", [(os.R_OK, True), (os.X_OK, True), (0, False)])
+def test_a_systems_secrets_are_hidden_if_this_user_could_get_at_them(site, monkeypatch, reach, is_hidden):
+    site.make("@/etc/shadow", "@/etc/passwd", "@/etc/closed", "@/etc/link -> ../own", "@/own")
+    site.make("@/etc/ssl/private -> ../../keys", "@/keys/")
+    os.chmod(site.at("@/etc/closed"), 0o773)
+    os.chmod(site.at("@/own"), 0o600)
+    monkeypatch.setattr(os, "access", lambda path, how: bool(how & reach))
+    assert site.told(discover(site).secrets) == ("@/etc/closed", "@/etc/shadow", "@/keys") * is_hidden
+
+
+@table(
+    "tree, change, is_noticed",
+    {
+        "an unrelated file": ([], "@/home/notes", False),
+        "a new folder on PATH": ([], "@/b/", True),
+        "a new program in one": (["@/b/"], "@/b/x*", True),
+        "in one inside a toolchain": (["@/home/.pyenv/b/", "@/b -> home/.pyenv/b"], "@/b/x*", True),
+        "behind a linked system folder": (["@/t/", "@/bin -> t"], "@/t/x*", True),
+        "a link's target appears": (["@/usr/", "@/t/"], "@/bin -> t", True),
+        "a tool is installed": ([], "@/home/.cargo/", True),
+        "its settings appear": (["@/home/.cargo/"], "@/home/.cargo/config", True),
+        "a secret appears": (["@/etc/ssl/"], "@/etc/ssl/private/", True),
+        "a secret's folder appears": (["@/etc/"], "@/etc/ssl/", True),
+    },
+)
+def test_a_survey_knows_when_it_is_out_of_date(site, tree, change, is_noticed):
+    site.make("@/home/", *tree)
+    # A ctime moves in ticks of some milliseconds, so a folder's listing stands in for it.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "gaterunner.paths.stamp", lambda path: os.listdir(path) if os.path.isdir(path) else os.path.lexists(path)
+        )
+        tools = discover(site, PATH="@/b")
+        assert tools.is_current()
+        site.make(change)
+        assert tools.is_current() is not is_noticed
