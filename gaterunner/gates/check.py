@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from .. import paths, receipts, threads
+from .. import receipts, threads
 from ..door import Door, Extras, Request
 from ..policy import admit, view
-from ..policy.model import DANGER, WORKSPACE_WRITE, Policy
+from ..policy.model import Policy
 from ..result import Result
 from ..text import listed, quoted
 from . import history, report, selection
@@ -74,10 +74,7 @@ def _affected(door: Door, names: list[str], revision: str) -> list[str] | None:
 
 
 def _writes_workspace(policy: Policy, name: str) -> bool:
-    mode = admit.ceiling(policy, policy.gates[name])
-    granted = [os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write]
-    inside = any(paths.within(path, policy.workspace) for path in granted)
-    return mode in (WORKSPACE_WRITE, DANGER) or (inside and view.writes_apply(policy, mode))
+    return view.writes_workspace(policy, admit.ceiling(policy, policy.gates[name]))
 
 
 class _Schedule:

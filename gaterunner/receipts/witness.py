@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import paths, text
+from .. import text
 from ..policy import view
-from ..policy.model import DANGER, WORKSPACE_WRITE
+from ..policy.model import DANGER
 from . import shelf, tracked, tree
 from .walk import NoDigest
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from typing import Any, Protocol, TypeVar
 
     from ..door import Cancel, Door
-    from ..policy.model import Policy
     from ..result import Result
 
     class Verdicts(Protocol):
@@ -68,7 +67,7 @@ def _conclude(
     if unconfined := [name for name, mode in modes.items() if mode == DANGER]:
         return None, f"{text.listed(unconfined)} ran in {DANGER}, where a gate can read the key; use a narrower mode"
     try:
-        gates_wrote = any(_can_write(policy, mode) for mode in modes.values())
+        gates_wrote = any(view.writes_workspace(policy, mode) for mode in modes.values())
         if changed := tree.changes(before, _survey(door, cancel), gates_wrote=gates_wrote):
             return None, (
                 f"the workspace changed during the check: {text.listed(changed)}; "
@@ -83,8 +82,3 @@ def _conclude(
     except OSError:
         pass  # the ledger goes without this anchor, and the receipt is as good
     return sealed, None
-
-
-def _can_write(policy: Policy, mode: str) -> bool:
-    inner = any(paths.within(paths.absolute(entry, policy.workspace), policy.workspace) for entry in policy.write)
-    return mode == WORKSPACE_WRITE or (inner and view.writes_apply(policy, mode))

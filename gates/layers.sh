@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+exec lint-imports --no-cache

@@ -1,0 +1,44 @@
+"""gaterunner works away from its checkout, however it was installed. Its dependencies are this Python's."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+from harness import REPOSITORY
+
+PIP = [sys.executable, "-m", "pip", "-q"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_runs_a_gate_and_the_probes(box, source):
+    project, home = box.outside / "project", box.outside / "venv"
+    for folder in ("gaterunner", "policy", "probes"):
+        shutil.copytree(REPOSITORY / folder, project / folder, symlinks=True)
+    for file in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(REPOSITORY / file, project)
+    if source == "git":
+        box.commit(project)
+        target = f"git+file://{project}"
+    else:
+        subprocess.run([sys.executable, "-m", "build", "--outdir", box.outside, project], check=True)  # by the sdist
+        (target,) = box.outside.glob("*.whl")
+    venv.create(home, symlinks=True)
+    subprocess.run([*PIP, "--python", home / "bin/python", "install", "--no-deps", target], check=True)
+    shutil.rmtree(project)
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert (packages / "gaterunner/py.typed").exists()
+
+    def installed(*words):
+        done = subprocess.run([home / "bin/gaterunner", *words], cwd=box.workspace, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    box.write("gate.sh", "echo ran")
+    assert installed("run", "--json", "gate.sh")["stdout"]["text"] == "ran\n"
+    assert installed("probe", "--json", "create")["ok"]
