@@ -20,6 +20,7 @@ from pathlib import Path
 import mutmut.__main__ as mutmut
 import pytest
 from mutmut.configuration import config
+from mutmut.mutation.data import SourceFileMutationData
 from mutmut.mutation.diff_apply import get_diff_for_mutant
 from mutmut.runners.harness import PytestRunner
 from mutmut.state import state
@@ -34,6 +35,7 @@ EQUIVALENT = REPOSITORY / "mutants" / "equivalent.toml"
 RULE_CHOICE = ("conditions", "rules", "_expand")
 SURVIVED, KILLED = 0, 1
 ITEMS: dict[str, pytest.Item] = {}
+UNSAVED: set[SourceFileMutationData] = set()
 
 
 class Collected(PytestRunner):
@@ -100,6 +102,13 @@ class Server(isolation.ForkServerRunner):
             os._exit(1)
 
 
+def register(result: isolation.MutantResult, data_by_mutant: dict[str, SourceFileMutationData]) -> None:
+    """mutmut's own rewrites all of a module's results for each mutant, which takes as long as the kill."""
+    data = data_by_mutant[result.mutant_name]
+    data.exit_code_by_key[result.mutant_name] = result.exit_code
+    UNSAVED.add(data)
+
+
 def memory() -> str | None:
     """A folder in memory, where the tests' trees are cheaper to make, if programs may lie in it."""
     usable = os.access("/dev/shm", os.W_OK) and not os.statvfs("/dev/shm").f_flag & os.ST_NOEXEC
@@ -112,6 +121,7 @@ def run_mutmut() -> None:
     mutmut.get_mutant_runner = lambda workers: Server(workers, Collected, {}, max_restarts=0)
     # mutmut's own time-out signals a pid long after it was reaped, when it may be another process's.
     isolation.register_timeout = lambda *_: None
+    mutmut._register_mutant_result = register
     with tempfile.TemporaryDirectory(prefix="mutmut", dir=memory()) as folder, tempfile.TemporaryFile("w+") as log:
         tempfile.tempdir = folder  # a killed mutant's test does not tidy up
         shown = os.dup(1)
@@ -128,6 +138,8 @@ def run_mutmut() -> None:
         finally:
             sys.stdout.flush()
             os.dup2(shown, 1)
+    for data in UNSAVED:
+        data.save()
 
 
 def identity(name: str, diff: str) -> tuple[str, str]:

@@ -67,9 +67,9 @@ def secret_values(names: Iterable[str], environ: Mapping[str, str]) -> tuple[str
 
 
 def _looks_secret(name: str, value: str) -> bool:
-    login, at, _ = value.partition("://")[2].partition("/")[0].partition("@")
+    login = value.partition("://")[2].partition("/")[0].rpartition("@")[0]
     by_name = any(word in name for word in _SECRET_WORDS) or not _SECRET_PARTS.isdisjoint(name.split("_"))
-    return by_name or bool(at and ":" in login)
+    return by_name or ":" in login
 
 
 def find_interpreter(name: str, path: str, view: View) -> str:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+_LOCAL = "/usr/local"  # in a system folder, but the operator's own
+
 
 class Tools(Record):
     readable: tuple[str, ...]
@@ -122,7 +124,7 @@ class _Survey:
         """A folder on PATH, and what its links lead to: a dangling one would let the next in PATH win."""
         if not (folder := self.expose(path)):
             return
-        if paths.within_any(folder, self.system) and not paths.within(folder, "/usr/local"):
+        if paths.within_any(folder, self.system) and not paths.within(folder, _LOCAL):
             return  # the distribution's own links stay within its folders
         self.add_prefix(folder)
         self.watch(folder)

@@ -70,6 +70,7 @@ def test_set_outranks_pass_and_a_gate_the_policy(site):
         ("URL", "https://user@host:80/", False),
         ("URL", "https://host:80/a@b/c", False),
         ("URL", "https://host:80", False),
+        ("URL", "https://me@example.org:word@host/", True),
         ("ADDRESS", "mailto:user@host", False),
     ],
 )

@@ -66,6 +66,11 @@ def test_a_folder_on_path(site, folder, tree, shown):
     assert readable(site, tree, PATH=folder) == shown
 
 
+def test_links_in_usr_local_are_followed(site, monkeypatch):
+    monkeypatch.setattr(toolchains, "_LOCAL", site.root + toolchains._LOCAL)
+    assert readable(site, ["@/usr/local/bin/x -> @/t/x", "@/t/x*"], PATH="@/usr/local/bin") == ["@/t/x", "@/usr"]
+
+
 def test_a_prefix_that_holds_the_workspace_is_not_shown(site):
     site.make("@/t/bin/", "@/t/conda-meta/", "@/t/ws/")
     tools = toolchains.discover(site.at("@/t/ws"), {"PATH": site.at("@/t/bin")}, [])
