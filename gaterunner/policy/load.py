@@ -116,7 +116,12 @@ def _read(file: str) -> dict[str, Any]:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     checkers = os.path.join(os.path.dirname(__file__), "schema.py"), os.path.join(state.DATA, "policy", "syscalls.toml")
     key = repr(list(map(paths.stamp, checkers))).encode() + source
-    return state.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
+    given = state.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
+    try:
+        os.fsencode(repr(given))
+    except UnicodeEncodeError:
+        raise PolicyError("BAD_POLICY", f"{file}: holds letters that this locale lacks; set LC_ALL=C.UTF-8") from None
+    return given
 
 
 def _validated(file: str, source: bytes) -> dict[str, Any]:

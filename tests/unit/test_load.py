@@ -94,6 +94,15 @@ def test_a_file_that_cannot_be_used(site, entry, named, problem):
     assert site.refusal(loaded, site, named) == ("BAD_POLICY", f"@/ws/{named or 'gaterunner.toml'}: {problem}")
 
 
+def test_a_locale_that_cannot_spell_the_policy(site, monkeypatch):
+    site.make("gaterunner.toml = read = ['caf\xe9']")
+    assert loaded(site).read == ("caf\xe9",)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsencode", lambda text: text.encode("ascii"))
+        refusal = site.refusal(loaded, site)
+    assert refusal == ("BAD_POLICY", "@/ws/gaterunner.toml: holds letters that this locale lacks; set LC_ALL=C.UTF-8")
+
+
 def test_a_file_is_never_read_in_part(site, monkeypatch):
     site.make("gaterunner.toml = \ufeffmode = 'scratch'")
     monkeypatch.setattr(load, "MAX_BYTES", os.path.getsize(site.at("@/ws/gaterunner.toml")))
