@@ -25,7 +25,7 @@ class Denial(Record):
 
     def remedy(self) -> str:
         value = json.dumps(self.value, ensure_ascii=False)
-        return f"mode = {value}" if self.key == "mode" else f"{self.key} = [{value}]"
+        return f"{self.key} = {value}" if self.key in ("mode", "scratch") else f"{self.key} = [{value}]"
 
     def __str__(self) -> str:
         return line(self.why + (f"; {self.remedy()} in the policy would allow it" if self.key else ""))
@@ -59,8 +59,14 @@ def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | 
     if paths.within(path, plan.policy.state):
         return Denial(f"{name} is gaterunner's own, and hidden from every gate")
     for hidden in guards.hidden + view.secrets:
-        if paths.within(path, hidden):
+        if not paths.within(path, hidden):
+            continue
+        if not (plan.judges and hidden in plan.judges.caches):
             return _hidden(hidden, plan)
+        if not writing:
+            return None
+        why = f"{paths.shown(hidden, view.workspace)} is a cache among pinned judges, so it is masked; delete it"
+        return Denial(why, "scratch", "copy") if way.workspace == "overlay" else Denial(why)
     if paths.within(path, view.workspace):
         return _in_workspace(path, name, writing, plan, way)
     if view.can_write(path) or paths.within_any(path, _OWN) or _RUN_FOLDER.search(path):
@@ -68,7 +74,7 @@ def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | 
     for shared in ("/tmp", "/var/tmp", "/dev/shm"):
         if way.runner == "landlock" and writing is not False and shared in (path, os.path.dirname(path)):
             why = f"Landlock cannot make {shared} private, so it is denied; use $TMPDIR, or install bwrap"
-            return Denial(why, "write", shared)
+            return Denial(why) if paths.within(view.workspace, shared) else Denial(why, "write", shared)
     if writing:
         return Denial(f"{name} is outside the workspace, and not writable", "write", os.path.dirname(path))
     if view.shows(path) or path in view.links or paths.within(view.workspace, path):
@@ -78,13 +84,11 @@ def diagnose(path: str, writing: bool | None, plan: Plan, way: Way) -> Denial | 
     return Denial(f"gates cannot see {name}, if the host has it", "read", path)
 
 
-def _hidden(hidden: str, plan: Plan) -> Denial | None:
+def _hidden(hidden: str, plan: Plan) -> Denial:
     from .policy import globs
 
     workspace = plan.view.workspace
     name = paths.shown(hidden, workspace)
-    if plan.judges and hidden in plan.judges.caches:
-        return None
     for pattern in plan.policy.hide:
         if hidden in map(os.path.realpath, globs.expand(pattern, workspace)):
             return Denial(f"{name} is hidden by the policy's hide = [{json.dumps(pattern)}]")

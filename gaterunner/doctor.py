@@ -11,6 +11,8 @@ from . import cautions, paths, state
 from .door import Door
 from .errors import Refusal
 from .launcher.linux import SetupError
+from .ledger import reader
+from .ledger.store import AFRESH, LedgerError
 from .policy import environment
 from .policy.model import DANGER, GAPS, MODES, READ_ONLY, Policy
 from .sandbox import choose, seccomp
@@ -18,7 +20,6 @@ from .sandbox import host as hosts
 
 Check = dict[str, Any]
 
-_NO_BWRAP = "install the bubblewrap package (apt, dnf, pacman and apk all call it that), or set GATERUNNER_BWRAP"
 _APPARMOR = (
     "AppArmor restricts user namespaces, as on Ubuntu 24.04. As root, put `abi <abi/4.0>, profile bwrap "
     "/usr/bin/bwrap flags=(unconfined) { userns, }` in /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
@@ -39,7 +40,7 @@ _CAUSES = (
 def report(policy: Policy, problem: Refusal | None) -> dict[str, Any]:
     """`problem` is why the real policy did not load, if `policy` only stands in for it."""
     with Door(policy, standby=False, record=False) as door:
-        checks = [*_host(door), *_interpreters(door), _state(policy)]
+        checks = [*_host(door), *_interpreters(door), _state(policy), *_ledger(policy)]
     if problem:
         checks.append(_check("policy", False, problem.code, problem.message))
     modes = {mode: _mode(policy, mode) for mode in MODES if mode != DANGER}
@@ -60,7 +61,8 @@ def _host(door: Door) -> Iterator[Check]:
         remedy = "the Landlock runner denies Unix sockets below ABI 9, unless the gap host-sockets is accepted"
     yield _check("Landlock", host.abi >= choose.ABI_SOCKET_FILES, f"ABI {host.abi}" if host.abi else "none", remedy)
     version = host.bwrap and hosts.bwrap_version(host.bwrap)
-    yield _check("bwrap", version, f"{host.bwrap}, {version or 'does not run'}" if host.bwrap else "none", _NO_BWRAP)
+    found = f"{host.bwrap}, {version or 'does not run'}" if host.bwrap else "none"
+    yield _check("bwrap", version, found, choose.bwrap_remedy(host))
     refusal = hosts.user_namespace_refusal()
     # AppArmor lets the namespace be made and then withholds its capabilities, so bwrap has the last word.
     tried = _mode(door.policy._replace(runner="bwrap"), READ_ONLY) if host.bwrap else {"usable": not refusal}
@@ -102,6 +104,14 @@ def _state(policy: Policy) -> Check:
         return _check("state", False, f"{policy.state}, read-only", "set XDG_STATE_HOME to a writable folder")
     is_private = found.st_uid == os.geteuid() and not found.st_mode & 0o077
     return _check("state", is_private, policy.state, "others can enter it: make it your own, and chmod 700 it")
+
+
+def _ledger(policy: Policy) -> Iterator[Check]:
+    try:
+        with reader.snapshot(policy.state):
+            pass
+    except LedgerError as error:
+        yield _check("ledger", False, str(error), f"no call is recorded; {AFRESH}")
 
 
 def _mode(policy: Policy, mode: str) -> dict[str, Any]:

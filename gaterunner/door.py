@@ -5,10 +5,10 @@ from __future__ import annotations
 import _thread
 import os
 
-from . import paths, state
+from . import state
 from .errors import Refusal
 from .passage import Extras, Passage, blank, masked
-from .policy import environment, load, pins, workspace
+from .policy import environment, grants, load, pins, workspace
 from .policy.model import Policy, Request
 from .policy.plan import Plan, Planner
 from .result import Result
@@ -59,10 +59,7 @@ class Door:
         self.policy = policy
         self.environ = dict(os.environ if environ is None else environ)
         self.planner = Planner(policy, self.environ)
-        self.untrusted = [
-            policy.workspace,
-            *(os.path.realpath(paths.absolute(path, policy.workspace)) for path in policy.write),
-        ]
+        self.untrusted = grants.untrusted(policy)
         self.pool = Pool(host or hosts.inspect(self.untrusted, self.environ), standby=standby, fork=fork)
         self.secrets = environment.secrets(policy, self.environ)
         self._record = record

@@ -123,8 +123,8 @@ def _idle_grant(key: str, entry: str, plan: Plan, modes: set[str]) -> str | None
         return f"the workspace is not written in {policy.mode} mode"
     if paths.shown(path, workspace) in defaults["protected"] and key == "write":
         return None  # frees it, present or not
-    if not view.grant(entry, workspace):
-        return "it does not exist, or is reached through a link in the workspace"
+    if not view.grant(entry, policy):
+        return "it does not exist, or is reached through a link in the workspace or a `write` folder"
     if paths.within_any(path, plan.guards.hidden):
         return "it is hidden, which comes first"
     if key == "write" and paths.within_any(path, plan.guards.protected):

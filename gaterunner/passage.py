@@ -106,11 +106,12 @@ class Passage:
             self.extras.placed(plan, way, cell.facts["gate"])
         if self.entry:
             self.entry.start(plan, self.result)
+        lookout = quarantine.Lookout(plan)
         try:
             ending = self._traced(cell, lambda: supervisor.run(lambda: door.pool.replenish(cell)))
         finally:
             capture.close()
-            planted = quarantine.sweep(plan, run_id)
+            planted = lookout.sweep(run_id)
         self._conclude(plan, ending, planted or judges.disturbed(door.policy, plan.judges))
         stdout, stderr = capture.shown()
         self._update(stdout=stdout, stderr=stderr)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _MAX_LINKS = 40  # the kernel's own limit
+_BLOCK = 1 << 18
 
 
 def within(path: str, root: str) -> bool:
@@ -64,7 +65,10 @@ class Route:
             if name == "..":
                 self.real = os.path.dirname(self.real)
             elif name not in ("", "."):
-                ahead += self._step(f"{self.real.rstrip('/')}/{name}")
+                ahead += self._step(f"{self.real.removesuffix('/')}/{name}")
+
+    def has_link_in(self, folders: Iterable[str]) -> bool:
+        return any(within(link, folder) for folder in folders for link in self.links)
 
     def _step(self, path: str) -> list[str]:
         try:
@@ -102,9 +106,9 @@ def listing(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def open_regular(path: str) -> int:
+def open_regular(path: str | bytes, flags: int = 0) -> int:
     """Open a file that a caller may have swapped for a FIFO or a device, without blocking on it."""
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags)
     if not stat.S_ISREG(os.fstat(fd).st_mode):
         os.close(fd)
         raise OSError(22, "not a regular file", path)
@@ -127,7 +131,7 @@ def digest(path: str) -> str:
     hasher = hashlib.sha256()
     fd = open_regular(path)
     try:
-        while block := os.read(fd, 1 << 18):
+        while block := os.read(fd, _BLOCK):
             hasher.update(block)
     finally:
         os.close(fd)

@@ -50,8 +50,9 @@ def run_gate(policy: Policy) -> Tool | None:
     if not ways:
         return None
     widest = widest_mode(policy)
+    about = 'One string each, as in ["-q", "-x"].' if policy.roots else "One string each, if list_gates allows any."
     fields |= {
-        "argv": {"type": "array", "items": {"type": "string"}, "description": 'One string each, as in ["-q", "-x"].'},
+        "argv": {"type": "array", "items": {"type": "string"}, "description": about},
         "timeout_s": {
             "type": "number",
             "description": f"Default {limits.timeout_s:g}, at most {limits.max_timeout_s:g}.",

@@ -40,7 +40,7 @@ def report(log: Iterable[str], plan: Plan, way: Way) -> dict[str, list[str]]:
     for key in ("read", "write", "allow_syscalls"):
         if values := paths.outermost(denial.value for denial in denials.values() if denial.key == key):
             additions.add(f"{key} = {json.dumps(values, ensure_ascii=False)}")
-    additions.update(denial.remedy() for denial in denials.values() if denial.key == "mode")
+    additions.update(denial.remedy() for denial in denials.values() if denial.key in ("mode", "scratch"))
     return {"denied": [str(Denial(denial.why)) for denial in denials.values()], "policy": sorted(additions)}
 
 

@@ -41,6 +41,9 @@ def main() -> NoReturn:
 
 
 def dispatch(words: list[str]) -> int:
+    for name in ("stdout", "stderr") if words[:1] != ["serve"] else ():
+        if getattr(sys, name) is None:  # the shell closed it
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

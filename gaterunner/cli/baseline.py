@@ -10,7 +10,7 @@ from ..gates import baseline, formats
 from ..policy.model import Policy
 from ..text import line, listed
 from . import COULD_NOT_RUN, OK, options
-from .check import checked, parse
+from .several import checked, parse
 
 
 def main(words: list[str]) -> int:

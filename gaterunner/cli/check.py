@@ -1,4 +1,4 @@
-"""`gaterunner check`, and what the other commands that run several gates share with it."""
+"""`gaterunner check`."""
 
 from __future__ import annotations
 
@@ -7,21 +7,17 @@ import json
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import receipts, state
 from ..door import Door
 from ..errors import Refusal
-from ..gates import formats, outfiles, progress
-from ..gates.check import Progress, Report, check
-from ..gates.selection import NothingSelected
-from ..policy import workspace
+from ..gates import formats, outfiles
+from ..gates.check import Progress, Report
+from ..policy import judges, workspace
 from ..text import line, quoted
 from . import COULD_NOT_RUN, FINDING, OK, USAGE, options
-from .interrupts import run_async
-
-T = TypeVar("T")
+from .several import checked, parse, run_check, watched
 
 
 def _shard(word: str) -> tuple[int, int]:
@@ -29,12 +25,6 @@ def _shard(word: str) -> tuple[int, int]:
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise argparse.ArgumentTypeError(f"{quoted(word)} is not I/N with I from 1 to N, such as 1/3")
     return int(match[1]), int(match[2])
-
-
-def _jobs(word: str) -> int:
-    if not (re.fullmatch(r"\d{1,9}", word) and int(word)):
-        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a whole number above 0")
-    return int(word)
 
 
 def _file(word: str) -> str:
@@ -52,45 +42,13 @@ _OWN: dict[str, dict[str, Any]] = {
 }
 
 
-def parse(command: str, words: list[str], own: dict[str, dict[str, Any]] | None = None) -> argparse.Namespace:
-    parser = options.parser(command, own)
-    parser.add_argument("gates", metavar="GATE", nargs="*", help="default: every gate")
-    parser.add_argument("-j", "--jobs", metavar="N", type=_jobs, help="gates at a time; default: one for each core")
-    return parser.parse_intermixed_args(words)
-
-
-def watched(chosen: argparse.Namespace, work: Callable[[Progress | None], Awaitable[T]]) -> T:
-    """Run `work` with progress on a terminal. Exits 2 if it selects nothing, and 128+N after signal N."""
-    try:
-        with progress.shown(not chosen.json) as shown:
-            return run_async(work, shown)
-    except NothingSelected as refusal:
-        raise SystemExit(nothing_selected(refusal, chosen.json)) from None
-
-
-def nothing_selected(refusal: NothingSelected, as_json: bool) -> int:
-    if as_json:
-        answer = {"ok": False, "code": refusal.code, "message": refusal.message}
-        options.print_json({**answer, "gates": {}, "skipped": refusal.skipped})
-    print(line(f"gaterunner: {refusal.message}"), file=sys.stderr)
-    return USAGE
-
-
-def checked(door: Door, chosen: argparse.Namespace, **selectors: Any) -> Report:
-    tree = receipts.fingerprint(door)
-    return watched(chosen, lambda shown: _check(door, chosen, tree, shown, selectors))
-
-
-async def _check(
-    door: Door, chosen: argparse.Namespace, tree: str | None, shown: Progress | None, selectors: dict[str, Any]
-) -> Report:
-    return await check(door, chosen.gates, jobs=chosen.jobs, tree=tree, progress=shown, **selectors)
-
-
 def main(words: list[str]) -> int:
     chosen = parse("check", words, _OWN)
     folder = workspace.find(chosen.workspace, state.locate())
     outputs = [file for file in (chosen.junit, chosen.markdown, chosen.receipt) if file]
+    if outputs and (clash := _clash(chosen, outputs)):
+        print(line(f"gaterunner: {clash}; name another file"), file=sys.stderr)
+        return USAGE
     # However this check ends, an earlier one's files must not be taken for its own.
     for file in outputs:
         outfiles.discard(file, folder)
@@ -98,7 +56,7 @@ def main(words: list[str]) -> int:
     with Door(options.policy(chosen), standby=False) as door:
 
         async def witness(shown: Progress | None) -> tuple[Report, dict[str, Any] | None, str | None]:
-            return await receipts.witnessed(door, lambda tree: _check(door, chosen, tree, shown, selectors), outputs)
+            return await receipts.witnessed(door, lambda tree: run_check(door, chosen, tree, shown, selectors), outputs)
 
         report, envelope, reason = (
             watched(chosen, witness) if chosen.receipt else (checked(door, chosen, **selectors), None, None)
@@ -115,6 +73,21 @@ def main(words: list[str]) -> int:
     if unwritten or statuses == {"error"}:
         return COULD_NOT_RUN
     return FINDING if statuses or reason else OK
+
+
+def _clash(chosen: argparse.Namespace, outputs: list[str]) -> str | None:
+    """Why one of these files must not be replaced, if so."""
+    try:
+        policy = options.policy(chosen)
+        kept = {policy.file: "the policy"} | dict.fromkeys(judges.find(policy).files, "a judge")
+    except Refusal:
+        kept = {}  # reported once the earlier files are gone
+    for file in outputs:
+        place = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        if place in kept:
+            return f"{file} is {kept[place]}"
+        kept[place] = "named twice"
+    return None
 
 
 def _save(file: str, content: str, folder: str) -> str | None:

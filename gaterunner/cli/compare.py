@@ -11,7 +11,7 @@ from ..gates.report import Report
 from ..gates.selection import NothingSelected
 from ..text import line
 from . import COULD_NOT_RUN, FINDING, OK, options
-from .check import checked, nothing_selected, parse
+from .several import checked, nothing_selected, parse
 
 
 def main(words: list[str]) -> int:
@@ -38,8 +38,10 @@ def _status(rows: dict[str, dict[str, Any]], report: Report) -> int:
     verdicts = {row["verdict"] for row in rows.values()}
     if "DIVERGE" in verdicts:
         return FINDING
-    # Otherwise touching a judge would be enough to keep a timer quiet.
-    return OK if "AGREE" in verdicts and all(map(baseline.has_verdict, report.gates.values())) else COULD_NOT_RUN
+    # Otherwise touching a gate's judge would be enough to keep a timer quiet about its failure.
+    excused = [name for name in report.repeat if rows[name]["kind"] == "judge-changed"]
+    has_run = all(map(baseline.has_verdict, report.gates.values()))
+    return OK if "AGREE" in verdicts and has_run and not excused else COULD_NOT_RUN
 
 
 def _lines(rows: dict[str, dict[str, Any]], report: Report, status: int) -> list[str]:

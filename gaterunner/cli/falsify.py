@@ -8,7 +8,7 @@ from ..gates import formats, report
 from ..gates.falsify import Proof, falsify
 from ..text import line, quoted
 from . import COULD_NOT_RUN, FINDING, OK, options
-from .check import parse, watched
+from .several import parse, watched
 
 
 def main(words: list[str]) -> int:

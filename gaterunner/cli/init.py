@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import paths, state
 from ..errors import Refusal
-from ..gates import starter
+from ..gates import report, starter
 from ..policy import admit, load, workspace
 from ..policy.model import SCRATCH
 from ..text import line
@@ -66,7 +66,8 @@ def _notes(proposal: starter.Starter, folder: str, chosen: Any) -> list[str]:
         if not shutil.which(program, path=search)
     ]
     try:
-        options.policy(chosen)
+        policy = options.policy(chosen)._replace(options={})
     except Refusal as refusal:
         return [*notes, refusal.message]
-    return [*notes, "next: `gaterunner check`, `gaterunner falsify`, then `gaterunner trust`"]
+    check, falsify, trust = (report.command(policy, name) for name in ("check", "falsify", "trust"))
+    return [*notes, f"next: `{check}`, `{falsify}`, then `{trust}`"]

@@ -24,7 +24,10 @@ def main(words: list[str]) -> int:
     path = next(filter(None, (spills.locate(state.locate(), chosen.run_id, name) for name in streams)), None)
     if not path:
         wanted = f"{' or '.join(streams)} of run {text.quoted(chosen.run_id)}"
-        print(f"gaterunner: no {wanted}: the id is wrong, it printed nothing, or it was pruned", file=sys.stderr)
+        message = f"no {wanted}: the id is wrong, it printed nothing, or it was pruned"
+        if chosen.json:
+            options.print_json({"ok": False, "code": "BAD_REQUEST", "message": message})
+        print("gaterunner:", message, file=sys.stderr)
         return USAGE
     found, is_terminal = False, sys.stdout.isatty()
     with open(path, "rb") as spill:

@@ -7,7 +7,7 @@ import argparse
 from .. import state
 from ..errors import PolicyError, Refusal
 from ..ledger import chain
-from ..ledger.store import LedgerError
+from ..ledger.store import AFRESH, LedgerError
 from ..policy import load, pins, workspace
 from ..policy.model import Policy
 from ..receipts import keys, shelf
@@ -84,7 +84,8 @@ def _ledger(as_json: bool) -> int:
         options.print_json({"ok": not found.problems, "anchors": len(anchors), **vars(found)})
     else:
         counts = f"{_count(found.rows, 'row')}, anchored by {_count(len(anchors), 'receipt')}"
-        last = "not ok: the ledger is not as it was written" if found.problems else f"ok: the ledger is whole: {counts}"
+        broken = f"not ok: the ledger is not as it was written; {AFRESH}"
+        last = broken if found.problems else f"ok: the ledger is whole: {counts}"
         print(*map(line, _first(found.problems)), last, sep="\n")
     return FINDING if found.problems else OK
 

@@ -43,7 +43,7 @@ def read(policy: Policy) -> dict[str, Entry] | None:
         with open(path, "rb") as file:
             document = json.load(file)
         if document["version"] > VERSION:
-            raise Refusal("INTERNAL", f"the baseline {path} is from a later gaterunner and was left alone; upgrade")
+            raise Refusal("BAD_BASELINE", f"the baseline {path} is from a later gaterunner and was left alone; upgrade")
         entries: dict[str, Entry] = document["gates"]
         if document["version"] == VERSION and all(map(_is_sound, entries.values())):
             return entries
@@ -51,7 +51,7 @@ def read(policy: Policy) -> dict[str, Entry] | None:
         return None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
-    raise Damaged("INTERNAL", f"the baseline {path} is damaged; record a new one with `gaterunner baseline`")
+    raise Damaged("BAD_BASELINE", f"the baseline {path} is damaged; record a new one with `gaterunner baseline`")
 
 
 def _is_sound(entry: Entry) -> bool:

@@ -11,7 +11,7 @@ import trio
 from .. import receipts, threads
 from ..door import Door, Extras, Request
 from ..policy import admit, view
-from ..policy.model import Policy
+from ..policy.model import DANGER, MODES, Gate, Policy
 from ..result import Result
 from ..text import listed, quoted
 from . import history, report, selection
@@ -73,8 +73,10 @@ def _affected(door: Door, names: list[str], revision: str) -> list[str] | None:
     return None if changes is None else selection.affected(door.policy, names, changes)
 
 
-def _writes_workspace(policy: Policy, name: str) -> bool:
-    return view.writes_workspace(policy, admit.ceiling(policy, policy.gates[name]))
+def writes_workspace(policy: Policy, gate: Gate | None, asked: str | None = None) -> bool:
+    """Whether a call may write the real workspace."""
+    mode = min(admit.ceiling(policy, gate), asked or DANGER, key=MODES.index)
+    return view.writes_workspace(policy, mode)
 
 
 class _Schedule:
@@ -85,7 +87,7 @@ class _Schedule:
         self._progress: Progress = progress or (lambda name, event: None)
         self._waiting = list(names)
         self._running: set[str] = set()
-        self._writers = {name for name in names if _writes_workspace(door.policy, name)}
+        self._writers = {name for name in names if writes_workspace(door.policy, door.policy.gates[name])}
 
     async def run(self) -> None:
         ended, endings = trio.open_memory_channel[str](math.inf)

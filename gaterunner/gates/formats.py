@@ -40,7 +40,11 @@ def terminal(report: Report) -> str:
     outcomes = _outcomes(report)
     width = max(map(len, outcomes))
     rows += [f"{name:{width}}  {outcome}" for name, outcome in outcomes.items()]
-    return "\n".join([*rows, *(text.line(f"note: {note}") for note in report.notes), summary(report)])
+    return "\n".join([*rows, *(text.line(f"note: {note}") for note in _notes(report)), summary(report)])
+
+
+def _notes(report: Report) -> list[str]:
+    return report.notes + report.cautions()
 
 
 def _outcomes(report: Report) -> dict[str, str]:
@@ -67,6 +71,10 @@ def junit(report: Report) -> str:
         if tag := _JUNIT_TAGS.get(result.status):
             problem = xml.SubElement(case, tag, message=verdict.headline(result), type=result.code or result.status)
             problem.text = "\n".join([*printed(result), f"repeat it: {report.repeat[name]}"])
+        elif result.hints:
+            properties = xml.SubElement(case, "properties")
+            for hint in result.hints:
+                xml.SubElement(properties, "property", name="hint", value=text.line(hint))
         for tag, stream in (("system-out", result.stdout), ("system-err", result.stderr)):
             if stream.text:
                 xml.SubElement(case, tag).text = text.plain(stream.text)
@@ -82,7 +90,7 @@ def junit(report: Report) -> str:
 def markdown(report: Report) -> str:
     rows = [f"## gaterunner check: {summary(report)}", "", "| gate | verdict |", "|---|---|"]
     rows += [f"| {_inline(name)} | {_inline(outcome)} |" for name, outcome in _outcomes(report).items()]
-    for note in report.notes:
+    for note in _notes(report):
         rows += ["", f"Note: {_inline(note)}"]
     for name, command in report.repeat.items():
         result = report.gates[name]

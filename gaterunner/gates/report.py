@@ -11,7 +11,7 @@ from ..policy import load, workspace
 from ..policy.model import Policy
 from ..record import Record
 from ..result import Result
-from ..text import line
+from ..text import line, listed
 
 
 class Report(Record):
@@ -26,6 +26,14 @@ class Report(Record):
     def ok(self) -> bool:
         """Only a need that did not pass keeps a selected gate from running, so the results say it all."""
         return bool(self.gates) and all(result.status == "passed" for result in self.gates.values())
+
+    def cautions(self) -> list[str]:
+        """The hints of gates that passed, each once. One may say that a tool ran without its settings."""
+        names: dict[str, list[str]] = {}
+        for name, result in self.gates.items():
+            for hint in result.hints if result.status == "passed" else ():
+                names.setdefault(hint, []).append(name)
+        return [f"{listed(gates)} passed, but: {hint}" for hint, gates in names.items()]
 
     def to_dict(self) -> dict[str, Any]:
         gates = {name: result.to_dict() for name, result in self.gates.items()}

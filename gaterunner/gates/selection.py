@@ -23,7 +23,8 @@ class NothingSelected(Refusal):
 def named(policy: Policy, names: Sequence[str] | None) -> list[str]:
     """These gates, or all of them, in the policy's order."""
     if not policy.gates:
-        raise NothingSelected(f"{policy.file} names no gates; `gaterunner init` writes a starter policy")
+        lack = "names no gates" if os.path.lexists(policy.file) else "does not exist, so there are no named gates"
+        raise NothingSelected(f"{policy.file} {lack}; `gaterunner init` writes a starter policy")
     if not isinstance(names, list | tuple | None):
         raise NothingSelected(f"gates must be a list of names, not {quoted(names)}")
     for name in names or ():
@@ -55,7 +56,7 @@ def affected(policy: Policy, names: Iterable[str], changed: Collection[str]) -> 
     """The gates whose verdict these paths, given from the workspace, could change."""
     workspace = policy.workspace
     files = {paths.absolute(f"./{path}", workspace) for path in changed}
-    sources = {file for file in files if not judges.is_cache(file, workspace)}
+    sources = {file for file in files if not judges.cache_of(file, workspace)}
     # Globs find the judges that were deleted, and the search finds those behind links.
     shared = {*judges.find(policy._replace(gates={})).files, *_route(policy.file)}
     if shared & files or _any_match(policy.judges, sources, workspace):

@@ -26,6 +26,11 @@ judges = [
 {judges}
 ]
 """
+_SCRIPT = """\
+#!/usr/bin/env bash
+cd "$(dirname "$0")/{up}" || exit  # a caller chooses the folder that a gate starts in
+{script}
+"""
 _EXAMPLE = """
 # [gates.tests]
 # script = "gates/tests.sh"
@@ -57,12 +62,13 @@ class Starter(Record):
 
 def propose(workspace: str, mode: str) -> Starter:
     scripts, programs, tables, judges = {}, {}, [], ["gates/**"]
+    up = os.path.relpath(workspace, os.path.realpath(os.path.join(workspace, "gates")))
     for row in state.table("starters")["tools"]:
         if not _shows(row["signs"], workspace):
             continue
         name = f"{row['tool']}-{row['gate']}" if row["gate"] in programs else row["gate"]
         programs[name] = row["program"]
-        scripts[f"gates/{name}.sh"] = f"#!/usr/bin/env bash\n{row['script']}\n"
+        scripts[f"gates/{name}.sh"] = _SCRIPT.format(up=up, script=row["script"])
         tables.append(_gate(name, row, workspace))
         tests = [pattern for pattern in row.get("tests", ()) if _matches(pattern, workspace)]
         judges += tests + row["judges"]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FILE_NAME = "ledger.sqlite"
+AFRESH = "to start a new one, move ledger.sqlite* and receipts/ out of the state folder"
 GENESIS = "0" * 64
 # What the hash covers, in order. `body` is JSON, with all that no query filters by.
 COLUMNS = (

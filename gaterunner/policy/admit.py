@@ -39,8 +39,7 @@ def roots(policy: Policy) -> list[str]:
 def resolve(entry: str, workspace: str) -> str | None:
     """Where a policy's path leads, unless a link in the workspace takes it outside: a caller can plant one."""
     route = paths.Route(paths.absolute(entry, workspace))
-    escapes = any(paths.within(link, workspace) for link in route.links)
-    return None if escapes and not paths.within(route.real, workspace) else route.real
+    return None if route.has_link_in([workspace]) and not paths.within(route.real, workspace) else route.real
 
 
 def ceiling(policy: Policy, gate: Gate | None) -> str:
@@ -93,7 +92,7 @@ def _argv(policy: Policy, gate: Gate | None, extra: Any) -> tuple[str, ...]:
     if len(argv) > limits.max_args:
         raise Refusal("ARGV_NOT_ALLOWED", f"{len(argv)} arguments; at most {limits.max_args} are allowed")
     for argument in argv:
-        if len(_text("each argument", argument)) > limits.max_arg_chars:
+        if len(_text("an argument", argument)) > limits.max_arg_chars:
             raise Refusal(
                 "ARGV_NOT_ALLOWED",
                 f"an argument has {len(argument)} characters; at most {limits.max_arg_chars} are allowed",
@@ -152,13 +151,15 @@ def _script(policy: Policy, gate: Gate | None, spelled: str) -> str:
         where = listed([paths.shown(root, workspace) for root in allowed])
         rule = f"scripts must really lie in: {where}" if allowed else f"only named gates may run; {_offer(policy)}"
         raise Refusal("OUTSIDE_ROOTS", f"{name} is outside the roots; {rule}")
-    if not (route.exists and os.path.isfile(spelled)):
-        raise Refusal(
-            "SCRIPT_NOT_FOUND",
-            f"{name} is not a file; give the path of a script ({listed(list(policy.interpreters))}) from the "
-            f"workspace, not a command line, and put its arguments in argv; {_offer(policy)}",
-        )
-    return route.real
+    if route.exists and os.path.isfile(spelled):
+        return route.real
+    if gate:
+        raise Refusal("SCRIPT_NOT_FOUND", f"{name}, the policy's gates.{gate.name}.script, is not a file")
+    raise Refusal(
+        "SCRIPT_NOT_FOUND",
+        f"{name} is not a file in the workspace; give the path of a script ({listed(list(policy.interpreters))}), "
+        f"not a command line, and put its arguments in argv; {_offer(policy)}",
+    )
 
 
 def _interpreter(policy: Policy, script: str) -> str:

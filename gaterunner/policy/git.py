@@ -6,6 +6,9 @@ import os
 
 from .. import paths
 
+# git's own entries in a bare repository, which may have its worktrees beside them.
+_OWN = ("HEAD", "config", "hooks", "info", "logs", "objects", "packed-refs", "refs", "reftable", "shallow", "worktrees")
+
 
 def _follow(folder: str, target: str) -> str:
     return os.path.realpath(os.path.join(folder, os.path.expanduser(target.replace("\0", "").strip())))
@@ -32,7 +35,10 @@ def outside(workspace: str) -> list[str]:
     if os.path.basename(back) == ".git" and _follow(claimed, os.path.dirname(back)) == workspace:
         # Only git's own layout: `commondir` could as well name the root folder.
         shared = common(claimed)
-        return [shared] if os.path.dirname(claimed) == os.path.join(shared, "worktrees") else []
+        if os.path.dirname(claimed) != os.path.join(shared, "worktrees"):
+            return []
+        entries = [os.path.join(shared, name) for name in _OWN]
+        return [path for path in entries if not os.path.islink(path)] if paths.within(workspace, shared) else [shared]
     trees = _values(os.path.join(claimed, "config"), "worktree")
     return [claimed] if workspace in [_follow(claimed, tree) for tree in trees] else []
 

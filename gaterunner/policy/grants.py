@@ -1,4 +1,4 @@
-"""What a policy grants beyond the defaults. One in the workspace needs the operator's trust for these."""
+"""What a policy grants: the folders that it lets others write, and all that goes beyond the defaults."""
 
 from __future__ import annotations
 
@@ -9,8 +9,14 @@ from . import globs
 from .model import SCRATCH, Policy, wider
 
 
+def untrusted(policy: Policy) -> list[str]:
+    """The folders in which a caller or a gate can plant a link or a program."""
+    workspace = policy.workspace
+    return [workspace, *(os.path.realpath(paths.absolute(entry, workspace)) for entry in policy.write)]
+
+
 def beyond_defaults(policy: Policy) -> list[str]:
-    """Each such grant that the file makes, as a line of it. The operator's own options do not count."""
+    """Each grant that needs `trust` in the workspace, as a line of the file. The operator's options do not count."""
     given, workspace, defaults = policy.given, policy.workspace, state.table("default")
     found: dict[str, object] = {}
     if wider(given.get("mode", SCRATCH), SCRATCH):

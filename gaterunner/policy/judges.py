@@ -16,27 +16,34 @@ class Judges(Record):
     caches: tuple[str, ...]  # bytecode and tool caches that could stand in for one
 
 
-def is_cache(path: str, workspace: str) -> bool:
-    patterns = state.table("paths")["caches"]
-    return any(globs.matches_any(name, patterns) for name in paths.shown(path, workspace).split("/"))
+def _is_cache(path: str) -> bool:
+    table, name = state.table("paths"), os.path.basename(path)
+    if name in table["cache_folders"]:
+        return os.path.isdir(path) and not os.path.islink(path)
+    return globs.matches_any(name, table["cache_files"]) and os.path.isfile(path) and not os.path.islink(path)
 
 
-def named(policy: Policy) -> list[str]:
-    """The judges as the policy names them: files and whole folders, some perhaps absent."""
+def cache_of(path: str, workspace: str) -> str | None:
+    """The cache that a path is, or lies in."""
+    steps = [step for step in (*reversed(paths.ancestors(path)), path) if not paths.within(workspace, step)]
+    return next(filter(_is_cache, steps), None)
+
+
+def named(policy: Policy) -> tuple[list[str], set[str]]:
+    """The judges as the policy names them, some perhaps absent; and the caches in which its globs match."""
     workspace, gates = policy.workspace, policy.gates.values()
     files = [gate.script for gate in gates] + [fault.patch for gate in gates for fault in gate.faults]
-    matched = [path for pattern in policy.judges for path in globs.expand(pattern, workspace)]
-    found = [path for path in matched if not is_cache(path, workspace)]
-    return found + [paths.absolute(file, workspace) for file in files if file]
+    caches = {path: cache_of(path, workspace) for pattern in policy.judges for path in globs.expand(pattern, workspace)}
+    found = [path for path, cache in caches.items() if not cache]
+    return found + [paths.absolute(file, workspace) for file in files if file], set(filter(None, caches.values()))
 
 
 def find(policy: Policy) -> Judges:
     """Every judge that exists now. A link counts, and so does what it leads to in the workspace."""
     workspace = policy.workspace
     files: set[str] = set()
-    caches: set[str] = set()
     seen: set[str] = set()
-    pending = named(policy)
+    pending, caches = named(policy)
     granted = [os.path.realpath(path) for path in pending if not paths.within(path, workspace)]
     while pending:
         route = paths.Route(pending.pop())
@@ -47,7 +54,7 @@ def find(policy: Policy) -> Judges:
         if not (os.path.isdir(route.real) and os.access(route.real, os.R_OK)):
             files.add(route.real)
         for entry in paths.listing(route.real):
-            if is_cache(entry.path, route.real):
+            if _is_cache(entry.path):
                 caches.add(entry.path)
             elif entry.is_file(follow_symlinks=False):
                 files.add(entry.path)

@@ -20,6 +20,8 @@ MAX_BYTES = 1 << 20  # a thousand times a usual policy
 
 def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) -> dict[str, Any]:
     """The operator's overrides, checked."""
+    if isinstance(accept_gaps, str):
+        raise PolicyError("BAD_POLICY", f"accept_gaps must be a list, such as [{quoted(accept_gaps)}]")
     asked = [("mode", mode, MODES), ("runner", runner, ("auto", *RUNNERS))]
     for name, value, known in asked + [("gap", gap, GAPS) for gap in accept_gaps]:
         if value is not None and value not in known:
@@ -56,6 +58,8 @@ def _steps(file: str) -> list[str]:
 
 def locate(workspace: str, named: str | None) -> str:
     """The file's path, spelled one way, so that a pin is found however the file was named."""
+    if named == "":  # an unset shell variable must not put the workspace's policy in place of the operator's
+        raise PolicyError("BAD_POLICY", "the policy's path is empty; name a file")
     file = paths.absolute(named or FILE_NAME, workspace)
     for folder in reversed(paths.ancestors(file)):
         if os.path.realpath(folder) == workspace:
@@ -109,10 +113,10 @@ def _gate(name: str, table: dict[str, Any]) -> Gate:
 def _read(file: str) -> dict[str, Any]:
     try:
         with open(paths.open_regular(file), "rb") as stream:
-            source = stream.read(MAX_BYTES + 1)
+            source, is_longer = stream.read(MAX_BYTES), stream.peek()
     except OSError as error:
         raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
-    if len(source) > MAX_BYTES:
+    if is_longer:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     checkers = os.path.join(os.path.dirname(__file__), "schema.py"), os.path.join(state.DATA, "policy", "syscalls.toml")
     key = repr(list(map(paths.stamp, checkers))).encode() + source
@@ -130,7 +134,7 @@ def _validated(file: str, source: bytes) -> dict[str, Any]:
     from . import schema
 
     try:
-        return schema.validate(tomllib.loads(source.decode("utf-8-sig")))
+        return schema.validate(tomllib.loads(source.decode().removeprefix("\ufeff")))
     except UnicodeDecodeError:
         problem = "is not UTF-8 text; save it as UTF-8"
     except (ValueError, RecursionError) as error:

@@ -52,9 +52,9 @@ def read(state_folder: str, workspace: str, file: str) -> dict[str, Any] | None:
 
     path = _path(state_folder, workspace, file)
     try:
-        with open(path, "rb") as stream:
+        with open(path) as stream:
             pin: dict[str, Any] = json.load(stream)
-        if pin["version"] == VERSION and pin.keys() >= {"present", "policy", "judges"}:
+        if pin["version"] == VERSION and {"present", "policy", "judges"}.issubset(pin):
             return pin
     except FileNotFoundError:
         return None

@@ -7,7 +7,7 @@ import os
 from .. import paths
 from ..errors import Refusal
 from ..record import Record
-from . import admit, environment, pins, toolchains
+from . import admit, environment, grants, pins, toolchains
 from .judges import Judges
 from .model import DANGER, WORKSPACE_WRITE, Call, Policy, Request
 from .view import Guards, View, make_guards, make_view
@@ -37,11 +37,11 @@ class Planner:
         self._tools: toolchains.Tools | None = None
 
     def tools(self) -> toolchains.Tools:
-        if not (self._tools and self._tools.is_current()):
+        if self._tools is None or not self._tools.is_current():
             policy = self.policy
             named = [name for name in policy.interpreters.values() if "/" in name and policy.trusted]
             programs = [paths.absolute(name, policy.workspace) for name in named]
-            self._tools = toolchains.discover(policy.workspace, self._environ, programs)
+            self._tools = toolchains.discover(policy.workspace, grants.untrusted(policy), self._environ, programs)
         return self._tools
 
     def outline(self, mode: str) -> Plan:

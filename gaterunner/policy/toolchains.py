@@ -1,6 +1,6 @@
 """What a gate may read of the host: system folders and the operator's tools, less their secrets.
 
-Nothing here follows a path in the workspace, so nothing that a caller plants can widen the view.
+Nothing here follows what a caller or a gate can write, so nothing that they plant can widen the view.
 """
 
 from __future__ import annotations
@@ -35,16 +35,13 @@ class Tools(Record):
 def search_path(environ: Mapping[str, str]) -> list[str]:
     """The operator's PATH. A relative entry would mean whichever folder a gate was in."""
     entries = environ.get("PATH", os.defpath).split(":")
-    return list(dict.fromkeys(paths.absolute(entry, "/") for entry in entries if os.path.isabs(entry)))
+    return list(dict.fromkeys(paths.absolute(entry, os.sep) for entry in entries if os.path.isabs(entry)))
 
 
-def discover(workspace: str, environ: Mapping[str, str], programs: list[str]) -> Tools:
+def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], programs: list[str]) -> Tools:
     """`programs` are paths of interpreters that the operator has named."""
-    survey = _Survey(workspace)
-    system, table = state.table("paths"), state.table("toolchains")
-    for folder in system["system"]:
-        survey.expose(folder)
-    survey.system = tuple(survey.readable)
+    survey = _Survey(workspace, untrusted)
+    table = state.table("toolchains")
     env: dict[str, str] = {}
     for tool in table["tool"]:
         env |= survey.add_tool(tool, environ)
@@ -64,16 +61,18 @@ def discover(workspace: str, environ: Mapping[str, str], programs: list[str]) ->
 
 
 class _Survey:
-    def __init__(self, workspace: str) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: str, untrusted: list[str]) -> None:
+        self.workspace, self.untrusted = workspace, untrusted
         self.table = state.table("toolchains")
         self.private = [os.path.realpath(os.path.expanduser(path)) for path in ["~", *self.table["shared"]]]
-        self.system: tuple[str, ...] = ()
         self.readable: list[str] = []
         self.links: dict[str, str] = {}
         self.secrets: list[str] = []
         self.stamps: dict[str, object] = {}
         self.folders: set[str] = set()
+        for folder in state.table("paths")["system"]:
+            self.expose(folder)
+        self.system = tuple(self.readable)
 
     def watch(self, path: str) -> None:
         self.stamps.setdefault(path, paths.stamp(path))
@@ -81,7 +80,7 @@ class _Survey:
     def route(self, path: str) -> paths.Route | None:
         """The way to a path that exists, owes nothing to the workspace, and is not too much to show."""
         route = paths.Route(path)
-        if any(paths.within(step, self.workspace) for step in route.steps):
+        if any(paths.within(step, self.workspace) for step in route.steps) or route.has_link_in(self.untrusted):
             return None
         if any(paths.within(folder, route.real) for folder in self.private):
             return None
@@ -149,6 +148,8 @@ class _Survey:
         markers = (globs.expand(marker, prefix) for marker in self.table["markers"])
         if any(os.path.exists(path) for found in markers for path in found):
             self.expose_prefix(prefix)
+        if paths.within_any(prefix, self.untrusted):
+            return
         for row in paths.peek(os.path.join(prefix, "pyvenv.cfg")).splitlines():
             key, _, home = map(str.strip, row.partition("="))
             if key == "home" and (base := self.expose(home)):

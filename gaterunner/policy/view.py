@@ -7,7 +7,7 @@ import sys
 
 from .. import paths, state
 from ..record import Record
-from . import git, globs, judges
+from . import git, globs, grants, judges
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
 from .toolchains import Tools
 
@@ -44,10 +44,10 @@ class Guards(Record):
     anchors: tuple[str, ...]  # folders and links on the way to any of these, which must not move
 
 
-def grant(entry: str, workspace: str) -> paths.Route | None:
-    """The way to a `read` or `write` entry. None if it is absent, or passes a link that a caller can change."""
-    route = paths.Route(paths.absolute(entry, workspace))
-    return route if route.exists and not any(paths.within(link, workspace) for link in route.links) else None
+def grant(entry: str, policy: Policy) -> paths.Route | None:
+    """The way to a `read` or `write` entry. None if it is absent, or passes a link that a gate could have made."""
+    route = paths.Route(paths.absolute(entry, policy.workspace))
+    return route if route.exists and not route.has_link_in(grants.untrusted(policy)) else None
 
 
 def writes_apply(policy: Policy, mode: str) -> bool:
@@ -67,16 +67,16 @@ def writes_workspace(policy: Policy, mode: str) -> bool:
 def make_view(policy: Policy, mode: str, tools: Tools) -> View:
     workspace = policy.workspace
     wanted = [*policy.read, *(gate.script for gate in policy.gates.values())]
-    wanted += [root for root in policy.roots if root != "workspace"] + git.outside(workspace)
+    wanted += [*policy.roots, *git.outside(workspace)]
     if policy.network == "host":
         wanted += state.table("paths")["network"]
     outside = [entry for entry in wanted if not paths.within(paths.absolute(entry, workspace), workspace)]
-    reads = [route for entry in outside if (route := grant(entry, workspace))]
-    writes = [route for entry in policy.write if (route := grant(entry, workspace))]
+    reads = [route for entry in outside if (route := grant(entry, policy))]
+    writes = [route for entry in policy.write if (route := grant(entry, policy))]
     inner = [route.real for route in writes if paths.within(route.real, workspace) and writes_apply(policy, mode)]
     outer = paths.outermost(route.real for route in writes if not paths.within(route.real, workspace))
     writable = outer + paths.outermost([workspace] if mode == WORKSPACE_WRITE else inner)
-    readable = paths.outermost([*tools.readable, *(route.real for route in reads)]) if reads else tools.readable
+    readable = paths.outermost([*tools.readable, *(route.real for route in reads)])
     covered = (workspace, *outer)
     readable = tuple(path for path in readable if not paths.within_any(path, covered))
     links = tools.links | {link: to for route in reads + writes for link, to in route.links.items()}
@@ -93,7 +93,7 @@ def make_guards(policy: Policy, view: View, call: Call | None, caches: tuple[str
     """`caches` are those that could stand in for a pinned judge."""
     if view.mode == DANGER:
         return Guards((), (), (), ())
-    hiding = [paths.Route(path) for path in _hidden(policy)]
+    hiding = [paths.Route(path) for path in hidden_names(policy)]
     hidden = [route.real for route in hiding if route.exists] + [policy.state] * os.path.isdir(policy.state)
     # A cache that is a link is hidden as itself: hiding its target could hide a judge.
     hidden += [path for path in caches if not os.path.islink(path)]
@@ -123,7 +123,7 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
     own = [package, *(os.path.join(state.DATA, name) for name in ("policy", "probes"))]
     own += [sys.prefix] * (not paths.within(workspace, os.path.realpath(sys.prefix)))
     names = [os.path.join(workspace, name) for name in state.table("paths")["protected"]]
-    names += [policy.file, policy.state, *own, *judges.named(policy), *git.hooks(workspace)]
+    names += [policy.file, policy.state, *own, *judges.named(policy)[0], *git.hooks(workspace)]
     names += [call.spelled] if call else []
     freed = [paths.absolute(entry, workspace) for entry in policy.write]
     git_folder = os.path.join(workspace, ".git")
@@ -133,15 +133,19 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
     return kept + [path for pattern in policy.protect for path in globs.expand(pattern, workspace)]
 
 
-def _hidden(policy: Policy) -> list[str]:
+def hidden_names(policy: Policy) -> list[str]:
+    """Every hidden path of the policy's and the workspace's, as named. A link hides its target."""
     workspace, patterns = policy.workspace, state.table("paths")["hidden"]
     shown = [paths.absolute(entry, workspace) for entry in policy.read]
     names = [name for name in os.listdir(workspace) if name.startswith(".") and globs.matches_any(name, patterns)]
     files = [os.path.join(workspace, name) for name in names]
-    files = [file for file in files if file not in shown and os.path.isfile(file) and _is_secret(file, policy)]
-    return files + [path for pattern in policy.hide for path in globs.expand(pattern, workspace)]
+    files = [file for file in files if file not in shown and os.path.isfile(file)]
+    files += [path for pattern in policy.hide for path in globs.expand(pattern, workspace)]
+    return [file for file in files if not _leads_to_a_judge(file, policy)]
 
 
-def _is_secret(file: str, policy: Policy) -> bool:
-    """A link named .env hides its target, unless that would let a caller take a judge out of sight."""
-    return not os.path.islink(file) or os.path.realpath(file) not in judges.find(policy).files
+def _leads_to_a_judge(name: str, policy: Policy) -> bool:
+    """By a link that a caller could plant, so as to take that judge out of sight."""
+    route = paths.Route(name)
+    found = judges.find(policy).files if route.has_link_in([policy.workspace]) else ()
+    return any(paths.within(file, route.real) for file in found)

@@ -17,7 +17,7 @@ def find(named: str | None, state: str) -> str:
         start = os.path.realpath(os.getcwd() if named is None else named)
     except (OSError, ValueError):
         raise _no_folder(named) from None
-    if not os.path.isdir(start):
+    if named == "" or not os.path.isdir(start):
         raise _no_folder(named)
     if named is not None:
         return start

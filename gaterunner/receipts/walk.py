@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from .. import paths, state, text
-from ..policy import globs, judges
+from .. import paths, text
+from ..policy import judges, view
 from ..record import Record
 
 TYPE_CHECKING = False
@@ -64,12 +64,30 @@ class Walk:
         self.folders: dict[bytes, Folder] = {}
         self._policy, self._ask, self._tick = policy, ask, tick
         self._root = os.fsencode(os.path.join(policy.workspace, ""))
-        self._hidden = {os.fsencode(paths.shown(path, policy.workspace)) for path in _hidden(policy)}
-        self._state = os.fsencode(paths.shown(policy.state, policy.workspace))
+        # What no gate sees decides no verdict, is absent from a clone, and could be guessed from its digest.
+        hidden = {name: paths.Route(name) for name in view.hidden_names(policy)}
+        self._hidden = {self._named(name) for name in hidden if not os.path.islink(name)}
+        self._state = self._named(policy.state)
         # Rules are None in an excluded folder, where no pattern can include a file again.
         self._pending: list[tuple[bytes, tuple[Rules, ...] | None, tuple[_Repository, ...]]] = [(b"", (), ())]
         while self._pending:
             self._visit(*self._pending.pop())
+        for name, route in hidden.items():
+            if route.has_link_in([policy.workspace]):
+                self._check_target(name, route.real)
+
+    def _named(self, path: str) -> bytes:
+        return os.fsencode(paths.shown(path, self._policy.workspace))
+
+    def _check_target(self, link: str, target: str) -> None:
+        """A caller could hide a file from the gates by a link, and remove the link once the tree is signed."""
+        covered = self._named(target)
+        if any(path == covered or path.startswith(covered + b"/") for path in self.files):
+            names = [text.line(paths.shown(path, self._policy.workspace)) for path in (link, target)]
+            raise NoDigest(
+                f"the hidden path {names[0]} is a link to {names[1]}, so gates do not see all that would be signed; "
+                "replace the link with a copy"
+            )
 
     def _visit(self, base: bytes, rules: tuple[Rules, ...] | None, repositories: tuple[_Repository, ...]) -> None:
         folder = self._root + base
@@ -110,16 +128,12 @@ class Walk:
         # It would take files out of the digest and leave no trace, with no index to put them back.
         # Tools mark their own folders in just this way.
         folder = os.fsdecode(self._root + base[:-1])
-        return both if base == b".venv/" or judges.is_cache(folder, self._policy.workspace) else rules
+        return both if base == b".venv/" or judges.cache_of(folder, self._policy.workspace) else rules
 
 
 def open_file(path: bytes) -> int:
     """The entry was a regular file when it was listed, but may be a link or a FIFO by now."""
-    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
-    if not stat.S_ISREG(os.fstat(fd).st_mode):
-        os.close(fd)
-        raise OSError(22, "not a regular file", path)
-    return fd
+    return paths.open_regular(path, os.O_NOFOLLOW)
 
 
 def _excludes(rules: tuple[Rules, ...], path: bytes, name: bytes, is_folder: bool) -> bool:
@@ -127,13 +141,3 @@ def _excludes(rules: tuple[Rules, ...], path: bytes, name: bytes, is_folder: boo
         if (verdict := each.excludes(path, name, is_folder)) is not None:
             return verdict
     return False
-
-
-def _hidden(policy: Policy) -> list[str]:
-    """What no gate sees decides no verdict, is absent from a clone, and could be guessed from its digest."""
-    workspace = policy.workspace
-    shown = [paths.absolute(entry, workspace) for entry in policy.read]
-    defaults = [path for pattern in state.table("paths")["hidden"] for path in globs.expand(pattern, workspace)]
-    hidden = [path for path in defaults if path not in shown and os.path.isfile(path)]
-    hidden += [path for pattern in policy.hide for path in globs.expand(pattern, workspace)]
-    return [path for path in hidden if not os.path.islink(path)]

@@ -71,7 +71,7 @@ def _conclude(
         if changed := tree.changes(before, _survey(door, cancel), gates_wrote=gates_wrote):
             return None, (
                 f"the workspace changed during the check: {text.listed(changed)}; "
-                "check again, and list in .gitignore what the gates write"
+                "check again when nothing else writes there, and list in .gitignore what the gates write"
             )
         said = statement.build(policy, before, left_out, report.gates, report.skipped, chain.head(policy.state))
         sealed = envelope.seal(said, keys.obtain(policy.state))

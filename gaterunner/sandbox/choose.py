@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import paths, state
 from ..policy.model import DANGER, GAPS, RUNNERS, SCRATCH, WORKSPACE_WRITE
 from ..policy.plan import Plan
+from ..policy.view import View
 from ..record import Record
 from ..result import Sandbox
 from .host import Host
@@ -36,13 +37,21 @@ def ways(plan: Plan, host: Host, *, can_overlay: bool, hides_folders: bool) -> l
             leak = plan.view.network == "host" and host.abi < ABI_SCOPES  # abstract sockets come with the network
             for layout in layouts if scratch else ["direct"]:
                 found.append(_way(plan, runner, layout, False, leak, set()))
-        elif runner == "landlock" and host.abi:
+        elif runner == "landlock" and host.abi and not landlock_obstacle(plan.view):
             layout = "copy" if scratch else "direct"
             # A process can have only one seccomp listener, and some container runtimes and WSL hold it.
             for broker in (True, False):
                 gaps = _landlock_gaps(plan, host, broker, hides_folders)
                 found.append(_way(plan, runner, layout, broker, host.abi < ABI_SOCKET_FILES, gaps))
     return found
+
+
+def landlock_obstacle(view: View) -> str | None:
+    """No gap could excuse this: the mode itself would not hold."""
+    above = [path for path in view.writable if path != view.workspace and paths.within(view.workspace, path)]
+    if view.mode == WORKSPACE_WRITE or not above:
+        return None
+    return f"it cannot keep a gate from writing a workspace that lies in {above[0]}, which `write` grants"
 
 
 def runners(setting: str) -> tuple[str, ...]:
@@ -74,13 +83,19 @@ def _landlock_gaps(plan: Plan, host: Host, broker: bool, hides_folders: bool) ->
     return {gap for gap, is_open in lacks.items() if is_open}
 
 
+def bwrap_remedy(host: Host) -> str:
+    if host.named_bwrap:
+        return f"correct GATERUNNER_BWRAP, which is {host.named_bwrap}, or unset it and install the bubblewrap package"
+    return "install the bubblewrap package, or set GATERUNNER_BWRAP"
+
+
 def unavailable(setting: str, host: Host, failures: dict[str, str], unaccepted: tuple[str, ...]) -> str:
     """Why nothing ran, and the remedy. `failures` has what each runner said when it was tried."""
     said = dict(failures)
     if "bwrap" in said:
         said["bwrap"] = f"failed ({said['bwrap']})"
     elif not host.bwrap:
-        said["bwrap"] = "was not found outside the workspace; install the bubblewrap package, or set GATERUNNER_BWRAP"
+        said["bwrap"] = f"was not found outside the workspace; {bwrap_remedy(host)}"
     if "landlock" in said:
         said["landlock"] = f"failed ({said['landlock']})"
     elif not host.abi:

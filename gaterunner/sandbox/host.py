@@ -18,12 +18,13 @@ class Host(Record):
     abi: int  # Landlock's; 0 without it
     bwrap: str | None
     machine: str
+    named_bwrap: str | None = None  # GATERUNNER_BWRAP
 
 
 def inspect(untrusted: Sequence[str], environ: Mapping[str, str]) -> Host:
     """`untrusted` are the folders that a caller or a gate can write."""
-    bwrap = helper(environ.get("GATERUNNER_BWRAP") or "bwrap", untrusted, environ)
-    return Host(linux.landlock_abi(), bwrap, os.uname().machine)
+    named = environ.get("GATERUNNER_BWRAP")
+    return Host(linux.landlock_abi(), helper(named or "bwrap", untrusted, environ), os.uname().machine, named)
 
 
 def helper(name: str, untrusted: Sequence[str], environ: Mapping[str, str]) -> str | None:

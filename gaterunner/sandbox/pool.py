@@ -76,7 +76,7 @@ class Pool:
         hides_folders = any(os.path.isdir(path) for path in hidden)
         can_overlay = view.mode == SCRATCH and not edit and _is_ours(view.workspace)
         ways = choose.ways(plan, self.host, can_overlay=can_overlay, hides_folders=hides_folders)
-        failures: dict[str, str] = {}
+        failures = {"landlock": obstacle} if (obstacle := choose.landlock_obstacle(view)) else {}
         usable = [way for way in ways if set(way.gaps) <= set(plan.policy.accept_gaps)]
         designs = (spec.design(plan, way, hides_folders, traced) for way in usable)
         deferred: list[Design] = []

@@ -66,7 +66,9 @@ def build(design: Design, host: Host, folder: str) -> dict[str, Any]:
         return spec
     own = private(way, folder)
     spec["folders"] = [own] * (own != folder) + [f"{own}/{name}" for name in ("home", "tmp", "cache")]
-    spec["files"] = {f"{own}/{name}": text.encode() for name, text in state.table("toolchains")["files"].items()}
+    table = state.table("toolchains")
+    more = table["files_in_a_copy"] if way.workspace == "copy" else {}
+    spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
     spec["rlimits"] = {"RLIMIT_CORE": 0}
     holding = seccomp.conditions(way, host.abi, view.network, design.hides_folders)
     spec["seccomp"], calls = seccomp.program(holding, view.allow_syscalls)

@@ -29,8 +29,11 @@ def of_result(result: Result) -> Answer:
     return Answer("\n".join(rows), result.to_dict(), result.status in ("refused", "error"))
 
 
-def of_refusal(refusal: Refusal) -> Answer:
-    return Answer(line(f"{refusal.status}: {refusal.code}: {refusal.message}"), is_error=True)
+def of_refusal(refusal: Refusal, tool: str) -> Answer:
+    """A client holds any structure of run_gate's to the result's schema, so that tool's has none."""
+    structured = {"ok": False, "status": refusal.status, "code": refusal.code, "message": refusal.message}
+    words = line(f"{refusal.status}: {refusal.code}: {refusal.message}")
+    return Answer(words, None if tool == "run_gate" else structured, True)
 
 
 def fenced(stream: str, output: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import spills, verdict
 from ..gates.report import Report
+from ..hints import MOST as MOST_HINTS
 from ..policy.model import Policy
 from ..record import Record
 from ..result import Output, Result
@@ -78,7 +79,7 @@ class _Summary:
         passed = len(report.gates) - len(self._failures)
         rows = [f"{self.status}: {passed} of {len(self._order)} gates passed"]
         rows[0] += f"; not {listed(self._failures + list(report.skipped), 5)}" * (not report.ok)
-        rows += [f"hint: {hint}" for hint in self._hints]
+        rows += [f"hint: {hint}" for hint in self._hints + report.cautions()[:MOST_HINTS]]
         outputs = []
         for name in self._order[:count]:
             if name in report.skipped:

@@ -10,9 +10,9 @@ from .. import receipts, threads, toolschemas
 from ..door import Cancel, Door, Request
 from ..errors import Refusal
 from ..gates import selection
-from ..gates.check import Report, check
-from ..policy import admit, view
-from ..policy.model import DANGER, MODES, WORKSPACE_WRITE, Gate, Policy
+from ..gates.check import Report, check, writes_workspace
+from ..policy import admit
+from ..policy.model import DANGER, WORKSPACE_WRITE
 from ..result import Result
 from . import answers, listing
 from .answers import Answer
@@ -68,9 +68,9 @@ class Tools:
                 progress.message = "reading"
                 return await threads.cancellable(lambda cancel: self._reader.read(arguments, cancel))
         except Refusal as refusal:
-            return answers.of_refusal(Refusal(refusal.code, self._door.masked(refusal.message)))
+            return answers.of_refusal(Refusal(refusal.code, self._door.masked(refusal.message)), name)
         except OSError as error:  # a host out of descriptors, or a spill pruned as it was read
-            return answers.of_refusal(Refusal("INTERNAL", str(error)))
+            return answers.of_refusal(Refusal("INTERNAL", str(error)), name)
 
     async def _run_gate(self, arguments: dict[str, Any], malformed: Refusal | None, progress: Progress) -> Answer:
         known = {name: value for name, value in arguments.items() if name in Request.__annotations__}
@@ -96,7 +96,7 @@ class Tools:
             cancel.set()
             door.call(request, cancel)
 
-        writes = _writes(self._policy, self._policy.gates.get(request.gate), request.mode)
+        writes = writes_workspace(self._policy, self._policy.gates.get(request.gate), request.mode)
         try:
             async with self._turns.take(Turn(writes=writes)):
                 progress.message = "running"
@@ -128,7 +128,7 @@ class Tools:
         async def run(tree: str | None) -> Report:
             return await check(self._door, chosen, jobs=jobs, tree=tree, progress=note)
 
-        writes = any(_writes(policy, policy.gates[name]) for name in chosen)
+        writes = any(writes_workspace(policy, policy.gates[name]) for name in chosen)
         async with self._turns.take(Turn(jobs, writes, is_check=True)):
             progress.message = "reading the workspace"
             report, envelope, problem = await receipts.witnessed(self._door, run)
@@ -142,9 +142,3 @@ class Tools:
             return Receipt(envelope, receipts.store(self._door, envelope) if envelope else None, problem)
         except OSError as error:
             return Receipt(envelope, None, f"it was signed, but could not be stored: {error.strerror}")
-
-
-def _writes(policy: Policy, gate: Gate | None, asked: str | None = None) -> bool:
-    """Whether a gate may write the real workspace."""
-    mode = min(admit.ceiling(policy, gate), asked or DANGER, key=MODES.index)
-    return view.writes_workspace(policy, mode)

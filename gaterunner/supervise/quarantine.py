@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import stat
+from binascii import crc32
 
 from .. import paths, state, text
 from ..policy.model import DANGER
@@ -11,12 +13,50 @@ from ..policy.plan import Plan
 from ..policy.view import protected_names
 
 
-def sweep(plan: Plan, run_id: str) -> str | None:
-    """Move aside what was absent before the run. Returns the message, if there was any."""
+class Lookout:
+    """The protected paths that are absent as a run starts, or were as an overlapping run started.
+
+    Otherwise one gate could plant a path, and a second, which finds it there, keep it. Runs that overlap
+    share a file of such paths, and a run that finds itself alone empties it.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._absent = plan, set(plan.guards.absent)
+        self._fd: int | None = None
+        if plan.view.writable:
+            try:
+                self._absent |= self._share().intersection(plan.guards.protected)
+            except OSError:
+                pass  # without a state folder, a run knows only what it saw itself
+
+    def _share(self) -> set[str]:
+        policy = self._plan.policy
+        path = os.path.join(state.make(policy.state, "writers"), f"{crc32(os.fsencode(policy.workspace)):08x}")
+        self._fd = fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(fd, 0)
+        except BlockingIOError:
+            pass
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        theirs = set(os.fsdecode(os.pread(fd, os.fstat(fd).st_size, 0)).split("\0"))
+        os.write(fd, os.fsencode("".join(path + "\0" for path in self._absent - theirs)))
+        return theirs
+
+    def sweep(self, run_id: str) -> str | None:
+        """After the run, move aside those that have appeared. Returns the message, if there were any."""
+        try:
+            return _sweep(self._plan, self._absent, run_id)
+        finally:
+            if self._fd is not None:
+                fcntl.flock(self._fd, fcntl.LOCK_UN)  # closing would leave it held in a fork of the host program
+                os.close(self._fd)
+
+
+def _sweep(plan: Plan, suspects: set[str], run_id: str) -> str | None:
     guards, view = plan.guards, plan.view
     if not view.writable or view.mode == DANGER:
         return None
-    suspects = set(guards.absent)
     if plan.policy.judges or plan.policy.protect:  # globs can have new matches
         known = guards.protected + guards.hidden + guards.anchors
         names = [name for name in protected_names(plan.policy, plan.call) if view.can_write(name)]

@@ -161,3 +161,17 @@ def test_a_damaged_key_is_reported_and_never_replaced(box, cli, define, issue):
         assert (done.status, done.json["code"]) == (125, "BAD_KEY") and str(file) in done.err
     done = cli("check", "--receipt", receipt)
     assert done.status == 1 and "not an Ed25519 private key" in done.err and file.read_text() == "damaged"
+
+
+def test_a_file_that_a_link_hides_from_the_gates_is_not_signed(box, cli, define, issue):
+    define(a="! grep bad source")
+    box.write("source", "bad")
+    box.write(".gitignore", ".env\n")
+    box.commit()
+    (box.workspace / ".env").symlink_to("source")
+    answer = cli("check", "--json", "--receipt", box.outside / "receipt.json").json
+    assert (answer["gates"]["a"]["status"], answer["receipt"]) == ("passed", None)
+    assert ".env is a link to source" in answer["no_receipt"]
+    box.git("rm", "--cached", "source")
+    box.write(".gitignore", ".env\nsource\n")
+    issue()

@@ -122,3 +122,11 @@ def test_a_baseline_of_version_1_is_still_read(box, cli, define):
     box.write(location(box), (SAMPLES / "baseline-1.json").read_bytes())
     box.write("flag")
     assert kinds(cli("compare", "--json")) == {"a": ("AGREE", "same"), "b": ("DIVERGE", "fixed")}
+
+
+@pytest.mark.parametrize(("edited", "status"), [("exit 1", 125), ("true # edited", 0)])
+def test_touching_a_judge_does_not_silence_its_gates_failure(cli, define, edited, status):
+    define(a="true", b="true")
+    cli("baseline")
+    define(a="true", b=edited)
+    assert cli("compare").status == status

@@ -13,7 +13,7 @@ import trio
 
 from gaterunner.errors import Refusal
 from gaterunner.gates.check import check
-from harness import GATERUNNER, marked, marker, wait_until
+from harness import GATERUNNER, marked, marker, snapshot, wait_until
 
 
 def finished(box):
@@ -193,3 +193,22 @@ def test_the_ledger_gets_the_tree_from_check_and_nothing_from_falsify(box, cli, 
     define(a=("test ! -e x", 'faults = [{ name = "x", write = { x = "" } }]'))
     assert (cli("check").status, cli("falsify").status) == (0, 0)
     assert [(gate, len(tree)) for gate, tree in finished(box)] == [("a", 64)]
+
+
+def test_a_passed_gates_hint_is_in_every_report(box, cli, define):
+    define(a="true", b="true")
+    box.write(box.state / "ledger.sqlite", "no database" * 20)
+    reports = box.outside / "junit.xml", box.outside / "report.md"
+    done = cli("check", "--junit", reports[0], "--markdown", reports[1])
+    assert (done.status, done.out.count("a, b passed, but: the ledger could not be written")) == (0, 1)
+    assert all("the ledger could not be written" in report.read_text() for report in reports)
+    assert "move ledger.sqlite" in cli("doctor").out and "move ledger.sqlite" in cli("verify").out
+
+
+@pytest.mark.parametrize("words", [["gaterunner.toml"], ["gates/a.sh"], ["kept"], ["out", "--receipt", "./out"]])
+def test_a_report_never_replaces_a_judge_the_policy_or_another_report(box, cli, define, words):
+    define('judges = ["kept"]', a="true")
+    box.write("kept")
+    before = snapshot(box.workspace)
+    assert cli("check", "--junit", *words).status == 2
+    assert snapshot(box.workspace) == before

@@ -111,3 +111,9 @@ def test_mode_and_policy_are_honoured(box, cli):
     assert "gaterunner trust" in cli("init", "--mode", "workspace-write", "--policy", "conf/p.toml").out
     assert tomllib.loads((box.workspace / "conf/p.toml").read_text())["mode"] == "workspace-write"
     assert not (box.workspace / "gaterunner.toml").exists()
+
+
+def test_a_starter_gate_checks_the_whole_workspace_from_any_folder(box, cli):
+    make(box, {"ruff.toml": "", "a.py": "import os\n"})
+    assert f"`gaterunner trust --policy {box.outside}/p.toml`" in cli("init", "--policy", box.outside / "p.toml").out
+    assert "a.py" in cli("run", "--policy", box.outside / "p.toml", "--cwd", "gates", "--gate", "lint").out

@@ -54,6 +54,7 @@ def test_a_gate_of_another_shard_is_shown_and_is_no_failure(cli, define):
 def test_which_paths_select_a_gate(box, define, pattern, path, selected):
     define('judges = ["tests/**", "*/conftest.py"]', a=("true", f'inputs = ["{pattern}"]'), b="true")
     box.write("vendor/lib/a.c")
+    box.write("tests/__pycache__/a.pyc")
     (box.workspace / "alias").symlink_to("vendor")
     policy = open_policy(str(box.workspace))
     assert selection.affected(policy._replace(judges=() if path == "vendor" else policy.judges), ["a"], [path]) == (

@@ -121,3 +121,22 @@ def test_a_pin_of_version_1_still_holds(box, cli, define):
     assert code(cli) == "POLICY_UNTRUSTED"
     assert "would be replaced" in cli("trust", "--yes").out
     assert code(cli) is None
+
+
+def test_a_judge_cannot_slip_in_under_a_caches_name(box, cli, define, runner):
+    define('judges = ["**/conftest.py"]', a="! cat .hypothesis/conftest.py")
+    box.write(".hypothesis/conftest.py")
+    assert cli("check", "--runner", runner).status == 1
+    cli("trust", "--yes")
+    assert cli("check", "--runner", runner).status == 0
+    box.write("a.pyc/conftest.py")
+    assert code(cli) == "JUDGE_CHANGED"
+
+
+def test_a_masked_cache_explains_itself(box, cli, define):
+    box.write("tests/__pycache__/a.pyc")
+    for line, hint in [("", 'scratch = "copy"'), ('scratch = "copy"', None)]:
+        define(f'mode = "scratch"\njudges = ["tests/**"]\n{line}', a="rm -rf tests/__pycache__")
+        cli("trust", "--yes")
+        result = cli("check", "--json", "--runner", "bwrap").json["gates"]["a"]
+        assert hint in result["hints"][0] if hint else result["status"] == "passed"

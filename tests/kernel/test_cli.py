@@ -124,3 +124,9 @@ def test_the_defaults_are_the_documented_ones():
     shipped = tomllib.loads((REPOSITORY / "policy/default.toml").read_text())
     del shipped["gates"]
     assert documented == schema.validate(shipped)
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_does_not_change_the_verdict(box, closed):
+    box.write("gate.sh", "echo out; echo err >&2; exit 7")
+    assert box.cli("run", "gate.sh", prefix=["sh", "-c", f'"$@" {closed}', "sh"]).returncode == 7

@@ -177,7 +177,6 @@ def test_a_workspace_below_a_writable_folder_keeps_its_mode(box):
     box.policy(f'write = ["{box.root}"]')
     source = attempting("print(attempt(open, 'new', 'w'), attempt(open, '../outside/new', 'w'))")
     assert passed(box.run(source, runner="bwrap")) == "EROFS ok\n"
-    assert "protected-paths" in box.run(source, runner="landlock", accept_gaps=[]).sandbox.gaps
 
 
 def test_the_host_network_can_be_granted_without_the_hosts_sockets(box, runner):

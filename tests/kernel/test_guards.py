@@ -2,11 +2,12 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import CONFINED_MODES, DANGER, attempting, passed, snapshot
+from harness import CONFINED_MODES, DANGER, attempting, passed, snapshot, wait_until
 
 WRITE = {"mode": "workspace-write", "runner": "bwrap"}
 TAMPER = attempting("""
@@ -125,7 +126,7 @@ def test_a_state_folder_in_the_workspace_is_hidden(box, runner, monkeypatch):
     ],
 )
 def test_a_protected_path_that_the_gate_creates_is_moved_aside(box, runner, source, name):
-    box.policy('protect = ["a/b/absent"]\njudges = ["**/conftest.py"]')
+    box.policy('judges = ["**/conftest.py"]' if "conftest" in name else 'protect = ["a/b/absent"]')
     result = box.run(source, name="gate.sh", mode="workspace-write", runner=runner)
     assert (result.status, result.code) == ("stopped", "PROTECTED_PATH")
     assert not os.path.lexists(box.workspace / name)
@@ -159,3 +160,37 @@ def test_existing_judges_and_ordinary_writes_trip_nothing(box, runner):
     box.policy('judges = ["**/conftest.py", "tests/**", "linked/conftest.py"]\nprotect = ["a/b/absent"]')
     passed(box.run("mkdir -p a/b; echo > a/b/other; echo > .env", name="g.sh", mode="workspace-write", runner=runner))
     assert (box.workspace / "a/b/other").exists()
+
+
+@pytest.mark.parametrize("first_ends_with", ["true", "rm .envrc"])
+def test_two_runs_cannot_hand_each_other_a_planted_path(box, first_ends_with):
+    box.write("first.sh", f"echo > .envrc; until test -e begun; do sleep 0.01; done; {first_ends_with}")
+    box.write("second.sh", "echo > begun; until test -e ended; do sleep 0.01; done; echo planted > .envrc")
+    with box.runner(**WRITE) as gates, ThreadPoolExecutor() as threads:
+        first = threads.submit(gates.run, "first.sh")
+        wait_until((box.workspace / ".envrc").exists)
+        second = threads.submit(gates.run, "second.sh")
+        first.result()
+        box.write("ended")
+        assert second.result().code == "PROTECTED_PATH"
+        assert not (box.workspace / ".envrc").exists()
+        box.write(".envrc")  # the operator's, between runs
+        passed(gates.run("second.sh", mode="scratch"))
+        passed(box.run("true", name="gate.sh", **WRITE))
+
+
+def test_a_gate_cannot_lead_a_later_grant_elsewhere(box, runner):
+    cache, secret = box.outside / "cache", box.write(box.outside / "other/secret", "x")
+    (cache / "go").mkdir(parents=True)
+    box.policy(f'write = ["{cache}", "{cache}/go"]')
+    passed(box.run(f"rmdir {cache}/go; ln -s {secret.parent} {cache}/go", name="gate.sh", runner=runner))
+    assert box.run(f"cat {secret}", name="gate.sh", runner=runner).status == "failed"
+    assert passed(box.run(f"cat {secret}", name="gate.sh", mode=DANGER)) == "x"
+
+
+@pytest.mark.parametrize("mode", ["read-only", "scratch"])
+def test_a_writable_folder_above_the_workspace_does_not_open_it(box, runner, mode):
+    box.policy(f'write = ["{box.root}"]')
+    result = box.run(f"echo > {box.workspace}/new", name="gate.sh", runner=runner, mode=mode)
+    assert not (box.workspace / "new").exists()
+    assert (result.code == "SANDBOX_UNAVAILABLE" and str(box.root) in result.message) == (runner == "landlock")

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import jsonschema
 import psutil
@@ -17,9 +18,9 @@ import pytest
 import trio
 
 import gaterunner
-from harness import REPOSITORY, marked, marker, passed, wait_until
+from harness import marked, marker, passed, wait_until
 
-SCHEMA = json.loads((REPOSITORY / "gaterunner/data/result.schema.json").read_text())
+SCHEMA = json.loads((files(gaterunner) / "data/result.schema.json").read_text())
 ECHO = 'echo "$1"; exit "$1"'
 
 

@@ -127,3 +127,11 @@ def test_turns_are_given_in_order():
     assert trio.run(admitted, Turn(writes=True), Turn(writes=True), Turn()) == [True, True, True]
     assert trio.run(admitted, Turn(3, is_check=True), Turn(), Turn()) == [True, True, False]
     assert trio.run(admitted, Turn(), Turn(writes=True, is_check=True), Turn()) == [True, False, False]
+
+
+def test_a_passed_gates_hint_and_a_refusal_are_in_both_forms(box, serve):
+    box.policy(gate("lint", "echo.sh", "fine"))
+    box.write(box.state / "ledger.sqlite", "no database" * 20)
+    host = serve()
+    assert "lint passed, but: the ledger could not be written" in checked(host)[0]
+    assert host.call("check", gates=["other"])["structuredContent"]["code"] == "BAD_REQUEST"

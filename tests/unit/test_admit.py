@@ -187,7 +187,7 @@ MESSAGES = [
     (asking(cwd=1), "cwd must be a string, not 1"),
     (asking(cwd="a.py"), "cwd must be a folder in the workspace, and 'a.py' is not"),
     (asking(argv="-q"), """argv must be a list with one string for each argument, such as ["-q", "-x"], not '-q'"""),
-    (asking(argv=["\0"]), "each argument holds a NUL or a lone surrogate, which no program can be given"),
+    (asking(argv=["\0"]), "an argument holds a NUL or a lone surrogate, which no program can be given"),
     (asking(SMALL, argv=["a"] * 3), "3 arguments; at most 2 are allowed"),
     (asking(SMALL, argv=["abcd"]), "an argument has 4 characters; at most 3 are allowed"),
     (asking(SMALL, timeout_s=11), "timeout_s must be a number above 0 and at most 10"),
@@ -205,7 +205,7 @@ MESSAGES = [
     (script("a.py", "roots = []"), f"'a.py' is outside the roots; only named gates may run; {NO_GATES}"),
     (
         script("pytest -q"),
-        "'pytest -q' is not a file; give the path of a script (.py, .js, .mjs, .sh) from the workspace, "
+        "'pytest -q' is not a file in the workspace; give the path of a script (.py, .js, .mjs, .sh), "
         f"not a command line, and put its arguments in argv; {NO_GATES}",
     ),
     (script("notes.txt"), "'notes.txt' cannot be run; allowed extensions: .py, .js, .mjs, .sh"),
@@ -305,3 +305,8 @@ def test_a_root_may_be_a_link_that_no_caller_can_change(site):
 def test_the_operators_mode_replaces_the_policys_and_caps_a_gates(ask, of_policy, of_gate, of_operator, mode):
     policy = f"mode = '{of_policy}'\n" + (gate(mode=of_gate) if of_gate else gate())
     assert ask(*named("g", policy), **({"mode": of_operator} if of_operator else {})).mode == mode
+
+
+def test_a_named_gates_missing_script_is_laid_to_the_policy(site):
+    refusal = site.refusal(admit.admit, site.policy("gates.g.script = 'no.sh'"), Request(gate="g"))
+    assert refusal == ("SCRIPT_NOT_FOUND", "'no.sh', the policy's gates.g.script, is not a file")

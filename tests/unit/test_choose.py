@@ -62,7 +62,8 @@ PATHS, HIDDEN = "protected-paths hidden-paths", "hidden-paths"
         "an absent one in it": (BUILD, guards(absent=("/ws/build/a",)), 9, "", "protected-paths", ""),
         "a hidden path in it": (BUILD, guards(hidden=("/ws/build/a",)), 9, "", HIDDEN, ""),
         "a host's secret in it": (CACHE._replace(secrets=("/cache/key",)), NONE, 9, "", HIDDEN, ""),
-        "a writable folder above the workspace": (view(writable=("/",)), NONE, 9, "", "protected-paths", ""),
+        "a grant of the workspace itself": (view(writable=("/ws",)), NONE, 9, "", "protected-paths", ""),
+        "a writable folder above it": (view(WRITE, writable=("/", "/ws")), NONE, 9, "", PATHS, ""),
         "ptrace allowed": (view(allow_syscalls=("ptrace",)), NONE, 9, "", "", ""),
         "io_uring allowed": (
             view(allow_syscalls=("io_uring_setup",)),
@@ -78,6 +79,14 @@ def test_gaps(site, view, guards, abi, on_bwrap, on_landlock, without_broker):
     first, *_, brokered, last = ways(site.policy(), view, guards, BOTH._replace(abi=abi))
     assert (" ".join(first.gaps), " ".join(brokered.gaps)) == (on_bwrap, on_landlock)
     assert set(last.gaps) == {*brokered.gaps, "file-metadata", *without_broker.split()}
+
+
+def test_landlock_cannot_keep_a_narrow_mode_below_a_writable_folder(site):
+    below = view(writable=("/",))
+    assert ways(site.policy(), below) == bwrap()
+    assert choose.landlock_obstacle(below) == (
+        "it cannot keep a gate from writing a workspace that lies in /, which `write` grants"
+    )
 
 
 def test_only_the_broker_keeps_a_hidden_folder_from_being_listed(site):
@@ -121,6 +130,14 @@ NO_LANDLOCK = "landlock is not enabled in this kernel; it needs Linux 5.13, and 
     "setting, host, failures, unaccepted, reasons",
     {
         "neither": ("auto", NEITHER, {}, (), f"{NO_BWRAP}; {NO_LANDLOCK}"),
+        "a wrong name for bwrap": (
+            "bwrap",
+            NEITHER._replace(named_bwrap="/no"),
+            {},
+            (),
+            "bwrap was not found outside the workspace; "
+            "correct GATERUNNER_BWRAP, which is /no, or unset it and install the bubblewrap package",
+        ),
         "only the named runner": ("landlock", NEITHER, {}, (), NO_LANDLOCK),
         "both failed": ("auto", BOTH, {"landlock": "b", "bwrap": "a"}, (), "bwrap failed (a); landlock failed (b)"),
         "gaps": (

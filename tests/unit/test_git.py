@@ -34,6 +34,14 @@ def test_a_git_folder_outside_is_shown_only_if_it_names_the_workspace(site, tree
     assert site.told(git.outside(site.workspace)) == shown
 
 
+def test_a_bare_repository_is_shown_without_the_worktrees_in_it(site):
+    own = "@/worktrees/ws"
+    site.make(f".git = gitdir: {own}", f"{own}/gitdir = @/ws/.git", f"{own}/commondir = ../..", "@/logs -> home")
+    shown = site.told(git.outside(site.workspace))
+    assert {"@/HEAD", "@/objects", "@/worktrees"} <= set(shown)
+    assert not {"@", "@/logs"} & set(shown)
+
+
 @pytest.mark.parametrize(
     "entry, folder",
     [

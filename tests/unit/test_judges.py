@@ -11,11 +11,15 @@ def test_gates_scripts_and_patches_are_judges_too(site):
     site.make("t/a.py", "t/a.pyc", "t/__pycache__/b.py")
     faults = "faults = [{name = 'a', patch = 'p'}, {name = 'b', write = {}}]"
     policy = site.policy(f"judges = ['t/**/*.py*', 'absent']\n[gates.g]\nscript = 'g.sh'\n{faults}")
-    assert site.told(judges.named(policy)) == ["@/ws/t/a.py", "@/ws/absent", "@/ws/g.sh", "@/ws/p"]
+    assert site.told(judges.named(policy)) == (
+        ["@/ws/t/a.py", "@/ws/absent", "@/ws/g.sh", "@/ws/p"],
+        {"@/ws/t/a.pyc", "@/ws/t/__pycache__"},
+    )
 
 
-def test_a_workspace_may_lie_in_a_folder_named_like_a_cache():
-    assert not judges.is_cache("/__pycache__/ws/a.py", "/__pycache__/ws")
+def test_a_workspace_may_lie_in_a_folder_named_like_a_cache(site):
+    site.make("__pycache__/ws/a.py")
+    assert not judges.cache_of(*site.at(("@/ws/__pycache__/ws/a.py", "@/ws/__pycache__/ws")))
 
 
 @table(
@@ -35,6 +39,13 @@ def test_a_workspace_may_lie_in_a_folder_named_like_a_cache():
             ["t/a"],
             ["t/.mypy_cache", "t/a.pyc", "t/s/__pycache__"],
         ),
+        "what only has a cache's name": (
+            ["t"],
+            ["t/a.pyc/b", "t/b.pyc -> a.pyc/b", "t/.mypy_cache", "t/.ruff_cache -> a.pyc"],
+            ["t/.mypy_cache", "t/.ruff_cache", "t/a.pyc/b", "t/b.pyc"],
+            [],
+        ),
+        "a glob's match in a cache": (["**/c"], ["a.pyc/c", ".hypothesis/p/c"], ["a.pyc/c"], [".hypothesis"]),
         "bytecode beside a Python file only": (
             ["a.py", "s/b.sh", "t/c.py"],
             ["a.py", "__pycache__/", "s/b.sh", "s/__pycache__/", "t/c.py"],

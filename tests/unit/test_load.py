@@ -116,6 +116,7 @@ def test_a_file_is_validated_again_when_it_or_its_checkers_change(site, monkeypa
     validate, seen = schema.validate, []
     monkeypatch.setattr(schema, "validate", lambda document: seen.append(document) or validate(document))
     monkeypatch.setattr(state, "cached", cached)
+    monkeypatch.setattr("gaterunner.paths.stamp", os.path.isfile)
     monkeypatch.setattr(load, "__file__", site.at("@/install/load.py"))
     changes = ["other", "@/install/schema.py", "@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
     site.make("gaterunner.toml = mode = 'scratch'")
@@ -200,3 +201,12 @@ def test_only_options_that_are_given_count():
 )
 def test_an_unknown_option(site, options, message):
     assert site.refusal(load.options, *options) == ("BAD_POLICY", message)
+
+
+def test_an_empty_name_is_not_taken_for_none(site):
+    assert site.refusal(loaded, site, "") == ("BAD_POLICY", "the policy's path is empty; name a file")
+
+
+def test_one_gap_in_place_of_a_list(site):
+    refusal = site.refusal(load.options, None, None, "hidden-paths")
+    assert refusal == ("BAD_POLICY", "accept_gaps must be a list, such as ['hidden-paths']")

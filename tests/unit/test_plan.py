@@ -75,7 +75,7 @@ def test_pinned_judges_bind_named_gates_only(site):
         "workspace-write": ("", WRITE, "t/__pycache__/", True, True),
         "no sandbox": ("", DANGER, "t/__pycache__/", False, True),
         "in a writable folder": ("write = ['t']", "read-only", "t/__pycache__/", True, True),
-        "a link": ("", "read-only", "t/__pycache__ -> ..", False, True),
+        "a link": ("", "read-only", "__pycache__ -> t", False, True),
         "none": ("", WRITE, "t/", False, False),
     },
 )

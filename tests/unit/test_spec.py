@@ -88,8 +88,9 @@ def build(site, made, way, abi=9, hides_folders=False):
     return site.told(spec.build(spec.design(made, way, hides_folders, True), HOST._replace(abi=abi), "/own"))
 
 
-def common(site, own):
-    files = {f"{own}/gitconfig": site.tables["toolchains"]["files"]["gitconfig"].encode()}
+def common(site, own, layout):
+    parts = ["files", "files_in_a_copy"] if layout == "copy" else ["files"]
+    files = {f"{own}/gitconfig": "".join(site.tables["toolchains"][part]["gitconfig"] for part in parts).encode()}
     return {"bwrap": None, "broker": None, "files": files, "traced": True}
 
 
@@ -104,7 +105,7 @@ def test_bwraps_spec(site, planned, layout):
     made = planned(writable=("@/out",), allow_syscalls=("ptrace",))
     shown = site.told(made.view)
     writable = [*bwrap.TMPFS, "@/out", *["@/ws"] * (layout != "direct")]
-    assert build(site, made, way("bwrap", layout), abi=2) == common(site, "/run/gate") | {
+    assert build(site, made, way("bwrap", layout), abi=2) == common(site, "/run/gate", layout) | {
         "bwrap": site.told(bwrap.render("/bin/bwrap", made.view, layout, "/own", layout == "copy")),
         "landlock": landlock.ruleset(landlock.inside_bwrap(shown, writable), 2),
         "seccomp": ({"confined"}, ("ptrace",)),
@@ -128,7 +129,7 @@ def test_landlocks_spec(site, planned, layout):
     folders = [f"/own/{part}" for part in PARTS]
     writable = ["@/out", *folders, *["/own/work"] * (layout == "copy")]
     trees = [("@/usr", READ, False), *[("@/ws", READ, False)] * (layout == "direct")]
-    assert build(site, made, way("landlock", layout), hides_folders=True) == common(site, "/own") | {
+    assert build(site, made, way("landlock", layout), hides_folders=True) == common(site, "/own", layout) | {
         "landlock": landlock.ruleset(landlock.rules(["/own/gitconfig"], writable) + trees, 9),
         "seccomp": ({"confined", "landlock", "broker", "no-ip", "hidden-folders"}, ()),
         "broker": {"calls": "calls", "writable": writable, "hidden": ["@/out/key"]},

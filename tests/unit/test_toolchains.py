@@ -7,7 +7,8 @@ from gaterunner.policy import toolchains
 
 
 def discover(site, programs=(), **environ):
-    return toolchains.discover(site.workspace, site.at({"PATH": ""} | environ), site.at(list(programs)))
+    untrusted = site.at(["@/ws", "@/writable"])
+    return toolchains.discover(site.workspace, untrusted, site.at({"PATH": ""} | environ), site.at(list(programs)))
 
 
 def readable(site, tree, programs=(), **environ):
@@ -40,6 +41,13 @@ def test_system_folders_come_with_the_links_that_lead_to_them(site):
         "nor a shared one": ("@/opt/bin", ["@/opt/bin/", "@/opt/conda-meta/"], ["@/opt/bin"]),
         "nor what holds one": ("@", [], []),
         "nothing by way of the workspace": ("@/ws/bin", ["bin -> ../t", "@/t/"], []),
+        "nor by a link that a gate can make": ("@/writable/bin", ["@/writable/bin -> ../t", "@/t/"], []),
+        "nor by its word on a base": (
+            "@/writable/bin",
+            ["@/writable/bin/", "@/writable/pyvenv.cfg = home = @/t", "@/t/"],
+            ["@/writable"],
+        ),
+        "a plain file in a folder whose links are followed": ("@/b", ["@/b/x*"], ["@/b"]),
         "a link's target": ("@/b", ["@/b/x -> ../t/x", "@/t/x*", "@/t/y*"], ["@/b", "@/t/x"]),
         "its toolchain": ("@/b", ["@/b/x -> ../t/bin/x", "@/t/bin/x*", "@/t/lib/rustlib/"], ["@/b", "@/t"]),
         "each toolchain on its way": (
@@ -66,6 +74,16 @@ def test_a_folder_on_path(site, folder, tree, shown):
     assert readable(site, tree, PATH=folder) == shown
 
 
+def test_the_home_folder_is_never_shown_whatever_the_table_says(site):
+    site.tables["toolchains"]["shared"] = []
+    assert readable(site, ["@/home/"], PATH="@/home") == []
+
+
+def test_every_link_on_the_way_to_a_shown_folder_is_kept(site):
+    site.make("@/a/", "@/b/", "@/to-a -> a", "@/to-b -> b")
+    assert site.told(discover(site, PATH="@/to-a:@/to-b").links) == {"@/to-a": "a", "@/to-b": "b"}
+
+
 def test_links_in_usr_local_are_followed(site, monkeypatch):
     monkeypatch.setattr(toolchains, "_LOCAL", site.root + toolchains._LOCAL)
     assert readable(site, ["@/usr/local/bin/x -> @/t/x", "@/t/x*"], PATH="@/usr/local/bin") == ["@/t/x", "@/usr"]
@@ -73,7 +91,7 @@ def test_links_in_usr_local_are_followed(site, monkeypatch):
 
 def test_a_prefix_that_holds_the_workspace_is_not_shown(site):
     site.make("@/t/bin/", "@/t/conda-meta/", "@/t/ws/")
-    tools = toolchains.discover(site.at("@/t/ws"), {"PATH": site.at("@/t/bin")}, [])
+    tools = toolchains.discover(site.at("@/t/ws"), [], {"PATH": site.at("@/t/bin")}, [])
     assert site.told(tools.readable) == ("@/t/bin",)
 
 

@@ -71,3 +71,8 @@ def test_the_current_folder_may_be_gone(site, monkeypatch):
     os.rmdir(site.workspace)
     message = "the workspace, the current folder, is not a folder; name one that exists"
     assert site.refusal(workspace.find, None, site.state) == ("BAD_POLICY", message)
+
+
+def test_an_empty_name_is_not_the_current_folder(site):
+    message = "the workspace, '', is not a folder; name one that exists"
+    assert site.refusal(workspace.find, "", site.state) == ("BAD_POLICY", message)

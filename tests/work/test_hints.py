@@ -23,7 +23,7 @@ POOL = """
 REPORTED = {
     "process pool": (POOL, 'write = ["/dev/shm"]'),
     "own server": (SERVER, 'network = "host"'),
-    "literal /tmp": ("import tempfile; tempfile.NamedTemporaryFile(dir='/tmp')", 'write = ["/tmp"]'),
+    "literal /var/tmp": ("import tempfile; tempfile.NamedTemporaryFile(dir='/var/tmp')", 'write = ["/var/tmp"]'),
     "to_thread": ("import asyncio, time; asyncio.run(asyncio.to_thread(time.sleep, 0.3))", None),
     "openpty": ("import os, pty; assert os.waitstatus_to_exitcode(pty.spawn(['test', '-t', '1'])) == 0", None),
     "manager": ("import multiprocessing as m\nwith m.Manager() as manager: manager.list().append(1)", None),
@@ -44,6 +44,13 @@ def test_reported_cases(box, runner, name):
         result = box.run(source, runner=runner)
     passed(result)
     assert result.hints == []
+
+
+def test_the_literal_tmp_is_not_offered_where_it_holds_the_workspace(box):
+    source = "import tempfile; tempfile.NamedTemporaryFile(dir='/tmp')"
+    passed(box.run(source, runner="bwrap"))
+    (hint,) = box.run(source, runner="landlock").hints
+    assert hint.endswith("use $TMPDIR, or install bwrap")
 
 
 DENIALS = {

@@ -183,3 +183,32 @@ def test_a_planted_venv_shows_nothing(box, runner, home):
     (box.workspace / ".venv/bin/python3").symlink_to(home / "private/bin/python3")
     assert box.run(f"cat {secret}", name="gate.sh", runner=runner).status == "failed"
     assert f'read = ["{home}/private"]' in box.run("", runner=runner).message
+
+
+@pytest.mark.parametrize("mode", CONFINED_MODES)
+def test_a_worktree_in_a_bare_repository_does_not_see_the_others(box, runner, mode):
+    box.commit()
+    bare = box.root / "bare"
+    box.git("clone", "-q", "--bare", ".", bare)
+    for name in ("one", "two"):
+        box.git("worktree", "add", "-q", name, cwd=bare)
+    source = f"{STATUS}; cat {box.write(bare / 'two/secret')} 2>/dev/null || echo unseen"
+    result = Box(box.root, "bare/one").run(source, name="gate.sh", runner=runner, mode=mode)
+    assert passed(result) == "?? gate.sh\ntest\nunseen\n"
+
+
+def test_git_finds_a_scratch_copy_clean_until_it_is_changed(box, runner):
+    box.policy('scratch = "copy"')
+    os.utime(box.write("old", "a"), (0, 0))
+    box.commit()
+    source = "git diff-index --quiet HEAD && printf b > old && ! git diff-index --quiet HEAD"
+    passed(box.run(source, name="gate.sh", runner=runner, mode="scratch"))
+
+
+def test_a_folder_of_another_group_in_an_overlay(box, needs):
+    needs(os.geteuid() == 0, "root")
+    os.chown(box.write("sub/file").parent, -1, 1234)
+    write = {"source": "echo > sub/new", "name": "gate.sh", "runner": "bwrap", "mode": "scratch"}
+    hinted(box.run(**write), 'scratch = "copy"')
+    box.policy('scratch = "copy"')
+    passed(box.run(**write))
