@@ -107,6 +107,15 @@ def test_only_a_regular_file_is_opened(site, make):
     assert os.listdir("/proc/self/fd") == before
 
 
+def test_open_regular_follows_a_link_unless_told_not_to(site):
+    site.make("file")
+    os.symlink("file", link := site.at("@/ws/link"))
+    os.close(paths.open_regular(link))
+    with pytest.raises(OSError) as caught:
+        paths.open_regular(link, os.O_NOFOLLOW)
+    assert caught.value.errno == errno.ELOOP
+
+
 def test_peek_gives_a_files_start_or_nothing(site):
     site.make("small = a\udcff", "large")
     os.truncate(site.at("@/ws/large"), 3 << 20)
