@@ -4,6 +4,7 @@ Each scene runs in a process of its own, inside a mount namespace that gives it 
 """
 
 import collections
+import ctypes
 import gc
 import os
 import random
@@ -20,7 +21,8 @@ import trio
 import gaterunner
 
 CALLERS = 32
-MEMORY_SLACK = 16 << 20  # what malloc may keep of 32 threads' buffers
+# How much each count may grow. Resident size includes what malloc keeps, freed, of 32 threads' buffers.
+SLACK = {"malloc KiB": 256, "Python blocks": 1000, "resident KiB": 16 << 10}
 GATE = """\
 echo "$2"
 case $1 in
@@ -89,11 +91,24 @@ async def deleted(runner, calls, tally, workspace):
 
 
 def census(root):
+    while psutil.Process().num_threads() > 1:
+        time.sleep(0.5)  # trio's idle threads end after 10 s, and malloc counts their caches as in use
     gc.collect()
     me = psutil.Process()
     inside = [each for each in psutil.process_iter() if _mounts(each.pid) == _mounts("self")]
     counts = {"processes": len({*inside, *me.children(recursive=True)}), "descriptors": me.num_fds()}
-    return counts | {"temporary files": len(os.listdir(root / "tmp"))}, me.memory_info().rss
+    return counts | {"temporary files": len(os.listdir(root / "tmp"))} | memory(me)
+
+
+def memory(me):
+    class Mallinfo(ctypes.Structure):
+        _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+    libc = ctypes.CDLL(None)
+    libc.mallinfo2.restype = Mallinfo
+    _, _, _, _, mapped, _, _, used, _, _ = libc.mallinfo2().fields
+    counts = {"malloc KiB": (mapped + used) >> 10, "Python blocks": sys.getallocatedblocks()}
+    return counts | {"resident KiB": me.memory_info().rss >> 10}
 
 
 def _mounts(pid):
@@ -115,14 +130,14 @@ def play(scene, name, calls, root):
     warming = serve(mixed, 300)  # imports, threads and malloc's arenas
     if scene == "workspace deleted":
         shutil.rmtree(root / "state/gaterunner/spills")
-    (before, memory_before), begun = census(root), time.monotonic()
+    before, begun = census(root), time.monotonic()
     tally = serve(deleted if scene == "workspace deleted" else mixed, calls)
-    after, memory = census(root)
-    is_clean = after == before and memory < memory_before + MEMORY_SLACK and "WRONG" not in str([*warming, *tally])
-    print(f"{name}, {scene}: {'clean' if is_clean else 'NOT CLEAN'}, {time.monotonic() - begun:.0f} s")
+    taken_s, after = time.monotonic() - begun, census(root)
+    has_grown = any(after[what] > before[what] + SLACK.get(what, 0) for what in before)
+    is_clean = not has_grown and "WRONG" not in str([*warming, *tally])
+    print(f"{name}, {scene}: {'clean' if is_clean else 'NOT CLEAN'}, {taken_s:.0f} s")
     print(f"  {dict(tally)}", *(kind for kind in warming if "WRONG" in kind))
-    print(" ", *(f"{what} {before[what]} -> {after[what]}," for what in before), end=" ")
-    print(f"memory {memory_before / 2**20:.1f} -> {memory / 2**20:.1f} MiB", flush=True)
+    print(" ", ", ".join(f"{what} {before[what]} -> {after[what]}" for what in before), flush=True)
     return is_clean
 
 

@@ -28,6 +28,8 @@ SAMPLE_S = 0.05
 _LONGEST_SAMPLE_S = 0.5
 _SAMPLING_SHARE = 30  # samples are spaced so that they take at most one part in this many of a core
 GRACE_S = 0.5  # between SIGTERM and SIGKILL, at a time-out or a cancel
+# Larger reads gain little, and once malloc has freed such a block, each thread's heap holds on to megabytes.
+_READ_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20  # the most that an unprivileged process may ask for, by default
 
 
@@ -43,7 +45,7 @@ class Supervisor:
         self._plan, self._cell, self._capture, self._cancel = plan, cell, capture, cancel
         self._meter = Meter(cell, plan.policy.limits, copied_bytes)
         self._streams = dict(zip(cell.pipes, capture.streams, strict=True))
-        self._read_size = dict.fromkeys(cell.pipes, 1 << 16)
+        self._narrow = set(cell.pipes)
         self._stop: tuple[str, str] | None = None
         self._kill_at = float("inf")
 
@@ -98,13 +100,13 @@ class Supervisor:
                 self._kill()
 
     def _read(self, fd: int) -> int:
-        data = os.read(fd, self._read_size[fd])
+        data = os.read(fd, _READ_BYTES)
         if not data:
             del self._streams[fd]
         elif not self._overflow():
             self._streams[fd].feed(data)
-        if len(data) == self._read_size[fd] < _PIPE_BYTES:  # a flood: fewer, larger reads
-            self._read_size[fd] = _PIPE_BYTES
+        if len(data) == _READ_BYTES and fd in self._narrow:  # a flood: let the gate run ahead
+            self._narrow.remove(fd)
             try:
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             except OSError:
