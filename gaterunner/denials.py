@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from . import paths, state
+from . import paths, tables
 from .policy.model import READ_ONLY
 from .policy.plan import Plan
 from .record import Record
@@ -33,7 +33,7 @@ class Denial(Record):
 
 def liftable_calls() -> list[str]:
     """The system calls that `allow_syscalls` can allow."""
-    return [name for row in state.table("syscalls")["deny"] if "when" not in row for name in row["names"]]
+    return [name for row in tables.load("syscalls")["deny"] if "when" not in row for name in row["names"]]
 
 
 def locate(name: str, plan: Plan, way: Way) -> str | None:

@@ -6,6 +6,7 @@ import _thread
 import os
 
 from . import state
+from .cancel import Cancel
 from .errors import Refusal
 from .passage import Extras, Passage, blank, masked
 from .policy import environment, grants, load, pins, workspace
@@ -13,7 +14,6 @@ from .policy.model import Policy, Request
 from .policy.plan import Plan, Planner
 from .result import Result
 from .sandbox import host as hosts
-from .sandbox.cell import Cancel
 from .sandbox.pool import Pool
 
 TYPE_CHECKING = False

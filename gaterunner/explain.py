@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from . import paths, state
+from . import paths, tables
 from .denials import liftable_calls
 from .door import Door, Request
 from .errors import Refusal
@@ -56,7 +56,7 @@ def _settings(policy: Policy) -> dict[str, dict[str, Any]]:
         origins = origins if key == "accept_gaps" else origins[-1:]
         settings[key] = {"value": value, "origin": " and ".join(origins) or "default"}
 
-    for key in state.table("default"):
+    for key in tables.load("default"):
         if key not in ("version", "env", "limits", "gates"):
             add(key, getattr(policy, key), key in given)
     for key, value in {"pass": policy.env.passed, "set": policy.env.set}.items():
@@ -118,7 +118,7 @@ def _no_effect(door: Door, plan: Plan, way: Way | None) -> Iterator[str]:
 def _idle_grant(key: str, entry: str, plan: Plan, modes: set[str]) -> str | None:
     policy, workspace = plan.policy, plan.view.workspace
     path = paths.absolute(entry, workspace)
-    inside, defaults = paths.within(path, workspace), state.table("paths")
+    inside, defaults = paths.within(path, workspace), tables.load("paths")
     if key == "write" and inside and not any(view.writes_apply(policy, mode) for mode in modes):
         return f"the workspace is not written in {policy.mode} mode"
     if paths.shown(path, workspace) in defaults["protected"] and key == "write":

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from . import paths, spills, state
-from .door import Door, Extras, Request
+from . import errands, paths, tables
+from .door import Door, Request
 from .policy.model import READ_ONLY, Env, Limits
 from .policy.toolchains import search_path
 
-_SCRIPT = os.path.realpath(os.path.join(state.DATA, "tools", "git.sh"))
+_SCRIPT = os.path.realpath(os.path.join(tables.DATA, "tools", "git.sh"))
 
 
 def git(door: Door, *argv: str) -> bytes | None:
@@ -25,13 +25,9 @@ def git(door: Door, *argv: str) -> bytes | None:
         allow_syscalls=(),
         interpreters={".sh": "/bin/sh"},
         env=Env((), {"PATH": ":".join(folders_on_path)}),
-        limits=Limits(**state.table("default")["limits"]),
+        limits=Limits(**tables.load("default")["limits"]),
         gates={},
         pinned=False,
     )
-    printed: list[bytes] = []
-    extras = Extras(watch=lambda stream, data: printed.append(data) if stream == "stdout" else None)
-    with Door(own, standby=False, record=False, host=door.pool.host, environ=door.environ) as inner:
-        result = inner.call(Request(_SCRIPT, argv), extras=extras)
-    spills.remove(policy.state, result.run_id)
-    return b"".join(printed) if result.status == "passed" else None
+    result, printed = errands.run(door, own, Request(_SCRIPT, argv), door.environ)
+    return printed if result.status == "passed" else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import paths, state, text
+from . import paths, tables, text
 from .errors import Refusal
 from .policy import environment
 from .policy.plan import Plan
@@ -58,7 +58,7 @@ def rows(plan: Plan, way: Way) -> Iterator[dict[str, Any]]:
         "not-owner": os.geteuid() == 0 and way.workspace != "copy" and os.stat(view.workspace).st_uid != 0,
     }
     true = {way.runner, way.workspace, view.mode, *(name for name, value in holds.items() if value)}
-    return (row for row in state.table("hints")["hint"] if true.issuperset(row["when"]))
+    return (row for row in tables.load("hints")["hint"] if true.issuperset(row["when"]))
 
 
 def _repository(workspace: str) -> str | None:
@@ -81,7 +81,7 @@ def _settings_above(plan: Plan, way: Way) -> Iterator[str]:
     if not (repository := _repository(workspace)):
         return
     for folder in (folder for folder in paths.ancestors(workspace) if paths.within(folder, repository)):
-        for name, marks in state.table("hints")["inherited"].items():
+        for name, marks in tables.load("hints")["inherited"].items():
             if not (theirs := paths.peek(file := os.path.join(folder, name))):
                 continue
             ours = paths.peek(os.path.join(workspace, name))
@@ -99,7 +99,7 @@ def _settings_above(plan: Plan, way: Way) -> Iterator[str]:
 def _from_output(output: str, result: Result, plan: Plan, way: Way) -> list[str]:
     import re
 
-    view, table = plan.view, state.table("hints")
+    view, table = plan.view, tables.load("hints")
     if not os.path.isdir(view.workspace):
         return ["the workspace was deleted while the gate ran"]
     if result.signal == "SIGSYS":
@@ -127,7 +127,7 @@ def _denials(lines: list[str], plan: Plan, way: Way) -> Iterator[Denial]:
 
     from .denials import diagnose, locate
 
-    table = state.table("hints")
+    table = tables.load("hints")
     for kind, writing in (("write", True), ("denied", None), ("missing", False)):
         error = f"(?:{table['errors'][kind]})"
         forms = table["forms"]["refused"] + table["forms"]["missing"] * (kind == "missing")

@@ -6,6 +6,7 @@ import os
 import time
 
 from . import hints, paths, spills, state, text
+from .cancel import Cancel
 from .errors import Refusal
 from .launcher.linux import SetupError, signals
 from .policy import judges
@@ -14,7 +15,7 @@ from .policy.plan import Plan
 from .record import Record
 from .result import Result, Sandbox
 from .sandbox import host as hosts
-from .sandbox.cell import Cancel, Cell
+from .sandbox.cell import Cell
 from .sandbox.pool import Unavailable
 from .supervise import quarantine
 from .supervise.cap import Mask

@@ -67,6 +67,10 @@ class Route:
             elif name not in ("", "."):
                 ahead += self._step(f"{self.real.removesuffix('/')}/{name}")
 
+    def passed(self) -> list[str]:
+        """Every path that decides where this one leads, its end included even if that is absent."""
+        return [*self.steps, self.real]
+
     def has_link_in(self, folders: Iterable[str]) -> bool:
         return any(within(link, folder) for folder in folders for link in self.links)
 

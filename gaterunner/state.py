@@ -2,18 +2,7 @@
 
 from __future__ import annotations
 
-import marshal
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypeVar
-
-    T = TypeVar("T")
-
-DATA = os.path.join(os.path.dirname(os.path.abspath(__file__)), "data")
-_tables: dict[str, dict[str, Any]] = {}
 
 
 def locate() -> str:
@@ -46,40 +35,3 @@ def write(path: str, content: bytes, *, durable: bool = True) -> None:
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
-
-
-def cached(name: str, source: bytes, build: Callable[[], T], slot: bytes | None = None) -> T:
-    """What `build` makes of `source`, kept on disk: importing its tools costs more than a gate does.
-
-    Sources that share a `slot` replace each other, so that edits leave no trail of files.
-    """
-    from binascii import crc32
-
-    state = locate()
-    path = os.path.join(state, "cache", f"{name}-{crc32(slot or source):08x}")
-    try:
-        with open(path, "rb") as file:
-            check, body = file.read(4), file.read()
-        if crc32(body).to_bytes(4) == check and (entry := marshal.loads(body))[0] == source:
-            value: T = entry[1]
-            return value
-    except (OSError, ValueError, EOFError):
-        pass
-    value = build()
-    kept: Any = source, value
-    body = marshal.dumps(kept)
-    try:
-        make(state, "cache")
-        write(path, crc32(body).to_bytes(4) + body, durable=False)
-    except OSError:
-        pass
-    return value
-
-
-def table(name: str) -> dict[str, Any]:
-    """One of the tables that ship in policy/. Callers must not change it."""
-    if name not in _tables:
-        with open(os.path.join(DATA, "policy", f"{name}.toml"), "rb") as file:
-            source = file.read()
-        _tables[name] = cached(name, source, lambda: __import__("tomllib").loads(source.decode()))
-    return _tables[name]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from .sandbox.cell import Cancel
+from .cancel import Cancel
 
 T = TypeVar("T")
 

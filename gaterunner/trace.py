@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from . import hints, paths, state
+from . import hints, paths, tables
 from .denials import Denial, diagnose, liftable_calls, locate
 from .policy.plan import Plan
 from .sandbox.choose import Way
@@ -65,8 +65,8 @@ def _on_path(name: str, arguments: str, error: str, plan: Plan, way: Way) -> Den
 
 def _is_routine(path: str, plan: Plan) -> bool:
     """Whether tools try this path on every run, and do as well without it."""
-    homes = [plan.env.get(tool["variable"]) for tool in state.table("toolchains")["tool"]]
-    return path in homes or bool(re.search(state.table("hints")["routine"], path))
+    homes = [plan.env.get(tool["variable"]) for tool in tables.load("toolchains")["tool"]]
+    return path in homes or bool(re.search(tables.load("hints")["routine"], path))
 
 
 def _unescape(spelled: str) -> str:

@@ -58,7 +58,7 @@ def affected(policy: Policy, names: Iterable[str], changed: Collection[str]) -> 
     files = {paths.absolute(f"./{path}", workspace) for path in changed}
     sources = {file for file in files if not judges.cache_of(file, workspace)}
     # Globs find the judges that were deleted, and the search finds those behind links.
-    shared = {*judges.find(policy._replace(gates={})).files, *_route(policy.file)}
+    shared = {*judges.find(policy._replace(gates={})).files, *paths.Route(policy.file).passed()}
     if shared & files or _any_match(policy.judges, sources, workspace):
         return list(names)
     return [name for name in names if _reads(policy.gates[name], files, workspace)]
@@ -67,13 +67,8 @@ def affected(policy: Policy, names: Iterable[str], changed: Collection[str]) -> 
 def _reads(gate: Gate, files: set[str], workspace: str) -> bool:
     if gate.inputs is None:
         return bool(files)
-    script = _route(paths.absolute(gate.script, workspace))
+    script = paths.Route(paths.absolute(gate.script, workspace)).passed()
     return not files.isdisjoint(script) or _any_match(gate.inputs, files, workspace)
-
-
-def _route(path: str) -> list[str]:
-    route = paths.Route(path)
-    return [*route.steps, route.real]
 
 
 def _any_match(patterns: Iterable[str], files: Collection[str], workspace: str) -> bool:

@@ -10,7 +10,7 @@ import textwrap
 import tomllib
 from typing import Any
 
-from .. import paths, state
+from .. import paths, tables
 from ..policy import globs
 from ..record import Record
 
@@ -61,15 +61,15 @@ class Starter(Record):
 
 
 def propose(workspace: str, mode: str) -> Starter:
-    scripts, programs, tables, judges = {}, {}, [], ["gates/**"]
+    scripts, programs, sections, judges = {}, {}, [], ["gates/**"]
     up = os.path.relpath(workspace, os.path.realpath(os.path.join(workspace, "gates")))
-    for row in state.table("starters")["tools"]:
+    for row in tables.load("starters")["tools"]:
         if not _shows(row["signs"], workspace):
             continue
         name = f"{row['tool']}-{row['gate']}" if row["gate"] in programs else row["gate"]
         programs[name] = row["program"]
         scripts[f"gates/{name}.sh"] = _SCRIPT.format(up=up, script=row["script"])
-        tables.append(_gate(name, row, workspace))
+        sections.append(_gate(name, row, workspace))
         tests = [pattern for pattern in row.get("tests", ()) if _matches(pattern, workspace)]
         judges += tests + row["judges"]
     listing = textwrap.wrap(" ".join(f"{_toml(judge)}," for judge in dict.fromkeys(judges)), 96, break_on_hyphens=False)
@@ -78,7 +78,7 @@ def propose(workspace: str, mode: str) -> Starter:
         about_mode="  # a gate may write to the workspace, and its writes are dropped" * (mode == "scratch"),
         judges=textwrap.indent("\n".join(listing), "    "),
     )
-    return Starter(header + ("".join(tables) or _EXAMPLE), scripts, programs)
+    return Starter(header + ("".join(sections) or _EXAMPLE), scripts, programs)
 
 
 def _matches(pattern: str, workspace: str) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, state
+from .. import paths, tables
 from ..errors import Refusal
 from ..text import line
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
@@ -45,7 +45,7 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
             "venv": has_venv,
             "no-venv": not has_venv,
         }
-        rows = [row for name, row in state.table("toolchains")["env"].items() if conditions[name]]
+        rows = [row for name, row in tables.load("toolchains")["env"].items() if conditions[name]]
         env = tools.env | {name: text.replace("{private}", PRIVATE) for row in rows for name, text in row.items()}
     env["PATH"] = ":".join((venv + "/bin",) * has_venv + tools.path)
     if has_venv:
@@ -57,8 +57,8 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
 
 def secrets(policy: Policy, environ: Mapping[str, str]) -> tuple[str, ...]:
     """The passed values that must not be shown."""
-    tables = [policy.env, *(gate.env for gate in policy.gates.values())]
-    return secret_values([name for table in tables for name in table.passed if name in environ], environ)
+    envs = [policy.env, *(gate.env for gate in policy.gates.values())]
+    return secret_values([name for env in envs for name in env.passed if name in environ], environ)
 
 
 def secret_values(names: Iterable[str], environ: Mapping[str, str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, state
+from .. import paths, tables
 from . import globs
 from .model import SCRATCH, Policy, wider
 
@@ -17,7 +17,7 @@ def untrusted(policy: Policy) -> list[str]:
 
 def beyond_defaults(policy: Policy) -> list[str]:
     """Each grant that needs `trust` in the workspace, as a line of the file. The operator's options do not count."""
-    given, workspace, defaults = policy.given, policy.workspace, state.table("default")
+    given, workspace, defaults = policy.given, policy.workspace, tables.load("default")
     found: dict[str, object] = {}
     if wider(given.get("mode", SCRATCH), SCRATCH):
         found["mode"] = given["mode"]
@@ -52,4 +52,4 @@ def _outside(entries: tuple[str, ...], workspace: str) -> list[str]:
 
 def _shows(entry: str, workspace: str) -> bool:
     folder, name = os.path.split(paths.absolute(entry, workspace))
-    return folder == workspace and globs.matches_any(name, state.table("paths")["hidden"])
+    return folder == workspace and globs.matches_any(name, tables.load("paths")["hidden"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, state
+from .. import paths, tables
 from ..record import Record
 from ..text import listed
 from . import globs
@@ -17,7 +17,7 @@ class Judges(Record):
 
 
 def _is_cache(path: str) -> bool:
-    table, name = state.table("paths"), os.path.basename(path)
+    table, name = tables.load("paths"), os.path.basename(path)
     if name in table["cache_folders"]:
         return os.path.isdir(path) and not os.path.islink(path)
     return globs.matches_any(name, table["cache_files"]) and os.path.isfile(path) and not os.path.islink(path)

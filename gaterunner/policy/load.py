@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, state
+from .. import paths, tables
 from ..errors import PolicyError
 from ..text import line, listed, quoted
 from . import grants, pins
@@ -40,7 +40,8 @@ def load(workspace: str, state_folder: str, named: str | None, overrides: dict[s
     if pin and pin["policy"] != pins.policy_digest(policy):
         raise PolicyError("POLICY_UNTRUSTED", f"{file} has changed since it was pinned; {pins.REMEDY}")
     # A file reached through the workspace is the caller's to choose, wherever it lies.
-    trusted = bool(pin) or not any(paths.within(step, workspace) and step != workspace for step in _steps(file))
+    steps = paths.Route(file).passed()
+    trusted = bool(pin) or not any(paths.within(step, workspace) and step != workspace for step in steps)
     if not trusted and (beyond := grants.beyond_defaults(policy)):
         raise PolicyError(
             "POLICY_UNTRUSTED",
@@ -49,11 +50,6 @@ def load(workspace: str, state_folder: str, named: str | None, overrides: dict[s
         )
     check_timeouts(policy)
     return policy._replace(trusted=trusted, pinned=bool(pin))
-
-
-def _steps(file: str) -> list[str]:
-    route = paths.Route(file)
-    return [*route.steps, route.real]
 
 
 def locate(workspace: str, named: str | None) -> str:
@@ -71,7 +67,7 @@ def parse(workspace: str, state_folder: str, named: str | None, overrides: dict[
     """The policy as written, trusted or not."""
     file = locate(workspace, named)
     given = _read(file) if named or os.path.lexists(file) else {}
-    defaults = state.table("default")
+    defaults = tables.load("default")
     merged: dict[str, Any]
     merged = {key: tuple(value) if isinstance(value, list) else value for key, value in defaults.items()}
     merged |= given | overrides
@@ -118,9 +114,12 @@ def _read(file: str) -> dict[str, Any]:
         raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
     if is_longer:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
-    checkers = os.path.join(os.path.dirname(__file__), "schema.py"), os.path.join(state.DATA, "policy", "syscalls.toml")
+    checkers = (
+        os.path.join(os.path.dirname(__file__), "schema.py"),
+        os.path.join(tables.DATA, "policy", "syscalls.toml"),
+    )
     key = repr(list(map(paths.stamp, checkers))).encode() + source
-    given = state.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
+    given = tables.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
     try:
         os.fsencode(repr(given))
     except UnicodeEncodeError:

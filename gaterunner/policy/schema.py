@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import state
+from .. import tables
 from ..text import quoted
 from .model import GAPS, MODES, RUNNERS
 
@@ -125,7 +125,7 @@ def _interpreter(value: Any, key: str) -> Any:
 
 
 def _syscall(value: Any, key: str) -> Any:
-    denied = [name for row in state.table("syscalls")["deny"] for name in row["names"]]
+    denied = [name for row in tables.load("syscalls")["deny"] for name in row["names"]]
     if _text(value, key) not in denied:
         import pyseccomp
 

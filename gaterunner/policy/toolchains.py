@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import paths, state
+from .. import paths, tables
 from ..record import Record
 from . import globs
 
@@ -41,7 +41,7 @@ def search_path(environ: Mapping[str, str]) -> list[str]:
 def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], programs: list[str]) -> Tools:
     """`programs` are paths of interpreters that the operator has named."""
     survey = _Survey(workspace, untrusted)
-    table = state.table("toolchains")
+    table = tables.load("toolchains")
     env: dict[str, str] = {}
     for tool in table["tool"]:
         env |= survey.add_tool(tool, environ)
@@ -63,14 +63,14 @@ def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], p
 class _Survey:
     def __init__(self, workspace: str, untrusted: list[str]) -> None:
         self.workspace, self.untrusted = workspace, untrusted
-        self.table = state.table("toolchains")
+        self.table = tables.load("toolchains")
         self.private = [os.path.realpath(os.path.expanduser(path)) for path in ["~", *self.table["shared"]]]
         self.readable: list[str] = []
         self.links: dict[str, str] = {}
         self.secrets: list[str] = []
         self.stamps: dict[str, object] = {}
         self.folders: set[str] = set()
-        for folder in state.table("paths")["system"]:
+        for folder in tables.load("paths")["system"]:
             self.expose(folder)
         self.system = tuple(self.readable)
 
@@ -156,7 +156,7 @@ class _Survey:
                 self.add_prefix(base)
 
     def system_secrets(self) -> list[str]:
-        table = state.table("paths")
+        table = tables.load("paths")
         for folder in [*table["secret_folders"], *map(os.path.dirname, table["secrets"])]:
             if os.path.isdir(folder):
                 self.watch(folder)

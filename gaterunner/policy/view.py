@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import paths, state
+from .. import paths, tables
 from ..record import Record
 from . import git, globs, grants, judges
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
@@ -69,7 +69,7 @@ def make_view(policy: Policy, mode: str, tools: Tools) -> View:
     wanted = [*policy.read, *(gate.script for gate in policy.gates.values())]
     wanted += [*policy.roots, *git.outside(workspace)]
     if policy.network == "host":
-        wanted += state.table("paths")["network"]
+        wanted += tables.load("paths")["network"]
     outside = [entry for entry in wanted if not paths.within(paths.absolute(entry, workspace), workspace)]
     reads = [route for entry in outside if (route := grant(entry, policy))]
     writes = [route for entry in policy.write if (route := grant(entry, policy))]
@@ -119,10 +119,10 @@ def make_guards(policy: Policy, view: View, call: Call | None, caches: tuple[str
 def protected_names(policy: Policy, call: Call | None) -> list[str]:
     """Every protected path, as named, whether or not it exists or could be written."""
     workspace = policy.workspace
-    package = os.path.dirname(state.DATA)
-    own = [package, *(os.path.join(state.DATA, name) for name in ("policy", "probes"))]
+    package = os.path.dirname(tables.DATA)
+    own = [package, *(os.path.join(tables.DATA, name) for name in ("policy", "probes"))]
     own += [sys.prefix] * (not paths.within(workspace, os.path.realpath(sys.prefix)))
-    names = [os.path.join(workspace, name) for name in state.table("paths")["protected"]]
+    names = [os.path.join(workspace, name) for name in tables.load("paths")["protected"]]
     names += [policy.file, policy.state, *own, *judges.named(policy)[0], *git.hooks(workspace)]
     names += [call.spelled] if call else []
     freed = [paths.absolute(entry, workspace) for entry in policy.write]
@@ -135,7 +135,7 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
 
 def hidden_names(policy: Policy) -> list[str]:
     """Every hidden path of the policy's and the workspace's, as named. A link hides its target."""
-    workspace, patterns = policy.workspace, state.table("paths")["hidden"]
+    workspace, patterns = policy.workspace, tables.load("paths")["hidden"]
     shown = [paths.absolute(entry, workspace) for entry in policy.read]
     names = [name for name in os.listdir(workspace) if name.startswith(".") and globs.matches_any(name, patterns)]
     files = [os.path.join(workspace, name) for name in names]

@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-from .. import paths, state
+from .. import paths, tables
 from ..launcher import folders
 from ..policy.model import GAPS, Limits, Policy
 
-SCRIPTS = os.path.join(state.DATA, "probes")
+SCRIPTS = os.path.join(tables.DATA, "probes")
 SECRET_NAME = "GATERUNNER_PROBE_VALUE"
 INTERPRETERS = {".sh": "/bin/sh", ".py": os.path.realpath(getattr(sys, "_base_executable", sys.executable))}
 
@@ -54,7 +54,7 @@ class Site:
             protect=(*operators.protect, "deep/er/protected"),
             hide=(*operators.hide, "keys/*.secret", "vault"),
             interpreters=INTERPRETERS,
-            limits=Limits(**state.table("default")["limits"] | {"timeout_s": 20}),
+            limits=Limits(**tables.load("default")["limits"] | {"timeout_s": 20}),
             gates={},
             trusted=True,
             pinned=False,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import paths, state
+from .. import paths, tables
 from ..policy.view import View
 
 TYPE_CHECKING = False
@@ -61,7 +61,7 @@ def render(program: str, view: View, layout: str, folder: str, keeps_venv: bool)
         "read_only": list(read_only),
         "writable": sorted(writable),
         "private": [path for path in dict.fromkeys(["/", "/proc", *TMPFS, workspace]) if path not in binds],
-        "devices": state.table("paths")["devices"],
+        "devices": tables.load("paths")["devices"],
         "blank": _BLANK,
         "hidden": list(view.secrets),
     }

@@ -8,7 +8,7 @@ import sys
 import time
 
 from .. import launcher, paths
-from ..errors import Refusal
+from ..cancel import Cancel
 from ..launcher import folders, wire
 from ..launcher.linux import SetupError
 from .spec import Design
@@ -19,28 +19,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap that hangs
-
-
-class Cancel:
-    """Lets any thread, or a signal handler, end a call."""
-
-    def __init__(self) -> None:
-        self.is_set = False
-        self.fd = os.eventfd(0)
-
-    def set(self) -> None:
-        self.is_set = True
-        os.eventfd_write(self.fd, 1)
-
-    def check(self) -> None:
-        if self.is_set:
-            raise Refusal("CANCELLED", "the call was cancelled before its gate started")
-
-    def __enter__(self) -> Cancel:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self.fd)
 
 
 class Server:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import paths, state
+from .. import paths, tables
 from ..policy.model import DANGER, GAPS, RUNNERS, SCRATCH, WORKSPACE_WRITE
 from ..policy.plan import Plan
 from ..policy.view import View
@@ -59,7 +59,7 @@ def runners(setting: str) -> tuple[str, ...]:
 
 
 def _way(plan: Plan, runner: str, layout: str, broker: bool, sockets_leak: bool, gaps: set[str]) -> Way:
-    for row in state.table("syscalls")["deny"]:
+    for row in tables.load("syscalls")["deny"]:
         if "opens" in row and set(row["names"]) & set(plan.view.allow_syscalls):
             gaps.update(row["opens"][runner])
     # What cannot be made private is denied, unless the operator would rather have the gap.

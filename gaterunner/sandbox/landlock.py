@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import paths, state
+from .. import paths, tables
 from ..policy.view import View
 from .choose import ABI_RENAME, ABI_SCOPES, ABI_SOCKET_FILES, ABI_TRUNCATE
 
@@ -43,7 +43,7 @@ def ruleset(rules: Iterable[Rule], abi: int) -> dict[str, Any]:
 
 
 def rules(readable: Iterable[str], writable: Iterable[str]) -> list[Rule]:
-    devices = [(path, DEVICE, False) for path in [*state.table("paths")["devices"], "/dev/ptmx", "/dev/pts/ptmx"]]
+    devices = [(path, DEVICE, False) for path in [*tables.load("paths")["devices"], "/dev/ptmx", "/dev/pts/ptmx"]]
     granted = [(path, READ, True) for path in [*readable, "/proc"]] + [(path, WRITE, True) for path in writable]
     return devices + granted
 

@@ -7,6 +7,7 @@ import os
 import time
 
 from .. import paths
+from ..cancel import Cancel
 from ..errors import Refusal
 from ..launcher.linux import MACHINES, SetupError
 from ..policy.model import DANGER, SCRATCH
@@ -14,7 +15,7 @@ from ..policy.plan import Plan
 from ..policy.view import View
 from ..result import Sandbox
 from . import choose, spec
-from .cell import Cancel, Cell, Server
+from .cell import Cell, Server
 from .host import Host
 from .spec import Design
 

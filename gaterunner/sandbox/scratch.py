@@ -6,9 +6,9 @@ import fcntl
 import os
 import stat
 
-from .. import paths, state
+from .. import paths, tables
+from ..cancel import Cancel
 from ..result import Change
-from .cell import Cancel
 from .spec import Design
 
 TYPE_CHECKING = False
@@ -65,7 +65,7 @@ class Scratch:
 
     def _link_version_files(self, view: View) -> None:
         """Those above the workspace must be above its copy too, or a version manager would pick another version."""
-        for name in state.table("toolchains")["version_files"]:
+        for name in tables.load("toolchains")["version_files"]:
             files = (os.path.join(folder, name) for folder in paths.ancestors(self.workspace))
             if nearest := next((file for file in files if view.shows(file) and os.path.isfile(file)), None):
                 os.symlink(nearest, os.path.join(os.path.dirname(self.work), name))

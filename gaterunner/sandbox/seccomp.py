@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 
-from .. import paths, state
+from .. import paths, tables
 from ..launcher.linux import SetupError
 from .choose import ABI_SCOPES, ABI_TRUNCATE, Way
 
@@ -38,7 +38,7 @@ def conditions(way: Way, abi: int, network: str, hides_folders: bool) -> set[str
 
 def rules(holding: set[str], allowed: Sequence[str]) -> tuple[list[Rule], dict[str, tuple[str, list[str]]]]:
     """The filter's rules, and for each call that goes to the broker, its action and arguments' names."""
-    table = state.table("syscalls")
+    table = tables.load("syscalls")
     chosen: list[Rule] = []
     brokered: dict[str, tuple[str, list[str]]] = {}
     for row in table["deny"]:
@@ -59,10 +59,10 @@ def _expand(row: dict[str, Any], names: list[str], action: int) -> list[Rule]:
 
 def program(holding: set[str], allowed: Sequence[str]) -> tuple[bytes, dict[int, tuple[str, list[str]]]]:
     """The assembled filter, and the broker's calls by number."""
-    makers = __file__, os.path.join(state.DATA, "policy", "syscalls.toml")
+    makers = __file__, os.path.join(tables.DATA, "policy", "syscalls.toml")
     source = repr((sorted(holding), allowed, os.uname().machine, list(map(paths.stamp, makers))))
     try:
-        return state.cached("seccomp", source.encode(), lambda: _assemble(*rules(holding, allowed)))
+        return tables.cached("seccomp", source.encode(), lambda: _assemble(*rules(holding, allowed)))
     except OSError as error:
         raise SetupError(f"libseccomp could not make the filter for this kernel: {error.strerror}") from None
 
@@ -88,7 +88,7 @@ def number(name: str | int) -> int:
     library = libseccomp()
     if isinstance(name, int):
         return name
-    found: int = state.table("syscalls")["numbers"].get(name) or library.resolve_syscall(library.Arch.NATIVE, name)
+    found: int = tables.load("syscalls")["numbers"].get(name) or library.resolve_syscall(library.Arch.NATIVE, name)
     if found == -1:
         raise SetupError(f"this libseccomp does not know the system call {name}; upgrade it to 2.5.2 or later")
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from .. import paths, state
+from .. import paths, tables
 from ..policy.environment import PRIVATE
 from ..policy.plan import Plan
 from ..policy.view import View
@@ -66,7 +66,7 @@ def build(design: Design, host: Host, folder: str) -> dict[str, Any]:
         return spec
     own = private(way, folder)
     spec["folders"] = [own] * (own != folder) + [f"{own}/{name}" for name in ("home", "tmp", "cache")]
-    table = state.table("toolchains")
+    table = tables.load("toolchains")
     more = table["files_in_a_copy"] if way.workspace == "copy" else {}
     spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
     spec["rlimits"] = {"RLIMIT_CORE": 0}

@@ -10,15 +10,15 @@ import json
 import os
 import sys
 
-from .. import spills, state, text
-from ..door import Cancel, Door, Extras, Request
+from .. import errands, tables, text
+from ..door import Cancel, Door, Request
 from ..errors import Refusal
 from ..policy.model import DANGER, READ_ONLY, Env, Limits, Policy
 
 SEARCH_S = 5
 MOST_CHARS = 1000
 _MEMORY = 256 << 20
-_PACKAGE = os.path.realpath(os.path.dirname(state.DATA))
+_PACKAGE = os.path.realpath(os.path.dirname(tables.DATA))
 _SCRIPT = os.path.join(_PACKAGE, "data", "tools", "grep.py")
 
 
@@ -33,11 +33,7 @@ def search(
         raise Refusal("BAD_REQUEST", f"grep has {len(grep)} characters; at most {MOST_CHARS} are allowed")
     folder, stream = os.path.split(spill)
     request = Request(_SCRIPT, [stream, json.dumps([grep, first, last, door.policy.limits.output_bytes])])
-    printed: list[bytes] = []
-    extras = Extras(watch=lambda name, data: printed.append(data) if name == "stdout" else None)
-    with Door(_policy(door.policy, folder), standby=False, record=False, host=door.pool.host, environ={}) as inner:
-        result = inner.call(request, cancel, extras)
-    spills.remove(door.policy.state, result.run_id)
+    result, printed = errands.run(door, _policy(door.policy, folder), request, {}, cancel)
     complaint = result.stderr.text.strip().rpartition("\n")[2]
     if complaint.startswith("grep: "):
         raise Refusal("BAD_REQUEST", complaint.removeprefix("grep: ") + "; put \\ before a character meant as it is")
@@ -46,7 +42,7 @@ def search(
             result.code if result.status == "error" and result.code else "INTERNAL",
             f"the search could not be run: {text.line(result.message or complaint)}; `lines` needs no search",
         )
-    rows = b"".join(printed).split(b"\n")[:-1]
+    rows = printed.split(b"\n")[:-1]
     return [(int(row.partition(b":")[0]), row + b"\n") for row in rows], result.status == "passed"
 
 
@@ -66,7 +62,7 @@ def _policy(outer: Policy, folder: str) -> Policy:
         allow_syscalls=(),
         interpreters={".py": os.path.realpath(sys.executable)},  # not through a .venv, which a caller may edit
         env=Env((), {"PYTHONDONTWRITEBYTECODE": "1"}),
-        limits=Limits(**state.table("default")["limits"] | bounds),
+        limits=Limits(**tables.load("default")["limits"] | bounds),
         gates={},
         trusted=True,
         pinned=False,

@@ -13,7 +13,7 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from .. import __version__, state
+from .. import __version__, tables
 from ..door import Door
 from ..policy.model import Policy
 from ..text import listed, quoted
@@ -94,7 +94,7 @@ def _published(tool: Tool, tools: Tools) -> mcp.types.Tool:
         "annotations": {"read_only_hint": tools.is_harmless(name), "open_world_hint": tools.is_open(name)},
     }
     if name == "run_gate":
-        with open(os.path.join(state.DATA, "result.schema.json")) as file:
+        with open(os.path.join(tables.DATA, "result.schema.json")) as file:
             fields["output_schema"] = json.load(file)
     return mcp.types.Tool.model_validate(fields)
 

@@ -8,6 +8,7 @@ import os
 import time
 
 from .. import text
+from ..cancel import Cancel
 from ..errors import Refusal
 from ..launcher import wire
 from ..launcher.linux import SetupError
@@ -15,7 +16,7 @@ from ..policy.plan import Plan
 from ..record import Record
 from ..result import Usage
 from ..sandbox import spec
-from ..sandbox.cell import Cancel, Cell
+from ..sandbox.cell import Cell
 from .limits import Meter
 from .output import Capture
 

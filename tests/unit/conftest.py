@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from unit.sites import Site
 
-from gaterunner import state
+from gaterunner import tables
 
 
 @pytest.fixture
@@ -16,9 +16,9 @@ def site(monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", site.at("@/xdg"))
     monkeypatch.setattr("sys.prefix", site.at("@/python"))
     monkeypatch.setattr("sys.base_prefix", site.at("@/python"))
-    monkeypatch.setattr(state, "table", site.tables.__getitem__)
-    monkeypatch.setattr(state, "DATA", site.at("@/install/gaterunner/data"))
-    monkeypatch.setattr(state, "cached", lambda name, source, build, slot=None: build())
+    monkeypatch.setattr(tables, "load", site.tables.__getitem__)
+    monkeypatch.setattr(tables, "DATA", site.at("@/install/gaterunner/data"))
+    monkeypatch.setattr(tables, "cached", lambda name, source, build, slot=None: build())
     yield site
     shutil.rmtree(site.root)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner import state
+from gaterunner import tables
 from gaterunner.errors import Refusal
 from gaterunner.policy import load
 from gaterunner.policy.model import Call, Request
@@ -15,7 +15,7 @@ from gaterunner.policy.plan import Plan, Planner
 from gaterunner.policy.view import Guards, View
 from gaterunner.record import Record
 
-TABLES = {file.stem: tomllib.loads(file.read_text()) for file in Path(state.DATA, "policy").glob("*.toml")}
+TABLES = {file.stem: tomllib.loads(file.read_text()) for file in Path(tables.DATA, "policy").glob("*.toml")}
 DANGER = "danger-full-access"
 
 

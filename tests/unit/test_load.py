@@ -3,10 +3,10 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner import state
+from gaterunner import tables
 from gaterunner.policy import load, pins, schema
 from gaterunner.policy.model import Env, Fault, Gate, Limits, Policy
-from gaterunner.state import cached
+from gaterunner.tables import cached
 
 WIDE = "mode = 'workspace-write'"
 
@@ -115,7 +115,7 @@ def test_a_file_is_never_read_in_part(site, monkeypatch):
 def test_a_file_is_validated_again_when_it_or_its_checkers_change(site, monkeypatch):
     validate, seen = schema.validate, []
     monkeypatch.setattr(schema, "validate", lambda document: seen.append(document) or validate(document))
-    monkeypatch.setattr(state, "cached", cached)
+    monkeypatch.setattr(tables, "cached", cached)
     monkeypatch.setattr("gaterunner.paths.stamp", os.path.isfile)
     monkeypatch.setattr(load, "__file__", site.at("@/install/load.py"))
     changes = ["other", "@/install/schema.py", "@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
