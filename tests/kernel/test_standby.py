@@ -118,7 +118,7 @@ def test_a_killed_host_program_leaves_nothing(box, runner, mode):
     program = (
         f"import gaterunner, os; gates = gaterunner.Runner('.', mode={mode!r}, runner={runner!r})\n"
         "gates.run('gate.sh')\n"
-        "if not os.fork(): input()\n"  # a fork that holds every descriptor
+        "if not os.fork(): os._exit(len(os.read(0, 1)))\n"  # a fork that holds every descriptor
         "print(gates._door.pool._server.pid, flush=True); input()"
     )
     pipe = subprocess.PIPE
