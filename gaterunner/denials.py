@@ -90,7 +90,7 @@ def _hidden(hidden: str, plan: Plan) -> Denial:
     workspace = plan.view.workspace
     name = paths.shown(hidden, workspace)
     for pattern in plan.policy.hide:
-        if hidden in map(os.path.realpath, globs.expand(pattern, workspace)):
+        if any(paths.within(os.path.realpath(path), hidden) for path in globs.expand(pattern, workspace)):
             return Denial(f"{name} is hidden by the policy's hide = [{json.dumps(pattern)}]")
     return Denial(f"{name} is hidden by default", "read", name)
 

@@ -59,6 +59,7 @@ class Route:
         self.steps: list[str] = []
         self.links: dict[str, str] = {}
         self.exists = True
+        self.closed: str | None = None  # a folder on the way that may not be entered
         ahead = path.split("/")[::-1]
         while ahead:
             name = ahead.pop()
@@ -78,8 +79,9 @@ class Route:
         try:
             is_link = self.exists and stat.S_ISLNK(os.lstat(path).st_mode)
             target = os.readlink(path) if is_link else None
-        except OSError:
+        except OSError as error:
             self.exists, target = False, None
+            self.closed = self.real if isinstance(error, PermissionError) else None
         if self.exists:
             self.steps.append(path)
         if target is None or self.steps.count(path) > _MAX_LINKS:

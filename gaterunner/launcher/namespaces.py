@@ -83,10 +83,16 @@ class Namespaces:
         for path in protected:
             _attach(_restrict(_clone(path), _READ_ONLY), path)
         for path in hidden:
-            try:
-                mask = self._blank if stat.S_ISDIR(os.lstat(path).st_mode) else "/dev/null"
-            except (FileNotFoundError, PermissionError):
-                continue  # gone since planning, or already out of the gate's reach
+            self._mask(path)
+
+    def _mask(self, path: str) -> None:
+        try:
+            mask = self._blank if stat.S_ISDIR(os.lstat(path).st_mode) else "/dev/null"
+        except FileNotFoundError:
+            pass  # gone since planning
+        except PermissionError:  # a gate that owns the closed folder could open it again
+            self._mask(os.path.dirname(path))
+        else:
             _attach(_restrict(_clone(mask), _READ_ONLY | _NO_DEVICES), path)
 
 

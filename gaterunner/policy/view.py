@@ -93,14 +93,14 @@ def make_guards(policy: Policy, view: View, call: Call | None, caches: tuple[str
     """`caches` are those that could stand in for a pinned judge."""
     if view.mode == DANGER:
         return Guards((), (), (), ())
-    hiding = [paths.Route(path) for path in hidden_names(policy)]
+    hiding = list(map(_guarded, hidden_names(policy)))
     hidden = [route.real for route in hiding if route.exists] + [policy.state] * os.path.isdir(policy.state)
     # A cache that is a link is hidden as itself: hiding its target could hide a judge.
     hidden += [path for path in caches if not os.path.islink(path)]
     covered = paths.outermost(path for path in hidden if view.shows(path))
     if not view.writable:
         return Guards(covered, (), (), ())
-    guarding = [paths.Route(path) for path in protected_names(policy, call)]
+    guarding = list(map(_guarded, protected_names(policy, call)))
     exposed = [route for route in guarding if view.can_write(route.real)]
     protected = paths.outermost(route.real for route in exposed if route.exists)
     absent = {route.real for route in exposed if not route.exists}
@@ -114,6 +114,14 @@ def make_guards(policy: Policy, view: View, call: Call | None, caches: tuple[str
         tuple(sorted(path for path in absent if not paths.within_any(path, sealed))),
         tuple(sorted(step for step in steps if view.can_write(step) and not paths.within_any(step, sealed))),
     )
+
+
+def _guarded(path: str) -> paths.Route:
+    """The way to a path, or to a closed folder that may hold it: a gate that owns the folder can open it again."""
+    route = paths.Route(path)
+    if route.closed:
+        route.real, route.exists = route.closed, True
+    return route
 
 
 def protected_names(policy: Policy, call: Call | None) -> list[str]:

@@ -194,3 +194,29 @@ def test_a_writable_folder_above_the_workspace_does_not_open_it(box, runner, mod
     result = box.run(f"echo > {box.workspace}/new", name="gate.sh", runner=runner, mode=mode)
     assert not (box.workspace / "new").exists()
     assert (result.code == "SANDBOX_UNAVAILABLE" and str(box.root) in result.message) == (runner == "landlock")
+
+
+@pytest.mark.parametrize("mode", ["workspace-write", "scratch"])
+@pytest.mark.parametrize("pattern", ["keys/secret", "keys/sub/secret", "keys/sub/*", "keys/*/secret"])
+def test_a_hidden_file_stays_hidden_in_a_folder_that_a_gate_closed(box, mode, pattern):
+    name = pattern.replace("sub/*", "sub/secret").replace("*", "sub")
+    box.write(name, "secret\n")
+    box.policy(f'hide = ["{pattern}"]')
+    if os.geteuid() == 0 and name == "keys/secret":  # root plans past the folder, and the keeper cannot follow
+        os.chown(box.workspace / "keys", 0, 4242)  # a group that bwrap does not map
+    passed(box.run("chmod 000 keys", name="gate.sh", **WRITE))
+    reopen = f"chmod 700 keys; cat {name}; echo tried"
+    assert passed(box.run(reopen, name="gate.sh", mode=mode, runner="bwrap")) == "tried\n"
+    assert passed(box.run(reopen, name="gate.sh", mode=DANGER)) == "secret\ntried\n"
+
+
+def test_a_protected_file_stays_protected_in_a_folder_that_a_gate_closed(box):
+    file = box.write("hooks/kept", "original\n")
+    box.policy('protect = ["hooks/kept"]')
+    passed(box.run("chmod 000 hooks", name="gate.sh", **WRITE))
+    reopen = "chmod 700 hooks; echo gate > hooks/kept; :"
+    passed(box.run(reopen, name="gate.sh", **WRITE))
+    file.parent.chmod(0o700)
+    assert file.read_text() == "original\n"
+    passed(box.run(reopen, name="gate.sh", mode=DANGER))
+    assert file.read_text() == "gate\n"

@@ -116,6 +116,11 @@ def test_open_regular_follows_a_link_unless_told_not_to(site):
     assert caught.value.errno == errno.ELOOP
 
 
+def test_neither_an_open_nor_an_absent_folder_is_closed(site):
+    site.make("a/b")
+    assert [paths.Route(site.at(path)).closed for path in ("@/ws/a/b", "@/ws/no/b")] == [None, None]
+
+
 def test_peek_gives_a_files_start_or_nothing(site):
     site.make("small = a\udcff", "large")
     os.truncate(site.at("@/ws/large"), 3 << 20)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from unit.sites import DANGER, guards, table, view
 
@@ -140,6 +142,22 @@ def guarded(site):
 def test_hidden(site, guarded, text, tree, hidden, mode):
     site.make(*tree)
     assert guarded(text, mode).hidden == hidden
+
+
+def test_a_folder_that_cannot_be_entered_is_guarded_whole(site, guarded, monkeypatch):
+    site.make(".git/", "a/closed/b/c", "l -> a/closed/b")
+    lstat = os.lstat
+
+    def refusing(path, **named):
+        if str(path).startswith(site.at("@/ws/a/closed") + "/"):
+            raise PermissionError(13, "Permission denied", path)
+        return lstat(path, **named)
+
+    monkeypatch.setattr(os, "lstat", refusing)
+    found = guarded("hide = ['l/c']")
+    assert (found.hidden, found.anchors) == (["a/closed"], ["@/ws", "a", "l"])
+    found = guarded("protect = ['a/closed/b/c']")
+    assert (found.protected, found.absent) == ([".git", "a/closed"], ["gaterunner.toml"])
 
 
 def test_a_cache_is_hidden_unless_it_is_a_link(site, guarded):
