@@ -38,6 +38,12 @@ def listed(names: list[str], most: int = 10) -> str:
     return ", ".join(map(line, names[:most])) + rest
 
 
+def columns(rows: list[list[str]]) -> list[str]:
+    """The rows as lines, with their cells aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def size(count: int) -> str:
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if count >> shift:

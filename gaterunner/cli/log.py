@@ -16,7 +16,7 @@ from ..ledger import history
 from ..ledger.reader import Damaged, snapshot
 from ..ledger.store import LedgerError
 from ..policy import workspace
-from ..text import line, quoted
+from ..text import columns, line, quoted
 from . import OK, options
 
 _STATUSES = ("passed", "failed", "stopped", "error", "refused", history.UNFINISHED)
@@ -108,6 +108,4 @@ def _table(records: list[dict[str, str]], with_workspace: bool) -> list[str]:
     if not records:
         return []
     names = [name for name in records[0] if with_workspace or name != "workspace"]
-    rows = [names, *([line(record[name]) for name in names] for record in records)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return columns([names, *([line(record[name]) for name in names] for record in records)])

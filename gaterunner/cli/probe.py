@@ -6,7 +6,7 @@ import collections
 from typing import Any
 
 from ..probe import session
-from ..text import line
+from ..text import columns, line
 from . import FINDING, OK, options
 from .interrupts import run_async
 
@@ -29,14 +29,13 @@ def main(words: list[str]) -> int:
 
 def _table(report: dict[str, Any], rows: list[dict[str, Any]]) -> list[str]:
     probes = report["probes"]
-    columns = list(dict.fromkeys((entry["runner"], entry["mode"]) for entry in probes))
+    lanes = list(dict.fromkeys((entry["runner"], entry["mode"]) for entry in probes))
     cells = {(entry["name"], entry["runner"], entry["mode"]): entry["verdict"] for entry in probes}
-    table = [["", *(runner for runner, _ in columns), ""], ["", *(mode for _, mode in columns), "a gate ..."]]
+    table = [["", *(runner for runner, _ in lanes), ""], ["", *(mode for _, mode in lanes), "a gate ..."]]
     for row in rows:
-        verdicts = [cells.get((row["name"], *column), "-").replace("breached", "BREACHED") for column in columns]
+        verdicts = [cells.get((row["name"], *lane), "-").replace("breached", "BREACHED") for lane in lanes]
         table.append([row["name"], *verdicts, row["promise"]])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table] + [""] if columns else []
+    lines = [*columns(table), ""] if lanes else []
 
     notes = collections.defaultdict(list)
     for entry in probes + report["not_probed"]:

@@ -9,10 +9,14 @@ from . import globs
 from .model import SCRATCH, Policy, wider
 
 
+def written(policy: Policy) -> list[str]:
+    """Where the `write` entries really lead."""
+    return [os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write]
+
+
 def untrusted(policy: Policy) -> list[str]:
     """The folders in which a caller or a gate can plant a link or a program."""
-    workspace = policy.workspace
-    return [workspace, *(os.path.realpath(paths.absolute(entry, workspace)) for entry in policy.write)]
+    return [policy.workspace, *written(policy)]
 
 
 def beyond_defaults(policy: Policy) -> list[str]:

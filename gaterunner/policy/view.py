@@ -59,8 +59,7 @@ def writes_apply(policy: Policy, mode: str) -> bool:
 
 def writes_workspace(policy: Policy, mode: str) -> bool:
     """Whether a gate in this mode may write any of the real workspace."""
-    granted = (os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write)
-    inside = any(paths.within(path, policy.workspace) for path in granted)
+    inside = any(paths.within(path, policy.workspace) for path in grants.written(policy))
     return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
 
 
