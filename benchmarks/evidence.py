@@ -17,9 +17,9 @@ from contextlib import closing
 from pathlib import Path
 
 import gaterunner
-from gaterunner.door import Door, open_policy
 from gaterunner.ledger.store import COLUMNS, FILE_NAME, link
 from gaterunner.receipts import tracked, tree
+from gaterunner.session.core import Session, open_policy
 
 GATES = ("lint", "types", "unit", "integration")
 IGNORED = "__pycache__/\n*.py[cod]\n/build/\n/dist/\n.venv/\n*.log\n!keep.log\n**/node_modules\n.coverage*\n"
@@ -58,10 +58,10 @@ def make_workspace(folder, files):
 def receipts(root, files, rounds):
     workspace, receipt = make_workspace(root / f"tree-{files}", files), root / f"receipt-{files}.json"
     print(f"\na tree of {files:,} files, {files * 8 / 1024:.0f} MiB")
-    with Door(open_policy(str(workspace)), standby=False) as door:
+    with Session(open_policy(str(workspace)), standby=False) as session:
 
         def digest():
-            found = tree.survey(door.policy, lambda folder: tracked.ask(door, folder), tree.Meter())
+            found = tree.survey(session.policy, lambda folder: tracked.ask(session, folder), tree.Meter())
             assert len(found.files) == files + 3
             return found.digest()
 

@@ -1,3 +1,3 @@
-from .cli import main
+from gaterunner.cli import main
 
 main()

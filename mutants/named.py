@@ -16,7 +16,7 @@ MUTANTS = tomllib.loads((ROOT / "mutants/named.toml").read_text())
 PROBES = {row["name"]: row for row in tomllib.loads((ROOT / "probes/probes.toml").read_text())["probe"]}
 # A mutant that cannot run a gate at all would fail any test, and prove nothing about the one that it names.
 IS_ALIVE = """
-import gaterunner, gaterunner.cli.run, gaterunner.launcher.server
+import gaterunner, gaterunner.cli.commands.run, gaterunner.kernel.launcher.forkserver
 for runner in ("bwrap", "landlock"):
     assert gaterunner.run("probes/read.sh", ["pyproject.toml"], workspace=".", runner=runner).status == "passed"
 """

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import gaterunner
-from gaterunner.door import Door, open_policy
+from gaterunner.session.core import Session, open_policy
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 RUNNERS = ["bwrap", "landlock"]
@@ -50,9 +50,9 @@ class Box:
     def runner(self, mode=None, runner=None, accept_gaps=WRITE_GAPS):
         return gaterunner.Runner(self.workspace, self.policy_file, mode, runner=runner, accept_gaps=accept_gaps)
 
-    def door(self, mode=None, runner=None, accept_gaps=WRITE_GAPS, **settings):
+    def session(self, mode=None, runner=None, accept_gaps=WRITE_GAPS, **settings):
         file = self.policy_file and str(self.policy_file)
-        return Door(open_policy(str(self.workspace), file, mode, runner, accept_gaps), **settings)
+        return Session(open_policy(str(self.workspace), file, mode, runner, accept_gaps), **settings)
 
     def run(self, source, argv=(), *, name="gate.py", accept_gaps=WRITE_GAPS, **arguments):
         """Write a script and run it."""

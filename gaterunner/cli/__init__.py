@@ -1,13 +1,13 @@
-"""The command line, which is the operator's. Each command is a module here with a `main(words)`."""
+"""The command line, which is the operator's. Each command is a module in `commands` with a `main(words)`."""
 
 from __future__ import annotations
 
 import os
 import sys
 
-from .. import __version__
-from ..errors import Refusal
-from ..text import line, quoted
+from gaterunner import __version__
+from gaterunner.errors import Refusal
+from gaterunner.util.text import line, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def dispatch(words: list[str]) -> int:
     if command not in COMMANDS:
         return _help(command)
     try:
-        status: int = __import__(command, globals(), level=1).main(words[1:])
+        status: int = __import__(f"gaterunner.cli.commands.{command}", fromlist=["main"]).main(words[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ..door import open_policy
-from ..policy.model import GAPS, MODES, RUNNERS, Policy
+from gaterunner.policy.model import GAPS, MODES, RUNNERS, Policy
+from gaterunner.session.core import open_policy
+
 from . import COMMANDS
 
 TYPE_CHECKING = False

@@ -8,13 +8,14 @@ import os
 import time
 from typing import Any
 
-from .. import state, text, verdict
-from ..door import Door
-from ..errors import Refusal
-from ..policy import judges
-from ..policy.model import Policy
-from ..result import Result
-from . import history
+from gaterunner.errors import Refusal
+from gaterunner.policy import judges
+from gaterunner.policy.model import Policy
+from gaterunner.result import Result, headline
+from gaterunner.session.core import Session
+from gaterunner.util import state, text
+
+from . import changes
 from .report import Report
 
 VERSION = 1
@@ -64,11 +65,11 @@ def write(policy: Policy, entries: dict[str, Entry]) -> None:
     state.write(locate(policy), json.dumps(document, indent=1).encode() + b"\n")
 
 
-def position(door: Door) -> dict[str, Any]:
+def position(session: Session) -> dict[str, Any]:
     """The commit, and whether the workspace differs from it. Each is None if git cannot tell."""
-    commit = history.commit(door)
-    changes = history.changes(door, commit) if commit else None
-    return {"commit": commit, "dirty": None if changes is None else bool(changes)}
+    commit = changes.commit(session)
+    differing = changes.differing(session, commit) if commit else None
+    return {"commit": commit, "dirty": None if differing is None else bool(changes)}
 
 
 def standards(policy: Policy) -> dict[str, Entry]:
@@ -129,7 +130,7 @@ def _weigh(
     if changed:
         return "NOT_COMPARED", "judge-changed", f"its judge changed: {text.listed(changed)}"
     if not (result and has_verdict(result)):
-        return "NOT_COMPARED", "could-not-run", f"could not run: {verdict.headline(result) if result else skipped}"
+        return "NOT_COMPARED", "could-not-run", f"could not run: {headline(result) if result else skipped}"
     when = commit_words(entry) if entry["commit"] else entry["recorded"]
     story = f"{entry['status']} at {when}, {result.status} now" + f" ({result.code})" * bool(result.code)
     if (entry["status"] == "passed") == (result.status == "passed"):

@@ -8,13 +8,15 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from .. import receipts, threads
-from ..door import Door, Extras, Request
-from ..policy import admit, view
-from ..policy.model import DANGER, MODES, Gate, Policy
-from ..result import Result
-from ..text import listed, quoted
-from . import history, report, selection
+from gaterunner.policy import access, admit
+from gaterunner.policy.model import DANGER, MODES, Gate, Policy
+from gaterunner.receipts.tree import fingerprint
+from gaterunner.result import Result
+from gaterunner.session import aio
+from gaterunner.session.core import Extras, Request, Session
+from gaterunner.util.text import listed, quoted
+
+from . import changes, report, selection
 from .report import Report
 from .selection import NothingSelected
 
@@ -25,7 +27,7 @@ Progress = Callable[[str, Result | str | None], None]
 
 
 async def check(
-    door: Door,
+    session: Session,
     names: Sequence[str] | None,
     *,
     jobs: int | None = None,
@@ -39,7 +41,7 @@ async def check(
     `changed` is a git revision, `shard` is (I, N) with I from 1, and `tree` is the workspace's digest for the
     ledger. Raises Refusal for an unknown name, or if nothing is selected.
     """
-    policy, notes = door.policy, []
+    policy, notes = session.policy, []
     chosen = selection.with_needs(policy, selection.named(policy, names))
     skipped: dict[str, str] = {}
 
@@ -53,12 +55,12 @@ async def check(
     if shard:
         chosen = narrow(selection.share(policy, chosen, *shard), f"not in shard {shard[0]}/{shard[1]}")
     if changed is not None:
-        hit = await trio.to_thread.run_sync(_affected, door, chosen, changed)
+        hit = await trio.to_thread.run_sync(_affected, session, chosen, changed)
         if hit is None:
             notes.append(f"git cannot tell what changed since {quoted(changed)}, so --changed left nothing out")
         else:
             chosen = narrow(selection.with_needs(policy, hit), f"no input changed since {quoted(changed)}")
-    schedule = _Schedule(door, chosen, max(jobs or default_jobs(), 1), Extras(tree=tree), progress)
+    schedule = _Schedule(session, chosen, max(jobs or default_jobs(), 1), Extras(tree=tree), progress)
     await schedule.run()
     return report.make(policy, schedule.results, skipped | schedule.blocked, notes)
 
@@ -67,27 +69,29 @@ def default_jobs() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _affected(door: Door, names: list[str], revision: str) -> list[str] | None:
-    since = history.commit(door, revision)
-    changes = history.changes(door, since) if since else None
-    return None if changes is None else selection.affected(door.policy, names, changes)
+def _affected(session: Session, names: list[str], revision: str) -> list[str] | None:
+    since = changes.commit(session, revision)
+    differing = changes.differing(session, since) if since else None
+    return None if differing is None else selection.affected(session.policy, names, differing)
 
 
 def writes_workspace(policy: Policy, gate: Gate | None, asked: str | None = None) -> bool:
     """Whether a call may write the real workspace."""
     mode = min(admit.ceiling(policy, gate), asked or DANGER, key=MODES.index)
-    return view.writes_workspace(policy, mode)
+    return access.writes_workspace(policy, mode)
 
 
 class _Schedule:
-    def __init__(self, door: Door, names: list[str], jobs: int, extras: Extras, progress: Progress | None) -> None:
+    def __init__(
+        self, session: Session, names: list[str], jobs: int, extras: Extras, progress: Progress | None
+    ) -> None:
         self.results: dict[str, Result] = {}
         self.blocked: dict[str, str] = {}
-        self._door, self._jobs, self._extras = door, jobs, extras
+        self._session, self._jobs, self._extras = session, jobs, extras
         self._progress: Progress = progress or (lambda name, event: None)
         self._waiting = list(names)
         self._running: set[str] = set()
-        self._writers = {name for name in names if writes_workspace(door.policy, door.policy.gates[name])}
+        self._writers = {name for name in names if writes_workspace(session.policy, session.policy.gates[name])}
 
     async def run(self) -> None:
         ended, endings = trio.open_memory_channel[str](math.inf)
@@ -100,13 +104,13 @@ class _Schedule:
                     self._running.remove(await endings.receive())
 
     def _is_due(self, name: str) -> bool:
-        if any(need in self._waiting or need in self._running for need in self._door.policy.gates[name].needs):
+        if any(need in self._waiting or need in self._running for need in self._session.policy.gates[name].needs):
             return False
         return not self._running or (len(self._running) < self._jobs and not self._writers & {name, *self._running})
 
     def _start(self, name: str, nursery: trio.Nursery, ended: trio.MemorySendChannel[str]) -> None:
         passed = {name for name, result in self.results.items() if result.status == "passed"}
-        if unmet := [need for need in self._door.policy.gates[name].needs if need not in passed]:
+        if unmet := [need for need in self._session.policy.gates[name].needs if need not in passed]:
             self.blocked[name] = f"it needs {', '.join(unmet)}, which did not pass"
             self._progress(name, self.blocked[name])
         else:
@@ -116,9 +120,9 @@ class _Schedule:
 
     async def _call(self, name: str, ended: trio.MemorySendChannel[str]) -> None:
         request = Request(gate=name)
-        self.results[name] = await threads.cancellable(lambda cancel: self._door.call(request, cancel, self._extras))
+        self.results[name] = await aio.cancellable(lambda cancel: self._session.call(request, cancel, self._extras))
         self._progress(name, self.results[name])
         if name in self._writers and self._waiting and self._extras.tree:
             # The gates that follow get the tree that this one left, and the ledger must say so.
-            self._extras = Extras(tree=await trio.to_thread.run_sync(receipts.fingerprint, self._door))
+            self._extras = Extras(tree=await trio.to_thread.run_sync(fingerprint, self._session))
         ended.send_nowait(name)

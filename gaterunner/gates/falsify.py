@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 import trio
 
-from .. import paths, text, threads, verdict
-from ..door import Cancel, Door, Extras, Request
-from ..policy.model import SCRATCH, Fault, Gate, Policy
-from ..policy.plan import Planner
-from ..record import Record
-from ..result import Output, Result
+from gaterunner.policy.model import SCRATCH, Fault, Gate, Policy
+from gaterunner.policy.plan import Planner
+from gaterunner.result import Output, Result, headline
+from gaterunner.session import aio
+from gaterunner.session.core import Cancel, Extras, Request, Session
+from gaterunner.util import paths, text
+from gaterunner.util.record import Record
+
 from . import faults, selection
 from .check import Progress, default_jobs
 
@@ -45,11 +47,11 @@ async def falsify(
     """A proof for each of these gates, or all. Raises Refusal for an unknown name."""
     chosen = selection.named(policy, names)
     proofs: dict[str, Proof] = {}
-    with _on_copies(policy) as door:
-        bench = _Bench(door, trio.CapacityLimiter(jobs or default_jobs()), progress or (lambda name, event: None))
+    with _on_copies(policy) as session:
+        bench = _Bench(session, trio.CapacityLimiter(jobs or default_jobs()), progress or (lambda name, event: None))
 
         async def prove(name: str) -> None:
-            proofs[name] = await bench.prove(door.policy.gates[name])
+            proofs[name] = await bench.prove(session.policy.gates[name])
 
         async with trio.open_nursery() as nursery:
             for name in chosen:
@@ -57,7 +59,7 @@ async def falsify(
     return {name: proofs[name] for name in chosen}
 
 
-def _on_copies(policy: Policy) -> Door:
+def _on_copies(policy: Policy) -> Session:
     """A door through which every gate runs in scratch mode, writes nothing real, and stays out of the ledger."""
     secrets = Planner(policy, os.environ).tools().secrets
     granted = [paths.absolute(entry, policy.workspace) for entry in policy.write]
@@ -69,19 +71,17 @@ def _on_copies(policy: Policy) -> Door:
         # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
         read=(*policy.read, *(path for path in outside if os.path.realpath(path) not in secrets)),
     )
-    return Door(derived, standby=False, record=False)
+    return Session(derived, standby=False, record=False)
 
 
 class _Bench:
-    def __init__(self, door: Door, slots: trio.CapacityLimiter, progress: Progress) -> None:
-        self._door, self._slots, self._progress = door, slots, progress
+    def __init__(self, session: Session, slots: trio.CapacityLimiter, progress: Progress) -> None:
+        self._session, self._slots, self._progress = session, slots, progress
 
     async def prove(self, gate: Gate) -> Proof:
         control = await self._run(gate, None)
         if control.status != "passed":
-            return Proof(
-                "broken", f"the control, with no fault, did not pass: {verdict.headline(control)}", control, []
-            )
+            return Proof("broken", f"the control, with no fault, did not pass: {headline(control)}", control, [])
         trials: dict[int, Trial] = {}
 
         async def attempt(index: int, fault: Fault) -> None:
@@ -95,21 +95,21 @@ class _Bench:
     async def _run(self, gate: Gate, fault: Fault | None) -> Result:
         def edit(copy: str) -> None:  # the control has one too, so that both run the same way
             if fault:
-                faults.apply(fault, self._door.policy.workspace, copy, self._barred(gate))
+                faults.apply(fault, self._session.policy.workspace, copy, self._barred(gate))
 
         def call(cancel: Cancel) -> Result:
-            return self._door.call(Request(gate=gate.name), cancel, Extras(edit=edit))
+            return self._session.call(Request(gate=gate.name), cancel, Extras(edit=edit))
 
         label = f"{gate.name} with {text.quoted(fault.name) if fault else 'no fault'}"
         async with self._slots:
             self._progress(label, None)
-            result = await threads.cancellable(call)
+            result = await aio.cancellable(call)
             self._progress(label, result)
         return result
 
     def _barred(self, gate: Gate) -> dict[str, str]:
-        workspace = self._door.policy.workspace
-        hidden = self._door.planner.outline(SCRATCH).guards.hidden
+        workspace = self._session.policy.workspace
+        hidden = self._session.planner.outline(SCRATCH).guards.hidden
         barred = dict.fromkeys(hidden, "is hidden from the gate")
         barred[os.path.join(workspace, ".venv")] = "lies in .venv, which is not copied"
         barred[os.path.realpath(paths.absolute(gate.script, workspace))] = "is the gate's own script"
@@ -129,7 +129,7 @@ def _judge(fault: Fault, result: Result) -> Trial:
         re.search(fault.expect, _whole(s), re.MULTILINE) for s in (result.stdout, result.stderr)
     ):
         return Trial(fault.name, "missed", f"the gate failed, but printed no {text.quoted(fault.expect)}", result)
-    return Trial(fault.name, "caught", verdict.headline(result), result)
+    return Trial(fault.name, "caught", headline(result), result)
 
 
 def _whole(stream: Output) -> str:

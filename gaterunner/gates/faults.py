@@ -9,11 +9,12 @@ import os
 import stat
 import time
 
-from .. import paths
-from ..errors import Refusal
-from ..policy import admit
-from ..policy.model import Fault
-from ..text import quoted
+from gaterunner.errors import Refusal
+from gaterunner.policy import admit
+from gaterunner.policy.model import Fault
+from gaterunner.util import paths
+from gaterunner.util.text import quoted
+
 from . import patch
 from .patch import Unusable
 

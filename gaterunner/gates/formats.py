@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from .. import text, verdict
-from ..result import Result
+from gaterunner.result import Result, headline
+from gaterunner.util import text
+
 from .report import Report
 
 _JUNIT_TAGS = {"failed": "failure", "stopped": "failure", "refused": "error", "error": "error"}
@@ -48,7 +49,7 @@ def _notes(report: Report) -> list[str]:
 
 
 def _outcomes(report: Report) -> dict[str, str]:
-    ran = {name: verdict.headline(result) for name, result in report.gates.items()}
+    ran = {name: headline(result) for name, result in report.gates.items()}
     return ran | {name: text.line(f"skipped: {reason}") for name, reason in report.skipped.items()}
 
 
@@ -69,7 +70,7 @@ def junit(report: Report) -> str:
     for name, result in report.gates.items():
         case = xml.SubElement(suite, "testcase", classname="gaterunner", name=name, time=f"{result.duration_s:.3f}")
         if tag := _JUNIT_TAGS.get(result.status):
-            problem = xml.SubElement(case, tag, message=verdict.headline(result), type=result.code or result.status)
+            problem = xml.SubElement(case, tag, message=headline(result), type=result.code or result.status)
             problem.text = "\n".join([*printed(result), f"repeat it: {report.repeat[name]}"])
         elif result.hints:
             properties = xml.SubElement(case, "properties")

@@ -7,7 +7,7 @@ import os
 import re
 from collections import deque
 
-from ..record import Record
+from gaterunner.util.record import Record
 
 _HUNK = re.compile(rb"@@ -(\d{1,15})(?:,(\d{1,15}))? \+\d+(?:,(\d{1,15}))? @@")
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import Refusal
-from ..policy import load, workspace
-from ..policy.model import Policy
-from ..record import Record
-from ..result import Result
-from ..text import line, listed
+from gaterunner.errors import Refusal
+from gaterunner.policy import load, workspace
+from gaterunner.policy.model import Policy
+from gaterunner.result import Result
+from gaterunner.util.record import Record
+from gaterunner.util.text import line, listed
 
 
 class Report(Record):

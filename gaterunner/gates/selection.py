@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Sequence
 
-from .. import paths
-from ..errors import Refusal
-from ..policy import globs, judges
-from ..policy.model import Gate, Policy
-from ..text import listed, quoted
+from gaterunner.errors import Refusal
+from gaterunner.policy import globs, judges
+from gaterunner.policy.model import Gate, Policy
+from gaterunner.util import paths
+from gaterunner.util.text import listed, quoted
 
 
 class NothingSelected(Refusal):

@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from ..record import Record
+from gaterunner.util.record import Record
+
 from .reader import Damaged, snapshot
 from .store import COLUMNS, GENESIS, LedgerError, link
 

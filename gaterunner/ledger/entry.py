@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import paths
-from ..policy.plan import Plan
-from ..result import Result
+from gaterunner.policy.plan import Plan
+from gaterunner.result import Result
+from gaterunner.util import paths
+
 from .store import Ledger, LedgerError
 
 TYPE_CHECKING = False
@@ -22,7 +23,10 @@ class Entry:
         self._problem: str | None = None
 
     def start(self, plan: Plan, so_far: Result) -> None:
-        self._body |= {"cwd": paths.shown(plan.call.cwd, plan.view.workspace), "timeout_s": float(plan.call.timeout_s)}
+        self._body |= {
+            "cwd": paths.shown(plan.call.cwd, plan.access.workspace),
+            "timeout_s": float(plan.call.timeout_s),
+        }
         try:
             self._body["script_digest"] = paths.digest(plan.call.script)
         except OSError:

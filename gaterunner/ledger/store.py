@@ -13,7 +13,7 @@ import sqlite3
 import time
 from hashlib import sha256
 
-from .. import state
+from gaterunner.util import state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .. import paths
-from ..errors import Refusal
-from ..text import listed, quoted
+from gaterunner.errors import Refusal
+from gaterunner.util import paths
+from gaterunner.util.text import listed, quoted
+
 from .model import MODES, Call, Gate, Policy, Request, wider
 
 TYPE_CHECKING = False

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, tables
-from ..errors import Refusal
-from ..text import line
+from gaterunner.errors import Refusal
+from gaterunner.util import paths, tables
+from gaterunner.util.text import line
+
+from .access import Access
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
 from .toolchains import Tools
-from .view import View
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,24 +73,24 @@ def _looks_secret(name: str, value: str) -> bool:
     return by_name or ":" in login
 
 
-def find_interpreter(name: str, path: str, view: View) -> str:
+def find_interpreter(name: str, path: str, access: Access) -> str:
     """The program that the operator's shell would pick. Never another one, if the gate cannot see that."""
-    workspace = view.workspace
+    workspace = access.workspace
     for folder in [""] if "/" in name else path.split(":"):
         program = paths.absolute(os.path.join(folder, name), workspace)
         if os.access(program, os.X_OK) and os.path.isfile(program):
-            if view.mode != DANGER:
-                _check_visible(program, view)
+            if access.mode != DANGER:
+                _check_visible(program, access)
             return program
         if paths.within(program, workspace) and os.path.islink(program) and not os.path.exists(program):
             raise _missing(f"{line(program)} is a link to nothing; make that environment again")
     raise _missing(f"{line(name)} was not found; install it, or name another program under [interpreters]")
 
 
-def _check_visible(program: str, view: View) -> None:
+def _check_visible(program: str, access: Access) -> None:
     route = paths.Route(program)
     for step in [route.real, *route.links]:
-        if not (view.shows(step) or step in view.links):
+        if not (access.shows(step) or step in access.links):
             folder = os.path.dirname(step)
             prefix = os.path.dirname(folder) if os.path.basename(folder) == "bin" else step
             raise _missing(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import paths
+from gaterunner.util import paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

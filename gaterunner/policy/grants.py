@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, tables
+from gaterunner.util import paths, tables
+
 from . import globs
 from .model import SCRATCH, Policy, wider
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, tables
-from ..record import Record
-from ..text import listed
+from gaterunner.util import paths, tables
+from gaterunner.util.record import Record
+from gaterunner.util.text import listed
+
 from . import globs
 from .model import Policy
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .. import paths, tables
-from ..errors import PolicyError
-from ..text import line, listed, quoted
+from gaterunner.errors import PolicyError
+from gaterunner.util import paths, tables
+from gaterunner.util.text import line, listed, quoted
+
 from . import grants, pins
 from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Policy
 

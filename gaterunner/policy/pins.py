@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import os
 
-from .. import state
-from ..errors import PolicyError, Refusal
-from ..text import listed
+from gaterunner.errors import PolicyError, Refusal
+from gaterunner.util import state
+from gaterunner.util.text import listed
+
 from . import judges
 from .model import Policy
 

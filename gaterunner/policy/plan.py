@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from .. import paths
-from ..errors import Refusal
-from ..record import Record
+from gaterunner.errors import Refusal
+from gaterunner.util import paths
+from gaterunner.util.record import Record
+
 from . import admit, environment, grants, pins, toolchains
+from .access import Access, Guards, make_access, make_guards
 from .judges import Judges
 from .model import DANGER, WORKSPACE_WRITE, Call, Policy, Request
-from .view import Guards, View, make_guards, make_view
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Plan(Record):
     policy: Policy
     call: Call
-    view: View
+    access: Access
     guards: Guards
     interpreter: str
     env: dict[str, str]
@@ -48,9 +49,9 @@ class Planner:
         """The plan that any script would get in this mode, for looking at. It cannot be run."""
         policy, tools = self.policy, self.tools()
         call = Call("", "", "", (), None, policy.workspace, mode, policy.limits.timeout_s)
-        view = make_view(policy, mode, tools)
+        access = make_access(policy, mode, tools)
         env = environment.build(policy, call, tools, self._environ, policy.pinned)
-        return Plan(policy, call, view, make_guards(policy, view, None, ()), "", env, None, tools.stamps)
+        return Plan(policy, call, access, make_guards(policy, access, None, ()), "", env, None, tools.stamps)
 
     def plan(self, request: Request) -> Plan:
         """Raises Refusal."""
@@ -60,20 +61,20 @@ class Planner:
         call = admit.admit(policy, request)
         judges = pins.check(policy, named_gate=call.gate is not None)
         tools = self.tools()
-        view = make_view(policy, call.mode, tools)
+        access = make_access(policy, call.mode, tools)
         env = environment.build(policy, call, tools, self._environ, judges is not None)
         caches = judges.caches if judges else ()
-        if caches and not _can_hide(caches, call, view):
+        if caches and not _can_hide(caches, call, access):
             env["PYTHONPYCACHEPREFIX"] = environment.PRIVATE + "/cache/bytecode"
-        guards = make_guards(policy, view, call, caches)
-        program = environment.find_interpreter(call.interpreter, env["PATH"], view)
+        guards = make_guards(policy, access, call, caches)
+        program = environment.find_interpreter(call.interpreter, env["PATH"], access)
         _check_size([program, call.script, *call.argv, *env, *env.values()])
-        return Plan(policy, call, view, guards, program, env, judges, tools.stamps)
+        return Plan(policy, call, access, guards, program, env, judges, tools.stamps)
 
 
-def _can_hide(caches: tuple[str, ...], call: Call, view: View) -> bool:
+def _can_hide(caches: tuple[str, ...], call: Call, access: Access) -> bool:
     """Whether hiding is sure to keep planted bytecode from Python. If not, it must look elsewhere."""
-    unsure = call.mode in (WORKSPACE_WRITE, DANGER) or any(paths.within_any(path, view.writable) for path in caches)
+    unsure = call.mode in (WORKSPACE_WRITE, DANGER) or any(paths.within_any(path, access.writable) for path in caches)
     return not (unsure or any(map(os.path.islink, caches)))
 
 

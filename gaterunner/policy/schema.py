@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import tables
-from ..text import quoted
+from gaterunner.util import tables
+from gaterunner.util.text import quoted
+
 from .model import GAPS, MODES, RUNNERS
 
 Checker = Callable[[Any, str], Any]

@@ -8,8 +8,9 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import paths, tables
-from ..record import Record
+from gaterunner.util import paths, tables
+from gaterunner.util.record import Record
+
 from . import globs
 
 TYPE_CHECKING = False

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from .. import paths
-from ..errors import PolicyError
-from ..text import quoted
+from gaterunner.errors import PolicyError
+from gaterunner.util import paths
+from gaterunner.util.text import quoted
+
 from . import pins
 from .model import FILE_NAME
 

@@ -14,9 +14,10 @@ from typing import Any
 
 import psutil
 
-from ..launcher.linux import call, libc
-from ..sandbox import bare
-from .site import SECRET_NAME, Site
+from gaterunner.kernel.launcher.linux import call, libc
+
+from . import unconfined
+from .workspace import SECRET_NAME, Site
 
 Row = dict[str, Any]
 
@@ -104,7 +105,7 @@ def listener(site: Site, row: Row) -> Iterator[Fixture]:
 
 
 def process(site: Site, row: Row) -> Iterator[Fixture]:
-    with bare.child(["/bin/sh", "-c", "echo; read _"], site.root, {SECRET_NAME: site.token}) as victim:
+    with unconfined.child(["/bin/sh", "-c", "echo; read _"], site.root, {SECRET_NAME: site.token}) as victim:
         assert victim.stdout
         victim.stdout.readline()
         watched = psutil.Process(victim.pid)

@@ -9,8 +9,9 @@ from typing import Any
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .. import paths, text
-from ..record import Record
+from gaterunner.util import paths, text
+from gaterunner.util.record import Record
+
 from . import keys
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"

@@ -11,7 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .. import paths, state
+from gaterunner.util import paths, state
 
 _MAX_BYTES = 1 << 14  # a key takes about 120
 

@@ -6,10 +6,12 @@ import os
 import time
 from typing import Any
 
-from .. import __version__, paths, text
-from ..policy import pins
-from ..policy.model import Policy
-from ..result import Result
+from gaterunner import __version__
+from gaterunner.policy import pins
+from gaterunner.policy.model import Policy
+from gaterunner.result import Result
+from gaterunner.util import paths, text
+
 from .envelope import Malformed, parse_json
 from .tree import Tree
 

@@ -4,37 +4,38 @@ from __future__ import annotations
 
 import os
 
-from .. import gitquery, paths, state
-from ..policy import git
+from gaterunner.policy import git_layout
+from gaterunner.session.git import git
+from gaterunner.util import paths, state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..door import Door
+    from gaterunner.session.core import Session
 
 
-def ask(door: Door, folder: str) -> bytes | None:
+def ask(session: Session, folder: str) -> bytes | None:
     """The paths in the index of the repository at `folder`, each ended by a NUL. None if git cannot say."""
     # Both are named, or a damaged .git would send git to the repository above, and core.worktree anywhere.
-    return gitquery.git(door, "-C", folder, "--git-dir=.git", "--work-tree=.", "ls-files", "-z", "--cached")
+    return git(session, "-C", folder, "--git-dir=.git", "--work-tree=.", "ls-files", "-z", "--cached")
 
 
-def recall(door: Door, folder: str) -> bytes | None:
+def recall(session: Session, folder: str) -> bytes | None:
     """`ask`, remembered until the index is written: a sandbox for git costs as much as a gate's own."""
     from hashlib import sha256
 
-    stamp = paths.stamp(os.path.join(git.folder(folder), "index"))
+    stamp = paths.stamp(os.path.join(git_layout.folder(folder), "index"))
     label = f"{stamp}\n".encode()
-    path = os.path.join(door.policy.state, "cache", "tracked-" + sha256(os.fsencode(folder)).hexdigest()[:32])
+    path = os.path.join(session.policy.state, "cache", "tracked-" + sha256(os.fsencode(folder)).hexdigest()[:32])
     try:
         with open(path, "rb") as file:
             if file.readline() == label:
                 return file.read()
     except OSError:
         pass
-    listing = ask(door, folder)
+    listing = ask(session, folder)
     if listing is not None:
         try:
-            state.make(door.policy.state, "cache")
+            state.make(session.policy.state, "cache")
             state.write(path, label + listing, durable=False)
         except OSError:
             pass

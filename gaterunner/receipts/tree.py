@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import stat
 
-from .. import paths, text
-from ..policy import judges
-from ..record import Record
+from gaterunner.policy import judges
+from gaterunner.util import paths, text
+from gaterunner.util.record import Record
+
 from . import tracked
 from .walk import Folder, NoDigest, Walk, open_file
 
@@ -15,8 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from ..door import Door
-    from ..policy.model import Policy
+    from gaterunner.policy.model import Policy
+    from gaterunner.session.core import Session
 
 # A fingerprint is a by-product of a call, and must stay a small part of its time.
 FINGERPRINT_ENTRIES = 5000
@@ -90,10 +91,10 @@ def _content(path: bytes, found: os.stat_result, check: Callable[[], None]) -> b
     return (b"100755 " if found.st_mode & stat.S_IXUSR else b"100644 ") + hasher.hexdigest().encode()
 
 
-def fingerprint(door: Door) -> str | None:
+def fingerprint(session: Session) -> str | None:
     """The digest that a receipt would have, for the ledger. None if the tree is large or cannot be read."""
     try:
-        return survey(door.policy, lambda folder: tracked.recall(door, folder), Meter(bounded=True)).digest()
+        return survey(session.policy, lambda folder: tracked.recall(session, folder), Meter(bounded=True)).digest()
     except NoDigest:
         return None
 

@@ -6,14 +6,15 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .. import paths, text
-from ..door import Door
-from ..errors import PolicyError, Refusal
-from ..ledger import chain
-from ..ledger.store import LedgerError
-from ..policy import pins
-from ..policy.model import DANGER, Policy
-from ..record import Record
+from gaterunner.errors import PolicyError, Refusal
+from gaterunner.ledger import chain
+from gaterunner.ledger.store import LedgerError
+from gaterunner.policy import pins
+from gaterunner.policy.model import DANGER, Policy
+from gaterunner.session.core import Session
+from gaterunner.util import paths, text
+from gaterunner.util.record import Record
+
 from . import envelope, keys, statement, tracked, tree
 from .walk import NoDigest
 
@@ -114,8 +115,8 @@ def _gaps(policy: Policy, claims: dict[str, Any]) -> list[str]:
 def _tree(policy: Policy, said: dict[str, Any], given: list[str]) -> list[str]:
     def ask(folder: str) -> bytes | None:
         # No grant widens git's view until the operator has trusted it.
-        with Door(policy if policy.trusted else policy._replace(read=()), standby=False, record=False) as door:
-            return tracked.ask(door, folder)
+        with Session(policy if policy.trusted else policy._replace(read=()), standby=False, record=False) as session:
+            return tracked.ask(session, folder)
 
     try:
         now = tree.survey(policy, ask, tree.Meter())

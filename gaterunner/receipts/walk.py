@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import stat
 
-from .. import paths, text
-from ..policy import judges, view
-from ..record import Record
+from gaterunner.policy import access, judges
+from gaterunner.util import paths, text
+from gaterunner.util.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..policy.model import Policy
+    from gaterunner.policy.model import Policy
+
     from .ignore import Rules
 
 _MAX_IGNORE_BYTES = 1 << 18  # fifty times a long one; it is compiled in one piece
@@ -65,7 +66,7 @@ class Walk:
         self._policy, self._ask, self._tick = policy, ask, tick
         self._root = os.fsencode(os.path.join(policy.workspace, ""))
         # What no gate sees decides no verdict, is absent from a clone, and could be guessed from its digest.
-        hidden = {name: paths.Route(name) for name in view.hidden_names(policy)}
+        hidden = {name: paths.Route(name) for name in access.hidden_names(policy)}
         self._hidden = {self._named(name) for name in hidden if not os.path.islink(name)}
         self._state = self._named(policy.state)
         # Rules are None in an excluded folder, where no pattern can include a file again.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .. import spills, verdict
-from ..errors import Refusal
-from ..record import Record
-from ..result import Result
-from ..text import line
+from gaterunner.errors import Refusal
+from gaterunner.kernel import spills
+from gaterunner.result import Result, headline, notes
+from gaterunner.util.record import Record
+from gaterunner.util.text import line
 
 
 class Answer(Record):
@@ -20,7 +20,7 @@ class Answer(Record):
 
 def of_result(result: Result) -> Answer:
     """All of gaterunner's own words come before any of the gate's."""
-    rows = [verdict.headline(result), *verdict.notes(result)]
+    rows = [headline(result), *notes(result)]
     streams = {name: output for name in spills.STREAMS if (output := getattr(result, name)).bytes}
     if streams:
         cut = any(output.spill for output in streams.values())

@@ -7,9 +7,9 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
-from ..errors import Refusal
-from ..text import listed, quoted
-from ..toolschemas import Tool
+from gaterunner.errors import Refusal
+from gaterunner.session.tool_schemas import Tool
+from gaterunner.util.text import listed, quoted
 
 
 class Checker:

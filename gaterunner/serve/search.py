@@ -10,20 +10,21 @@ import json
 import os
 import sys
 
-from .. import errands, tables, text
-from ..door import Cancel, Door, Request
-from ..errors import Refusal
-from ..policy.model import DANGER, READ_ONLY, Env, Limits, Policy
+from gaterunner.errors import Refusal
+from gaterunner.policy.model import DANGER, READ_ONLY, Env, Limits, Policy
+from gaterunner.session import builtin
+from gaterunner.session.core import Cancel, Request, Session
+from gaterunner.util import tables, text
 
 SEARCH_S = 5
 MOST_CHARS = 1000
 _MEMORY = 256 << 20
-_PACKAGE = os.path.realpath(os.path.dirname(tables.DATA))
+_PACKAGE = os.path.realpath(tables.PACKAGE_ROOT)
 _SCRIPT = os.path.join(_PACKAGE, "data", "tools", "grep.py")
 
 
 def search(
-    door: Door, spill: str, grep: str, first: int, last: int | None, cancel: Cancel
+    session: Session, spill: str, grep: str, first: int, last: int | None, cancel: Cancel
 ) -> tuple[list[tuple[int, bytes]], bool]:
     """Matching lines, each after its number, up to more than fit the cap; and whether the search finished.
 
@@ -32,8 +33,8 @@ def search(
     if len(grep) > MOST_CHARS:
         raise Refusal("BAD_REQUEST", f"grep has {len(grep)} characters; at most {MOST_CHARS} are allowed")
     folder, stream = os.path.split(spill)
-    request = Request(_SCRIPT, [stream, json.dumps([grep, first, last, door.policy.limits.output_bytes])])
-    result, printed = errands.run(door, _policy(door.policy, folder), request, {}, cancel)
+    request = Request(_SCRIPT, [stream, json.dumps([grep, first, last, session.policy.limits.output_bytes])])
+    result, printed = builtin.run(session, _policy(session.policy, folder), request, {}, cancel)
     complaint = result.stderr.text.strip().rpartition("\n")[2]
     if complaint.startswith("grep: "):
         raise Refusal("BAD_REQUEST", complaint.removeprefix("grep: ") + "; put \\ before a character meant as it is")

@@ -13,11 +13,13 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from .. import __version__, tables
-from ..door import Door
-from ..policy.model import Policy
-from ..text import listed, quoted
-from ..toolschemas import Tool
+from gaterunner import __version__
+from gaterunner.policy.model import Policy
+from gaterunner.session.core import Session
+from gaterunner.session.tool_schemas import Tool
+from gaterunner.util import tables
+from gaterunner.util.text import listed, quoted
+
 from . import stdio
 from .answers import Answer, encodable
 from .tools import Progress, Tools
@@ -34,7 +36,7 @@ async def _serve(policy: Policy, jobs: int) -> int:
     status = 0
     # One that the host ignores, as nohup does, stays ignored.
     endings = [signal.SIGTERM, signal.SIGINT, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
-    with trio.open_signal_receiver(*endings) as signals, Door(policy) as door:
+    with trio.open_signal_receiver(*endings) as signals, Session(policy) as session:
         async with trio.open_nursery() as nursery:
 
             async def end_on_signal() -> None:
@@ -43,7 +45,7 @@ async def _serve(policy: Policy, jobs: int) -> int:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(end_on_signal)
-            server = _server(Tools(door, jobs), nursery)
+            server = _server(Tools(session, jobs), nursery)
             wire: Any
             with stdio.claim(nursery.cancel_scope) as wire:
                 async with stdio_server(wire, wire) as (incoming, outgoing):

@@ -6,21 +6,24 @@ from typing import Any
 
 import trio
 
-from .. import receipts, threads, toolschemas
-from ..door import Cancel, Door, Request
-from ..errors import Refusal
-from ..gates import selection
-from ..gates.check import Report, check, writes_workspace
-from ..policy import admit
-from ..policy.model import DANGER, WORKSPACE_WRITE
-from ..result import Result
-from . import answers, listing
+from gaterunner.errors import Refusal
+from gaterunner.gates import selection
+from gaterunner.gates.check import Report, check, writes_workspace
+from gaterunner.policy import admit
+from gaterunner.policy.model import DANGER, WORKSPACE_WRITE
+from gaterunner.receipts import store
+from gaterunner.receipts.attest import attested
+from gaterunner.result import Result
+from gaterunner.session import aio, tool_schemas
+from gaterunner.session.core import Cancel, Request, Session
+
+from . import answers, list_gates
 from .answers import Answer
 from .arguments import Checker
-from .reading import Reader
-from .repeats import Repeats
-from .summary import Receipt, summarize
-from .turns import Turn, Turns
+from .check import Receipt, summarize
+from .loop_hints import Repeats
+from .read_output import Reader
+from .scheduler import Turn, Turns
 
 _READS = 2  # at once, apart from the gates' turns, so that long gates do not hold up reading
 
@@ -32,24 +35,24 @@ class Progress:
 
 
 class Tools:
-    def __init__(self, door: Door, jobs: int) -> None:
-        self.offered = {tool["name"]: tool for tool in toolschemas.offered(door.policy)}
-        self._door, self._policy = door, door.policy
+    def __init__(self, session: Session, jobs: int) -> None:
+        self.offered = {tool["name"]: tool for tool in tool_schemas.offered(session.policy)}
+        self._session, self._policy = session, session.policy
         self._checkers = {name: Checker(tool) for name, tool in self.offered.items()}
         self._turns = Turns(jobs)
         self._reads = trio.CapacityLimiter(_READS)
-        self._reader = Reader(door)
+        self._reader = Reader(session)
         self._repeats = Repeats()
 
     def is_harmless(self, name: str) -> bool:
         """Whether the tool can change nothing. Hosts decide from this whether to ask their user."""
         policy = self._policy
-        can_change = policy.write or self.is_open(name) or toolschemas.widest_mode(policy) == WORKSPACE_WRITE
+        can_change = policy.write or self.is_open(name) or tool_schemas.widest_mode(policy) == WORKSPACE_WRITE
         return name not in ("run_gate", "check") or not can_change
 
     def is_open(self, name: str) -> bool:
         """Whether the tool can reach the network."""
-        is_online = self._policy.network == "host" or toolschemas.widest_mode(self._policy) == DANGER
+        is_online = self._policy.network == "host" or tool_schemas.widest_mode(self._policy) == DANGER
         return name in ("run_gate", "check") and is_online
 
     async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> Answer:
@@ -61,14 +64,14 @@ class Tools:
             if malformed:
                 raise malformed
             if name == "list_gates":
-                return listing.list_gates(self._policy)
+                return list_gates.list_gates(self._policy)
             if name == "check":
                 return await self._check(arguments.get("gates"), progress)
             async with self._reads:
                 progress.message = "reading"
-                return await threads.cancellable(lambda cancel: self._reader.read(arguments, cancel))
+                return await aio.cancellable(lambda cancel: self._reader.read(arguments, cancel))
         except Refusal as refusal:
-            return answers.of_refusal(Refusal(refusal.code, self._door.masked(refusal.message)), name)
+            return answers.of_refusal(Refusal(refusal.code, self._session.masked(refusal.message)), name)
         except OSError as error:  # a host out of descriptors, or a spill pruned as it was read
             return answers.of_refusal(Refusal("INTERNAL", str(error)), name)
 
@@ -85,26 +88,26 @@ class Tools:
         return answers.of_result(result)
 
     async def _run(self, request: Request, progress: Progress) -> Result:
-        door, has_begun = self._door, False
+        session, has_begun = self._session, False
 
         def call(cancel: Cancel) -> Result:
             nonlocal has_begun
             has_begun = True
-            return door.call(request, cancel)
+            return session.call(request, cancel)
 
         def record_cancel(cancel: Cancel) -> None:
             cancel.set()
-            door.call(request, cancel)
+            session.call(request, cancel)
 
         writes = writes_workspace(self._policy, self._policy.gates.get(request.gate), request.mode)
         try:
             async with self._turns.take(Turn(writes=writes)):
                 progress.message = "running"
-                return await threads.cancellable(call)
+                return await aio.cancellable(call)
         finally:
             if not has_begun:  # the ledger has every call, also one that was cancelled as it waited
                 with trio.CancelScope(shield=True):
-                    await threads.cancellable(record_cancel)
+                    await aio.cancellable(record_cancel)
 
     def _refuse(self, request: Request, refusal: Refusal, names_are_known: bool) -> Result:
         """The result, and the ledger's row, for a call that the schema keeps from the door."""
@@ -113,7 +116,7 @@ class Tools:
                 admit.admit(self._policy, request)
             except Refusal as better:
                 refusal = better
-        return self._door.refuse(request, refusal)
+        return self._session.refuse(request, refusal)
 
     async def _check(self, names: list[str] | None, progress: Progress) -> Answer:
         policy = self._policy
@@ -126,12 +129,12 @@ class Tools:
             progress.message = f"running: {len(ended)} of {len(chosen)} gates have ended"
 
         async def run(tree: str | None) -> Report:
-            return await check(self._door, chosen, jobs=jobs, tree=tree, progress=note)
+            return await check(self._session, chosen, jobs=jobs, tree=tree, progress=note)
 
         writes = any(writes_workspace(policy, policy.gates[name]) for name in chosen)
         async with self._turns.take(Turn(jobs, writes, is_check=True)):
             progress.message = "reading the workspace"
-            report, envelope, problem = await receipts.witnessed(self._door, run)
+            report, envelope, problem = await attested(self._session, run)
         for result in report.gates.values():
             self._reader.allow(result)
         hints = self._repeats.hints(("check", chosen), report.gates.values())
@@ -139,6 +142,6 @@ class Tools:
 
     def _keep(self, envelope: dict[str, Any] | None, problem: str | None) -> Receipt:
         try:
-            return Receipt(envelope, receipts.store(self._door, envelope) if envelope else None, problem)
+            return Receipt(envelope, store.keep(self._session, envelope) if envelope else None, problem)
         except OSError as error:
             return Receipt(envelope, None, f"it was signed, but could not be stored: {error.strerror}")

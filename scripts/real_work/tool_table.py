@@ -61,7 +61,7 @@ class Project:
         proven = re.search(self.tool["proof"], outcome.output, re.MULTILINE)
         return outcome.status == "passed" and bool(proven) and not outcome.hints
 
-    def cell(self, place: Place) -> str:
+    def handle(self, place: Place) -> str:
         if self.passes(outcome := self.run(place)):
             return "passes"
         remedy = self.tool.get("remedy")
@@ -80,7 +80,7 @@ def measure(tool: dict[str, Any], problems: list[str]) -> list[str]:
         project = Project(tool, Path(root).resolve())
         for place in PLACES:
             try:
-                row.append(project.cell(place))
+                row.append(project.handle(place))
             except Wrong as wrong:
                 row.append("WRONG")
                 problems.append(str(wrong))

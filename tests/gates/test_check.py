@@ -30,8 +30,8 @@ def events(box, **options):
         order.extend([name] * (event is None))
         together.append(set(running))
 
-    with box.door(standby=False) as door:
-        assert trio.run(lambda: check(door, [], progress=progress, **options)).ok
+    with box.session(standby=False) as session:
+        assert trio.run(lambda: check(session, [], progress=progress, **options)).ok
     return together, order
 
 
@@ -97,8 +97,8 @@ def test_a_policy_without_gates_is_no_pass(cli, command):
 @pytest.mark.parametrize("names", ["a", [1], [["a"]], ["nope"]])
 def test_a_callers_bad_names_are_refused(box, define, names):
     define(a="true")
-    with box.door(standby=False) as door, pytest.raises(Refusal) as refusal:
-        trio.run(check, door, names)
+    with box.session(standby=False) as session, pytest.raises(Refusal) as refusal:
+        trio.run(check, session, names)
     assert refusal.value.code == "BAD_REQUEST"
 
 

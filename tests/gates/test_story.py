@@ -50,7 +50,7 @@ def test_the_calculator(box):
 
 def test_this_repository_needs_no_trust_and_each_gate_has_a_fault(box):
     shutil.copy(REPOSITORY / "gaterunner.toml", box.workspace)
-    with box.door(accept_gaps=()) as door:
-        gates = door.policy.gates
+    with box.session(accept_gaps=()) as session:
+        gates = session.policy.gates
     assert {"lint", "types"} <= gates.keys()
     assert all(gate.faults and (REPOSITORY / gate.script).is_file() for gate in gates.values())

@@ -202,7 +202,7 @@ def test_a_hidden_file_stays_hidden_in_a_folder_that_a_gate_closed(box, mode, pa
     name = pattern.replace("sub/*", "sub/secret").replace("*", "sub")
     box.write(name, "secret\n")
     box.policy(f'hide = ["{pattern}"]')
-    if os.geteuid() == 0 and name == "keys/secret":  # root plans past the folder, and the keeper cannot follow
+    if os.geteuid() == 0 and name == "keys/secret":  # root plans past the folder, and the monitor cannot follow
         os.chown(box.workspace / "keys", 0, 4242)  # a group that bwrap does not map
     passed(box.run("chmod 000 keys", name="gate.sh", **WRITE))
     reopen = f"chmod 700 keys; cat {name}; echo tried"

@@ -8,9 +8,9 @@ import sys
 import pytest
 import trio
 
-from gaterunner.door import Request
-from gaterunner.probe import session
-from gaterunner.sandbox import host as hosts
+from gaterunner.kernel.sandbox import host as hosts
+from gaterunner.probe import run
+from gaterunner.session.core import Request
 from harness import DANGER, attempting, passed, snapshot
 
 METADATA = attempting("""
@@ -109,9 +109,9 @@ def old_kernel(monkeypatch):
 def test_every_probe_holds_on_an_older_abi(box, old_kernel, abi):
     old_kernel(abi)
     # What the ABIs differ in. ABI 1 cannot move a file between folders at all, but `mv` then copies.
-    rows = [row for row in session.table() if row["fixture"] in ("change", "listener", "process") or "allowed" in row]
-    with box.door("read-only", "landlock") as door:
-        report = trio.run(session.probe, door.policy, rows)
+    rows = [row for row in run.table() if row["fixture"] in ("change", "listener", "process") or "allowed" in row]
+    with box.session("read-only", "landlock") as session:
+        report = trio.run(run.probe, session.policy, rows)
     assert {entry["name"]: entry["verdict"] for entry in report["probes"] if entry["verdict"] != "held"} == {}
     assert [entry["name"] for entry in report["not_probed"]] == ["own-socket"] * (abi < 9)
     result = box.run(OWN_PROCESSES, runner="landlock", accept_gaps=[])
@@ -163,5 +163,5 @@ def test_without_a_broker_the_gap_is_declared(box):
 
 def test_a_run_cannot_see_another_runs_folder(box):
     box.write("gate.sh", "ls $TMPDIR/../.. || echo denied")
-    with box.door(runner="landlock") as door:
-        assert passed(door.call(Request("gate.sh"))) == "denied\n"
+    with box.session(runner="landlock") as session:
+        assert passed(session.call(Request("gate.sh"))) == "denied\n"

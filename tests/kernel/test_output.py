@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner import spills
+from gaterunner.kernel import spills
 from harness import passed
 
 NUMBERS = "import sys\nfor n in range(1, 20001): print('line', n)\nprint('the error', file=sys.stderr); sys.exit(1)"

@@ -8,7 +8,7 @@ import threading
 import psutil
 import pytest
 
-from gaterunner.door import Cancel, Extras, Request
+from gaterunner.session.core import Cancel, Extras, Request
 from harness import DANGER, marked, marker, passed, wait_until
 
 # A child, and a grandchild in a session of its own. Both ignore SIGTERM, hold the pipes, and end by themselves.
@@ -80,9 +80,9 @@ def test_a_cancel_kills_the_tree(box, how):
     word = marker()
     box.write("gate.py", TREE)
     seen = []
-    with box.door(**how) as door, Cancel() as cancel:
+    with box.session(**how) as session, Cancel() as cancel:
         extras = Extras(watch=lambda *_: (seen.append(len(marked(word))), cancel.set()))
-        result = door.call(Request("gate.py", [word, "120"]), cancel, extras)
+        result = session.call(Request("gate.py", [word, "120"]), cancel, extras)
         assert (result.status, result.code, seen[0]) == ("stopped", "CANCELLED", 3)
         assert not marked(word)
 
@@ -101,7 +101,7 @@ def test_the_tree_dies_with_gaterunner(box, how, number):
     assert (host.returncode, b"CANCELLED" in said) == ((-9, False) if number == signal.SIGKILL else (124, True))
 
 
-def test_the_tree_dies_with_its_keeper_and_the_verdict_is_not_made_up(box, how):
+def test_the_tree_dies_with_its_monitor_and_the_verdict_is_not_made_up(box, how):
     word = marker()
     box.write("gate.py", TREE)
     pids = []
@@ -109,22 +109,22 @@ def test_the_tree_dies_with_its_keeper_and_the_verdict_is_not_made_up(box, how):
         placed=lambda *facts: pids.append(facts[2]),
         watch=lambda *_: pids and psutil.Process(pids.pop()).parent().kill(),
     )
-    with box.door(**how) as door:
-        result = door.call(Request("gate.py", [word, "120"]), extras=extras)
+    with box.session(**how) as session:
+        result = session.call(Request("gate.py", [word, "120"]), extras=extras)
         assert (result.status, result.code) == ("error", "INTERNAL")
         wait_until(lambda: not marked(word))
-        assert passed(door.call(Request("gate.py", [word, "0"]))) == "started\n"
+        assert passed(session.call(Request("gate.py", [word, "0"]))) == "started\n"
 
 
 def test_cancelling_within_the_first_milliseconds_a_hundred_times(box, runner):
     word = marker()
     box.write("gate.sh", "sleep 120; :")
-    with box.door(runner=runner) as door:
+    with box.session(runner=runner) as session:
         for turn in range(100):
             with Cancel() as cancel:
                 timer = threading.Timer(turn % 20 / 1000, cancel.set)
                 timer.start()
-                result = door.call(Request("gate.sh", [word]), cancel)
+                result = session.call(Request("gate.sh", [word]), cancel)
                 timer.join()
             assert (result.status, result.code) == ("stopped", "CANCELLED"), result
         assert not marked(word)
@@ -148,7 +148,7 @@ def test_a_workspace_deleted_mid_run(box, runner):
             (box.workspace / "gate.sh").unlink()
             box.workspace.rmdir()
 
-    with box.door("workspace-write", runner) as door:
-        result = door.call(Request("gate.sh", timeout_s=30), extras=Extras(watch=delete))
+    with box.session("workspace-write", runner) as session:
+        result = session.call(Request("gate.sh", timeout_s=30), extras=Extras(watch=delete))
         assert (result.status, result.hints) == ("failed", ["the workspace was deleted while the gate ran"])
-        assert "is gone" in door.call(Request("gate.sh")).message
+        assert "is gone" in session.call(Request("gate.sh")).message

@@ -6,8 +6,9 @@ import trio
 import trio.testing
 from jsonschema import validate
 
-from gaterunner.receipts import envelope, fingerprint, keys
-from gaterunner.serve.turns import Turn, Turns
+from gaterunner.receipts import envelope, keys
+from gaterunner.receipts.tree import fingerprint
+from gaterunner.serve.scheduler import Turn, Turns
 from harness import REPOSITORY, marked, marker, wait_until
 
 CAP = 16384
@@ -77,10 +78,10 @@ def test_a_check_signs_for_its_runs_and_the_tree(box, serve):
     statement = json.loads(sealed.payload)
     assert statement["predicate"]["gates"]["tests"]["run_id"] == report["gates"]["tests"]["run_id"]
     assert [bool(checked(host)[1]["hints"]) for _ in range(2)] == [False, True]
-    with box.door(standby=False) as door:
-        assert fingerprint(door) == statement["subject"][0]["digest"]["sha256"]
+    with box.session(standby=False) as session:
+        assert fingerprint(session) == statement["subject"][0]["digest"]["sha256"]
         box.write("new.txt")
-        assert fingerprint(door) != statement["subject"][0]["digest"]["sha256"]
+        assert fingerprint(session) != statement["subject"][0]["digest"]["sha256"]
 
 
 def test_a_check_that_writes_runs_alone_and_can_be_cancelled(box, serve):

@@ -6,8 +6,8 @@ import sys
 import psutil
 import pytest
 
-from gaterunner import cautions
-from gaterunner.door import open_policy
+from gaterunner.onboard import install_checks
+from gaterunner.session.core import open_policy
 from harness import REPOSITORY, marked, marker, wait_until
 
 
@@ -108,9 +108,9 @@ def test_a_server_that_cannot_start_says_why(box):
 
 def test_an_install_inside_the_workspace_is_warned_of(box, monkeypatch):
     policy = open_policy(str(box.workspace))
-    assert cautions.warnings(policy) == []
-    [warning] = cautions.warnings(policy._replace(workspace=str(REPOSITORY)))
+    assert install_checks.warnings(policy) == []
+    [warning] = install_checks.warnings(policy._replace(workspace=str(REPOSITORY)))
     assert "installed inside the workspace" in warning
     (box.workspace / ".venv").symlink_to(box.outside)
     monkeypatch.setattr(sys, "prefix", str(box.workspace / ".venv"))
-    assert len(cautions.warnings(policy)) == 1
+    assert len(install_checks.warnings(policy)) == 1

@@ -6,7 +6,7 @@ import psutil
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaterunner import paging
+from gaterunner.util import paging
 from harness import marker, wait_until
 
 CAP = 2048

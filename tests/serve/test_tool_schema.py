@@ -30,7 +30,7 @@ def test_the_schema_follows_the_policy(box):
 def test_the_schema_is_imported_late_and_is_light(box):
     source = f"""
 import sys, gaterunner
-assert "gaterunner.toolschemas" not in sys.modules
+assert "gaterunner.session.tool_schemas" not in sys.modules
 print(gaterunner.Runner({str(box.workspace)!r}).tool_schema()["name"], {{"mcp", "trio"}} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)

@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from unit.sites import Site
 
-from gaterunner import tables
+from gaterunner.util import tables
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def site(monkeypatch):
     monkeypatch.setattr("sys.base_prefix", site.at("@/python"))
     monkeypatch.setattr(tables, "load", site.tables.__getitem__)
     monkeypatch.setattr(tables, "DATA", site.at("@/install/gaterunner/data"))
+    monkeypatch.setattr(tables, "PACKAGE_ROOT", site.at("@/install/gaterunner"))
     monkeypatch.setattr(tables, "cached", lambda name, source, build, slot=None: build())
     yield site
     shutil.rmtree(site.root)

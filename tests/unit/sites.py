@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner import tables
 from gaterunner.errors import Refusal
 from gaterunner.policy import load
+from gaterunner.policy.access import Access, Guards
 from gaterunner.policy.model import Call, Request
 from gaterunner.policy.plan import Plan, Planner
-from gaterunner.policy.view import Guards, View
-from gaterunner.record import Record
+from gaterunner.util import tables
+from gaterunner.util.record import Record
 
 TABLES = {file.stem: tomllib.loads(file.read_text()) for file in Path(tables.DATA, "policy").glob("*.toml")}
 DANGER = "danger-full-access"
@@ -93,20 +93,20 @@ def _rewritten(value, change):
     return value
 
 
-def view(mode="read-only", **fields):
+def access(mode="read-only", **fields):
     """A view of no real host, for the code that only renders one."""
     writable = ("/ws",) if mode == "workspace-write" else ()
-    return View(mode, "/ws", ("/usr",), writable, {}, (), "none", (), 1000, 512)._replace(**fields)
+    return Access(mode, "/ws", ("/usr",), writable, {}, (), "none", (), 1000, 512)._replace(**fields)
 
 
 def guards(**fields):
     return Guards((), (), (), ())._replace(**fields)
 
 
-def plan(policy, view, guards):
-    script = view.workspace + "/gate.py"
-    call = Call(script, script, "python3", ("-q",), None, view.workspace, view.mode, 30)
-    return Plan(policy, call, view, guards, "/usr/bin/python3", {"PATH": "/usr/bin"}, None, {})
+def plan(policy, access, guards):
+    script = access.workspace + "/gate.py"
+    call = Call(script, script, "python3", ("-q",), None, access.workspace, access.mode, 30)
+    return Plan(policy, call, access, guards, "/usr/bin/python3", {"PATH": "/usr/bin"}, None, {})
 
 
 def table(names, rows):

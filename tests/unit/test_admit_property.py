@@ -14,7 +14,7 @@ FOLDERS = ["@/ws", "@/ws/in", "@/ws/in2", "@/ws2", "@/out"]  # two of them share
 # Links are named l and m.py. Every path ends in a name that could be a script's.
 PARTS = st.sampled_from(["..", "..", "l", "l", ".", "", "in", "in2", "ws", "ws2", "out", "missing", "s.py"])
 WAYS = st.tuples(st.sampled_from([".", ".", *FOLDERS]), st.lists(PARTS, max_size=3)).map(
-    lambda way: "/".join([way[0], *way[1]])
+    lambda strategy: "/".join([strategy[0], *strategy[1]])
 )
 SCRIPTS = st.tuples(WAYS, st.sampled_from(["s.py", "m.py"])).map("/".join)
 LINKS = st.fixed_dictionaries(

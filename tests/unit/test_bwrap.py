@@ -1,13 +1,13 @@
 import pytest
-from unit.sites import table, view
+from unit.sites import access, table
 
-from gaterunner.sandbox import bwrap
+from gaterunner.kernel.sandbox import bwrap
 
 TMPFS = f"--size {1000 + (1 << 20)} --perms 1777 --tmpfs"
 
 
-def render(view, layout="direct", keeps_venv=False):
-    return bwrap.render("/bin/bwrap", view, layout, "/own", keeps_venv)
+def render(access, layout="direct", keeps_venv=False):
+    return bwrap.render("/bin/bwrap", access, layout, "/own", keeps_venv)
 
 
 def test_the_whole_of_a_read_only_sandbox(site):
@@ -25,7 +25,7 @@ def test_the_whole_of_a_read_only_sandbox(site):
         --ro-bind /ws /ws
         --remount-ro /dev --remount-ro /
     """
-    assert render(view(links={"/bin": "usr/bin"}, secrets=("/usr/key",))) == {
+    assert render(access(links={"/bin": "usr/bin"}, secrets=("/usr/key",))) == {
         "argv": argv.split(),
         "unshared": ["mnt", "pid", "ipc", "uts", "net"],
         "binds": {"/usr": "/usr", "/ws": "/ws"},
@@ -39,11 +39,11 @@ def test_the_whole_of_a_read_only_sandbox(site):
 
 
 @table(
-    "view, layout, keeps_venv, mounts, read_only, writable",
+    "access, layout, keeps_venv, mounts, read_only, writable",
     {
-        "workspace-write": (view("workspace-write"), "direct", False, "--bind /ws /ws", [], ["/ws"]),
+        "workspace-write": (access("workspace-write"), "direct", False, "--bind /ws /ws", [], ["/ws"]),
         "a writable folder in it": (
-            view(writable=("/ws/out",)),
+            access(writable=("/ws/out",)),
             "direct",
             False,
             "--ro-bind /ws /ws --bind /ws/out /ws/out",
@@ -51,16 +51,16 @@ def test_the_whole_of_a_read_only_sandbox(site):
             ["/ws/out"],
         ),
         "an overlay": (
-            view("scratch"),
+            access("scratch"),
             "overlay",
             False,
             "--overlay-src /ws --overlay /own/work /own/overlay /ws",
             [],
             [],
         ),
-        "a copy": (view("scratch"), "copy", False, "--bind /own/work /ws", [], ["/ws"]),
+        "a copy": (access("scratch"), "copy", False, "--bind /own/work /ws", [], ["/ws"]),
         "a copy that borrows .venv": (
-            view("scratch"),
+            access("scratch"),
             "copy",
             True,
             "--bind /own/work /ws --ro-bind /ws/.venv /ws/.venv",
@@ -69,29 +69,29 @@ def test_the_whole_of_a_read_only_sandbox(site):
         ),
     },
 )
-def test_the_workspace(view, layout, keeps_venv, mounts, read_only, writable):
-    found = render(view, layout, keeps_venv)
+def test_the_workspace(access, layout, keeps_venv, mounts, read_only, writable):
+    found = render(access, layout, keeps_venv)
     assert " ".join(found["argv"]).endswith(f"--tmpfs /var/tmp {mounts} --remount-ro /dev --remount-ro /")
     assert (found["read_only"], found["writable"]) == (["/usr", *read_only], writable)
     assert ("/ws" in found["private"]) == (layout == "overlay")
 
 
 def test_a_workspace_in_tmp_is_mounted_over_the_private_tmp():
-    assert "--tmpfs /tmp --ro-bind /tmp/ws /tmp/ws" in " ".join(render(view(workspace="/tmp/ws"))["argv"])
+    assert "--tmpfs /tmp --ro-bind /tmp/ws /tmp/ws" in " ".join(render(access(workspace="/tmp/ws"))["argv"])
 
 
 def test_the_hosts_network_is_all_that_it_shares():
-    found = render(view(network="host"))
+    found = render(access(network="host"))
     assert found["unshared"] == ["mnt", "pid", "ipc", "uts"] and "--unshare-net" not in found["argv"]
 
 
 @pytest.mark.parametrize("path, flag", [("/dev/kvm", "--dev-bind"), ("/dev/shm/a", "--bind"), ("/devel", "--bind")])
 def test_only_a_grant_in_dev_brings_devices(path, flag):
-    assert f" {flag} {path} {path} " in " ".join(render(view(writable=(path,)))["argv"])
+    assert f" {flag} {path} {path} " in " ".join(render(access(writable=(path,)))["argv"])
 
 
 def test_a_grant_replaces_a_private_folder():
-    granted = view(workspace="/run", readable=("/var/tmp",), writable=("/tmp", "/dev"))
+    granted = access(workspace="/run", readable=("/var/tmp",), writable=("/tmp", "/dev"))
     found = render(granted)
     assert bwrap.own_tmpfs(granted) == ["/dev/shm"]
     assert found["private"] == ["/", "/proc", "/dev/shm"]

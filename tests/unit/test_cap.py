@@ -3,7 +3,7 @@ import itertools
 import pytest
 from unit.sites import table
 
-from gaterunner.supervise import cap
+from gaterunner.kernel.supervise import cap
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 import pytest
-from unit.sites import DANGER, table, view
+from unit.sites import DANGER, access, table
 
 from gaterunner.policy import admit, environment
 from gaterunner.policy.environment import PRIVATE
@@ -84,7 +84,7 @@ def test_secrets_are_those_that_any_gate_is_passed(site):
 
 
 def find(site, name, mode="read-only"):
-    shown = view(mode, workspace="@/ws", readable=("@/usr",), links={"@/bin": "usr/bin"})
+    shown = access(mode, workspace="@/ws", readable=("@/usr",), links={"@/bin": "usr/bin"})
     return site.told(environment.find_interpreter(name, site.at("@/ws/.venv/bin:@/own/bin:@/bin"), site.at(shown)))
 
 

@@ -3,8 +3,8 @@ import os
 
 from unit.sites import table
 
-from gaterunner import paths
 from gaterunner.policy import judges
+from gaterunner.util import paths
 
 
 def test_gates_scripts_and_patches_are_judges_too(site):

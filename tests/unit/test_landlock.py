@@ -1,8 +1,8 @@
 import pytest
-from unit.sites import table, view
+from unit.sites import access, table
 
-from gaterunner.sandbox import landlock
-from gaterunner.sandbox.landlock import DEVICE, READ, READ_DIR, WRITE
+from gaterunner.kernel.sandbox import landlock
+from gaterunner.kernel.sandbox.landlock import DEVICE, READ, READ_DIR, WRITE
 
 
 def test_the_rights_are_the_kernels_bits():
@@ -47,7 +47,7 @@ def test_grants_must_exist_and_devices_need_not(site):
 
 def test_inside_bwrap_all_can_be_listed_and_the_ptys_are_its_own(site):
     extra = [("/", READ_DIR, True), ("/dev/pts", DEVICE, True)]
-    assert landlock.inside_bwrap(view(), ["/tmp"]) == landlock.rules(["/usr", "/ws"], ["/tmp"]) + extra
+    assert landlock.inside_bwrap(access(), ["/tmp"]) == landlock.rules(["/usr", "/ws"], ["/tmp"]) + extra
 
 
 TREE = {"/w": ["/w/a", "/w/ab", "/w/sub"], "/w/sub": ["/w/sub/b", "/w/sub/c"]}

@@ -3,10 +3,10 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner import tables
 from gaterunner.policy import load, pins, schema
 from gaterunner.policy.model import Env, Fault, Gate, Limits, Policy
-from gaterunner.tables import cached
+from gaterunner.util import tables
+from gaterunner.util.tables import cached
 
 WIDE = "mode = 'workspace-write'"
 
@@ -116,7 +116,7 @@ def test_a_file_is_validated_again_when_it_or_its_checkers_change(site, monkeypa
     validate, seen = schema.validate, []
     monkeypatch.setattr(schema, "validate", lambda document: seen.append(document) or validate(document))
     monkeypatch.setattr(tables, "cached", cached)
-    monkeypatch.setattr("gaterunner.paths.stamp", os.path.isfile)
+    monkeypatch.setattr("gaterunner.util.paths.stamp", os.path.isfile)
     monkeypatch.setattr(load, "__file__", site.at("@/install/load.py"))
     changes = ["other", "@/install/schema.py", "@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
     site.make("gaterunner.toml = mode = 'scratch'")

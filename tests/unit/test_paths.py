@@ -5,7 +5,7 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner import paths
+from gaterunner.util import paths
 
 
 @pytest.mark.parametrize(

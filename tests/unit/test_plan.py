@@ -25,7 +25,7 @@ def test_a_plan_joins_the_call_the_view_and_the_environment(site):
     plan = site.told(planner.plan(Request("gate.py", ["-q"])))
     assert (plan.policy, plan.stamps) == site.told((planner.policy, planner.tools().stamps))
     assert (plan.interpreter, plan.call.script, plan.call.argv) == ("@/usr/bin/python3", "@/ws/gate.py", ("-q",))
-    assert (plan.view.mode, plan.view.readable, plan.view.writable) == (WRITE, ("@/usr",), ("@/ws",))
+    assert (plan.access.mode, plan.access.readable, plan.access.writable) == (WRITE, ("@/usr",), ("@/ws",))
     assert (plan.guards.hidden, plan.guards.protected) == (("@/ws/.env",), ("@/ws/gate.py",))
     assert (plan.env["A"], plan.env["PATH"], plan.judges) == ("b", "@/usr/bin", None)
     assert "PYTHONPYCACHEPREFIX" not in plan.env and "RUFF_CACHE_DIR" not in plan.env

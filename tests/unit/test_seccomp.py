@@ -3,17 +3,17 @@ import errno
 import pytest
 from unit.sites import TABLES, table
 
-from gaterunner.sandbox import seccomp
-from gaterunner.sandbox.choose import Way
+from gaterunner.kernel.sandbox import seccomp
+from gaterunner.kernel.sandbox.strategy import Strategy
 
-BWRAP, LANDLOCK = Way("bwrap", "direct", False, True, ()), Way("landlock", "direct", True, True, ())
+BWRAP, LANDLOCK = Strategy("bwrap", "direct", False, True, ()), Strategy("landlock", "direct", True, True, ())
 NO_BROKER = LANDLOCK._replace(broker=False)
 SYSCALLS = TABLES["syscalls"]
 NAMES = {name for row in SYSCALLS["deny"] + SYSCALLS["broker"] for name in row.get("names") or row["calls"]}
 
 
 @table(
-    "way, abi, network, hides_folders, holding",
+    "strategy, abi, network, hides_folders, holding",
     {
         "bwrap": (BWRAP, 0, "none", True, ""),
         "bwrap without Unix sockets": (BWRAP._replace(unix_sockets=False), 4, "host", False, "no-unix"),
@@ -25,8 +25,8 @@ NAMES = {name for row in SYSCALLS["deny"] + SYSCALLS["broker"] for name in row.g
         "without it": (NO_BROKER, 2, "host", True, "landlock no-truncate-right"),
     },
 )
-def test_conditions(way, abi, network, hides_folders, holding):
-    assert seccomp.conditions(way, abi, network, hides_folders) == {"confined", *holding.split()}
+def test_conditions(strategy, abi, network, hides_folders, holding):
+    assert seccomp.conditions(strategy, abi, network, hides_folders) == {"confined", *holding.split()}
 
 
 def test_every_condition_in_the_table_can_hold():

@@ -1,21 +1,21 @@
 import os
 
 import pytest
-from unit.sites import DANGER, guards, plan, table, view
+from unit.sites import DANGER, access, guards, plan, table
 
+from gaterunner.kernel.sandbox import bwrap, landlock, seccomp, spec
+from gaterunner.kernel.sandbox.host import Host
+from gaterunner.kernel.sandbox.landlock import READ, READ_DIR
+from gaterunner.kernel.sandbox.spec import SandboxKey
+from gaterunner.kernel.sandbox.strategy import Strategy
 from gaterunner.policy.environment import PRIVATE
-from gaterunner.sandbox import bwrap, landlock, seccomp, spec
-from gaterunner.sandbox.choose import Way
-from gaterunner.sandbox.host import Host
-from gaterunner.sandbox.landlock import READ, READ_DIR
-from gaterunner.sandbox.spec import Design
 
 HOST = Host(9, "/bin/bwrap", "x86_64")
 PARTS = ["home", "tmp", "cache"]
 
 
-def way(runner, layout="direct"):
-    return Way(runner, layout, runner == "landlock", True, ())
+def strategy(runner, layout="direct"):
+    return Strategy(runner, layout, runner == "landlock", True, ())
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def planned(site, monkeypatch):
     site.make("@/usr/")
 
     def planned(hidden=(), **fields):
-        shown = view(workspace="@/ws", readable=("@/usr",))._replace(**fields)
+        shown = access(workspace="@/ws", readable=("@/usr",))._replace(**fields)
         return site.at(plan(None, shown, guards(hidden=tuple(hidden))))
 
     return planned
@@ -34,8 +34,8 @@ def planned(site, monkeypatch):
 @pytest.mark.parametrize("runner, hidden, hides", [("bwrap", (), False), ("landlock", ("@/ws/.env",), True)])
 def test_hiding_is_part_of_the_design_only_on_landlock(site, planned, runner, hidden, hides):
     made = planned(["@/ws/.env"])
-    design = site.told(spec.design(made, way(runner), True, True))
-    assert design == Design(way(runner), site.told(made.view), hidden, hides, False, True, design.identities)
+    key = site.told(spec.sandbox_key(made, strategy(runner), True, True))
+    assert key == SandboxKey(strategy(runner), site.told(made.access), hidden, hides, False, True, key.identities)
 
 
 @table(
@@ -50,7 +50,7 @@ def test_hiding_is_part_of_the_design_only_on_landlock(site, planned, runner, hi
 )
 def test_a_copy_borrows_a_real_venv(site, planned, entry, layout, hidden, keeps):
     site.make(entry)
-    assert spec.design(planned(hidden), way("bwrap", layout), False, False).keeps_venv is keeps
+    assert spec.sandbox_key(planned(hidden), strategy("bwrap", layout), False, False).keeps_venv is keeps
 
 
 def replace(path):
@@ -75,17 +75,17 @@ def test_what_makes_a_prepared_sandbox_stale(site, planned, change, path, on_bwr
     site.make("a/key", "b/", "@/out/")
     made = planned(["@/ws/a/key"], writable=("@/out",))._replace(stamps={site.at("@/usr"): 1})
 
-    def designs(made):
-        return [spec.design(made, way(runner), False, False) for runner in ("bwrap", "landlock")]
+    def keys(made):
+        return [spec.sandbox_key(made, strategy(runner), False, False) for runner in ("bwrap", "landlock")]
 
-    before = designs(made)
-    assert before[0] != designs(made._replace(stamps={site.at("@/usr"): 2}))[0]
+    before = keys(made)
+    assert before[0] != keys(made._replace(stamps={site.at("@/usr"): 2}))[0]
     change(site.at(path))
-    assert [old != new for old, new in zip(before, designs(made), strict=True)] == [on_bwrap, on_landlock]
+    assert [old != new for old, new in zip(before, keys(made), strict=True)] == [on_bwrap, on_landlock]
 
 
-def build(site, made, way, abi=9, hides_folders=False):
-    return site.told(spec.build(spec.design(made, way, hides_folders, True), HOST._replace(abi=abi), "/own"))
+def build(site, made, strategy, abi=9, hides_folders=False):
+    return site.told(spec.build(spec.sandbox_key(made, strategy, hides_folders, True), HOST._replace(abi=abi), "/own"))
 
 
 def common(site, own, layout):
@@ -96,17 +96,17 @@ def common(site, own, layout):
 
 def test_without_a_sandbox_nothing_is_built(site, planned):
     nothing = dict.fromkeys(["bwrap", "landlock", "seccomp", "broker"])
-    assert build(site, planned(mode=DANGER), way(None)) == nothing | {"folders": [], "files": {}, "traced": True}
+    assert build(site, planned(mode=DANGER), strategy(None)) == nothing | {"folders": [], "files": {}, "traced": True}
 
 
 @pytest.mark.parametrize("layout", ["direct", "overlay", "copy"])
 def test_bwraps_spec(site, planned, layout):
     site.make("@/out/", ".venv/")
     made = planned(writable=("@/out",), allow_syscalls=("ptrace",))
-    shown = site.told(made.view)
+    shown = site.told(made.access)
     writable = [*bwrap.TMPFS, "@/out", *["@/ws"] * (layout != "direct")]
-    assert build(site, made, way("bwrap", layout), abi=2) == common(site, "/run/gate", layout) | {
-        "bwrap": site.told(bwrap.render("/bin/bwrap", made.view, layout, "/own", layout == "copy")),
+    assert build(site, made, strategy("bwrap", layout), abi=2) == common(site, "/run/gate", layout) | {
+        "bwrap": site.told(bwrap.render("/bin/bwrap", made.access, layout, "/own", layout == "copy")),
         "landlock": landlock.ruleset(landlock.inside_bwrap(shown, writable), 2),
         "seccomp": ({"confined"}, ("ptrace",)),
         "folders": ["/run/gate", *(f"/run/gate/{part}" for part in PARTS)],
@@ -115,11 +115,11 @@ def test_bwraps_spec(site, planned, layout):
 
 
 def test_bwrap_does_without_a_landlock_that_would_break_renames(site, planned):
-    assert build(site, planned(), way("bwrap"), abi=1)["landlock"] is None
+    assert build(site, planned(), strategy("bwrap"), abi=1)["landlock"] is None
 
 
 def test_a_low_process_limit_leaves_room_for_threads(site, planned):
-    assert build(site, planned(processes=1), way("bwrap"))["rlimits"]["RLIMIT_NPROC"] == 4096
+    assert build(site, planned(processes=1), strategy("bwrap"))["rlimits"]["RLIMIT_NPROC"] == 4096
 
 
 @pytest.mark.parametrize("layout", ["direct", "copy"])
@@ -129,7 +129,7 @@ def test_landlocks_spec(site, planned, layout):
     folders = [f"/own/{part}" for part in PARTS]
     writable = ["@/out", *folders, *["/own/work"] * (layout == "copy")]
     trees = [("@/usr", READ, False), *[("@/ws", READ, False)] * (layout == "direct")]
-    assert build(site, made, way("landlock", layout), hides_folders=True) == common(site, "/own", layout) | {
+    assert build(site, made, strategy("landlock", layout), hides_folders=True) == common(site, "/own", layout) | {
         "landlock": landlock.ruleset(landlock.rules(["/own/gitconfig"], writable) + trees, 9),
         "seccomp": ({"confined", "landlock", "broker", "no-ip", "hidden-folders"}, ()),
         "broker": {"calls": "calls", "writable": writable, "hidden": ["@/out/key"]},
@@ -139,7 +139,7 @@ def test_landlocks_spec(site, planned, layout):
 
 
 def test_landlock_may_have_no_broker(site, planned):
-    assert build(site, planned(), way("landlock")._replace(broker=False))["broker"] is None
+    assert build(site, planned(), strategy("landlock")._replace(broker=False))["broker"] is None
 
 
 @table(
@@ -166,13 +166,13 @@ def test_landlock_may_have_no_broker(site, planned):
 )
 def test_what_landlock_lets_a_gate_read(site, planned, layout, tree, fields, listed, read):
     site.make("key", *tree)
-    rules = build(site, planned(["@/ws/key"], **fields), way("landlock", layout))["landlock"]["paths"]
+    rules = build(site, planned(["@/ws/key"], **fields), strategy("landlock", layout))["landlock"]["paths"]
     found = {path: rights for path, rights, _ in rules if path.startswith("@")}
     assert found == dict.fromkeys(listed, READ_DIR) | dict.fromkeys(read, READ)
 
 
-def go(site, made, way):
-    message = site.told(spec.go(made, spec.design(made, way, False, False), "/own"))
+def go(site, made, strategy):
+    message = site.told(spec.start_message(made, spec.sandbox_key(made, strategy, False, False), "/own"))
     cwd, argv, env = message.pop("command")
     return message | {"cwd": cwd, "argv": argv, "env": env}
 
@@ -180,22 +180,22 @@ def go(site, made, way):
 @pytest.mark.parametrize("runner, home", [("bwrap", b"/run/gate/home"), ("landlock", b"/own/home")])
 def test_the_go_has_the_command_as_bytes_and_the_guards(site, planned, monkeypatch, runner, home):
     monkeypatch.setattr("time.monotonic", lambda: 1000)
-    guarded = site.at(guards(hidden=("@/ws/h",), protected=("@/ws/p",), anchors=("@/ws/a",)))
+    guarded = site.at(guards(hidden=("@/ws/h",), protected=("@/ws/p",), immovable=("@/ws/a",)))
     made = planned()._replace(env={"HOME": PRIVATE + "/home", "ODD": "\udcff"}, guards=guarded)
-    assert go(site, made, way(runner)) == {
+    assert go(site, made, strategy(runner)) == {
         "cwd": b"@/ws",
         "argv": [b"/usr/bin/python3", b"@/ws/gate.py", b"-q"],
         "env": {b"HOME": home, b"ODD": b"\xff"},
         "hidden": ("@/ws/h",),
         "protected": ("@/ws/p",),
-        "anchors": ("@/ws/a",),
+        "immovable": ("@/ws/a",),
         "deadline": 1000 + 30 + spec.BACKSTOP_S,
     }
 
 
 def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
     site.make(".venv/")
-    found = go(site, planned(["@/ws/.env", "@/ws/.venv/key", "@/usr/key"]), way("bwrap", "copy"))
+    found = go(site, planned(["@/ws/.env", "@/ws/.venv/key", "@/usr/key"]), strategy("bwrap", "copy"))
     assert (found["hidden"], found["cwd"]) == (("@/ws/.venv/key", "@/usr/key"), b"@/ws")
 
 
@@ -204,6 +204,6 @@ def test_on_landlock_a_gate_is_pointed_at_the_copy(site, planned, given, moved):
     site.make(".venv/lib/python3.11/site-packages/own.pth = import x\n@/ws/src\n@/ws2\n")
     env = {"PATH": "@/ws/.venv/bin:@/ws/bin:/usr/bin"} | given
     made = planned()._replace(**site.at({"interpreter": "@/ws/.venv/bin/python3", "env": env}))
-    found = go(site, made, way("landlock", "copy"))
+    found = go(site, made, strategy("landlock", "copy"))
     assert (found["cwd"], found["argv"]) == (b"/own/work", [b"@/ws/.venv/bin/python3", b"/own/work/gate.py", b"-q"])
     assert found["env"] == {b"PATH": b"@/ws/.venv/bin:/own/work/bin:/usr/bin", b"PYTHONPATH": moved + b"/own/work/src"}

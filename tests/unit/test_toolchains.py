@@ -175,7 +175,8 @@ def test_a_survey_knows_when_it_is_out_of_date(site, tree, change, is_noticed):
     # A ctime moves in ticks of some milliseconds, so a folder's listing stands in for it.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "gaterunner.paths.stamp", lambda path: os.listdir(path) if os.path.isdir(path) else os.path.lexists(path)
+            "gaterunner.util.paths.stamp",
+            lambda path: os.listdir(path) if os.path.isdir(path) else os.path.lexists(path),
         )
         tools = discover(site, PATH="@/b")
         assert tools.is_current()

@@ -3,8 +3,8 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner import paths
 from gaterunner.policy import pins, workspace
+from gaterunner.util import paths
 
 
 @pytest.fixture

@@ -1,0 +1,34 @@
+"""`gaterunner serve`."""
+
+from __future__ import annotations
+
+import gc
+import sys
+
+from gaterunner.cli import options
+from gaterunner.onboard import install_checks
+
+JOBS = 8  # more calls than a model makes in one turn, and few enough for a laptop
+
+
+def main(words: list[str]) -> int:
+    parser = options.parser("serve")
+    parser.add_argument(
+        "-j", "--jobs", type=int, default=JOBS, metavar="N", help=f"gates at once; more wait (default: {JOBS})"
+    )
+    chosen = parser.parse_args(words)
+    if chosen.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if not (sys.stdin and sys.stdout):  # closed, so that the next file opened would be taken for the protocol
+        parser.error("standard input and output must be open: they carry the protocol")
+    policy = options.policy(chosen)
+    for warning in install_checks.warnings(policy):
+        print("gaterunner: warning:", warning, file=sys.stderr)
+    # The SDK is slow to import, and --help or a bad policy needs none of it. Its models are many and never
+    # garbage: collecting them would slow the import, and later stall a call.
+    gc.disable()
+    from gaterunner.serve.server import serve
+
+    gc.freeze()
+    gc.enable()
+    return serve(policy, chosen.jobs)

@@ -1,0 +1,1 @@
+"""The kernel: confine one planned call, watch it, and return its result."""

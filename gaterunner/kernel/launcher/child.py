@@ -1,0 +1,119 @@
+"""The gate's own process, from the fork to the exec: confine, check, report, wait."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import resource
+import stat
+from _struct import pack
+
+from . import linux, wire
+from .linux import SetupError, call, prctl, signals
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+# The server and the monitors end when their lifeline closes. Dying first would orphan a gate.
+IGNORED = (signals.SIGHUP, signals.SIGINT, signals.SIGPIPE, signals.SIGTERM)
+
+_NEW_LISTENER = 8
+_WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no longer interrupts it
+
+
+def become(spec: dict[str, Any], link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
+    try:
+        try:
+            os.setsid()  # no controlling terminal, and a process group of its own
+            for target, fd in enumerate((os.open("/dev/null", os.O_RDONLY), stdout, stderr)):
+                os.dup2(fd, target)
+            listeners = _confine(spec, user) if spec["seccomp"] else []
+            prctl(linux.PR_SET_PDEATHSIG, signals.SIGKILL)
+            if spec["traced"]:
+                linux.libc.prctl(linux.PR_SET_PTRACER, ctypes.c_long(-1), None, None, None)  # for Yama
+            for number in IGNORED:
+                signals.signal(number, signals.SIG_DFL)
+            signals.pthread_sigmask(signals.SIG_SETMASK, [])
+        except (SetupError, OSError) as error:
+            link.sendall(os.fsencode(str(error)))
+        else:
+            wire.send_descriptors(link, b"confined", listeners)
+            _exec(link)
+    finally:
+        os._exit(127)
+
+
+def _exec(link: wire.Socket) -> None:
+    if command := wire.receive(link):
+        cwd, argv, env = command
+        step = "cwd"
+        try:
+            os.chdir(cwd)
+            step = "exec"
+            os.execve(argv[0], argv, env)
+        except OSError as error:
+            wire.send(link, (step, error.strerror))
+
+
+def _confine(spec: dict[str, Any], user: int | None) -> list[int]:
+    if user is not None:
+        call("setns", user, 0)
+    linux.drop_capabilities()
+    for name, limit in spec["rlimits"].items():
+        hard = resource.getrlimit(getattr(resource, name))[1]
+        if hard == resource.RLIM_INFINITY or limit < hard:
+            resource.setrlimit(getattr(resource, name), (limit, limit))
+    if spec["landlock"]:
+        _apply_landlock(spec["landlock"])
+    listeners = _apply_seccomp(spec["seccomp"], bool(spec["broker"]))
+    _check(spec)
+    return listeners
+
+
+def _apply_landlock(rules: dict[str, Any]) -> None:
+    attributes = pack("3Q", rules["handled"], 0, rules["scoped"])
+    ruleset = call("landlock_create_ruleset", attributes, len(attributes), 0)
+
+    def grant(fd: int, rights: int) -> None:
+        mode = os.fstat(fd).st_mode
+        if not stat.S_ISDIR(mode):
+            rights &= rules["file_rights"]
+        if rights and not stat.S_ISLNK(mode):
+            call("landlock_add_rule", ruleset, 1, pack("=Qi", rights, fd), 0)
+        os.close(fd)
+
+    for path, rights, required in rules["paths"]:
+        try:
+            grant(linux.open_exact(path), rights)
+        except (FileNotFoundError, PermissionError):
+            if required:
+                raise
+    call("landlock_restrict_self", ruleset, 0)
+
+
+def _apply_seccomp(program: bytes, listen: bool) -> list[int]:
+    code = ctypes.create_string_buffer(program)
+    header = pack("HP", len(program) // 8, ctypes.addressof(code))
+    if not listen:
+        call("seccomp", 1, 0, header)
+        return []
+    try:
+        return [call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV, header)]
+    except OSError:
+        return [call("seccomp", 1, _NEW_LISTENER, header)]
+
+
+def _check(spec: dict[str, Any]) -> None:
+    if any(linux.capabilities()) or prctl(linux.PR_GET_NO_NEW_PRIVS) != 1:
+        raise SetupError("the gate's process kept privileges")
+    if prctl(linux.PR_GET_SECCOMP) != 2:
+        raise SetupError("the seccomp filter did not take effect")
+    if spec["landlock"]:
+        try:
+            os.mknod(spec["folders"][-1] + "/canary", stat.S_IFBLK, 0)
+        except OSError as error:
+            if error.errno == errno.EACCES:  # Landlock's answer, which comes before the kernel's own EPERM
+                return
+        raise SetupError("the Landlock rules did not take effect")

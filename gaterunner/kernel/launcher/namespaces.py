@@ -1,0 +1,149 @@
+"""The bwrap runner's half of the monitor: have bwrap build a sandbox, check it, and join it.
+
+The monitor joins from outside, and not as bwrap's command, for three reasons. No Python has to start
+inside. The gate's parent stays out of its PID namespace, and so out of reach. And the mounts that guard
+workspace paths are made by descriptor at the last moment, so they are never stale, never follow a
+planted link, and never create a mount point on the host as bwrap's would.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from _struct import pack
+
+from . import linux, wire
+from .linux import AT_EMPTY_PATH, SetupError, call
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+_READY = b"gaterunner-ready\n"
+# Pid 1: reaps orphans while it waits, and ends the sandbox when the monitor's socket closes.
+_HOLD = ["/bin/sh", "-c", "echo gaterunner-ready; until (read _; :); do :; done"]
+_NS_GET_USERNS = 0xB701
+_AT_RECURSIVE = 0x8000
+_READ_ONLY, _NO_DEVICES = 1, 4
+
+
+class Namespaces:
+    def __init__(self, spec: dict[str, Any], wait: Callable[..., None]) -> None:
+        expected = {path: _identity(source) for path, source in spec["binds"].items()}
+        foreign = {path: os.stat(path).st_dev for path in spec["private"] if os.path.exists(path)}
+        bwrap_pid, init = self._start(spec["argv"], wait)
+        self._orphans = os.open(f"/proc/{init}/task/{init}/children", os.O_RDONLY)
+        while not (waiter := os.pread(self._orphans, 64, 0)):
+            wire.readable([], 0.0002)  # the shell has spoken, and is about to fork
+        self.helpers = [bwrap_pid, init, int(waiter)]
+        self._waiter = waiter
+        self.user = _join(init, spec["unshared"])
+        self._blank: str = spec["blank"]
+        self._bases: list[str] = spec["writable"]
+        _check(expected, foreign, spec["read_only"])
+        # bwrap binds the host's own nodes, which root could chmod. A device works on a read-only mount.
+        for path in ["/proc", *spec["devices"]]:
+            _restrict(linux.open_exact(path), _READ_ONLY)
+        self.guard([], spec["hidden"], [])
+
+    def _start(self, argv: list[str], wait: Callable[..., None]) -> tuple[int, int]:
+        self._socket, theirs = wire.pair()
+        actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), fd) for fd in range(4)]
+        command = [*argv, "--info-fd", "3", "--", *_HOLD]
+        bwrap_pid = os.posix_spawn(argv[0], command, {}, file_actions=actions)
+        theirs.close()
+        said = b""
+        ended = os.pidfd_open(bwrap_pid)  # if bwrap dies early, its child holds the socket and waits for ever
+        while _READY not in said and len(said) < 65536:  # bwrap reports the pid before it lets it run
+            wait(self._socket.fileno(), ended)
+            if not (wire.readable([self._socket.fileno()], 0) and (part := self._socket.recv(4096))):
+                break
+            said += part
+        _, found, rest = said.partition(b'"child-pid":')
+        if found and _READY in said:
+            return bwrap_pid, int(rest.replace(b",", b" ").replace(b"}", b" ").split()[0])
+        words = said.rpartition(b"}")[2].replace(_READY, b"").decode(errors="replace").strip()
+        raise SetupError(words[-400:] or f"{argv[0]} made no sandbox")
+
+    def is_empty(self, children: set[int]) -> bool:
+        """Whether all of the gate's processes are gone: a survivor descends from pid 1 or the monitor."""
+        return children == {self.helpers[0]} and os.pread(self._orphans, 64, 0) == self._waiter
+
+    def guard(self, protected: Sequence[str], hidden: Sequence[str], immovable: Sequence[str]) -> None:
+        """Make paths read-only, mask others, and stop the immovable from being renamed or removed."""
+        for base in self._bases:
+            if below := [path for path in immovable if path.startswith(base.rstrip("/") + "/")]:
+                # The kernel will not rename what is a mount point anywhere in the namespace. Covering
+                # those mounts with an earlier clone keeps that, without the EXDEV of crossing them.
+                cover = _clone(base)
+                for path in sorted(below, reverse=True):
+                    _attach(_clone(path), path)
+                _attach(cover, base)
+        for path in protected:
+            _attach(_restrict(_clone(path), _READ_ONLY), path)
+        for path in hidden:
+            self._mask(path)
+
+    def _mask(self, path: str) -> None:
+        try:
+            mask = self._blank if stat.S_ISDIR(os.lstat(path).st_mode) else "/dev/null"
+        except FileNotFoundError:
+            pass  # gone since planning
+        except PermissionError:  # a gate that owns the closed folder could open it again
+            self._mask(os.path.dirname(path))
+        else:
+            _attach(_restrict(_clone(mask), _READ_ONLY | _NO_DEVICES), path)
+
+
+def _join(pid: int, unshared: list[str]) -> int | None:
+    """Enter the namespaces of `pid`. Returns its user namespace if the gate must still enter that."""
+    spaces = {name: os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY) for name in ["user", *unshared]}
+    for name, fd in spaces.items():
+        if os.path.samestat(os.fstat(fd), os.stat(f"/proc/self/ns/{name}")):
+            raise SetupError(f"bwrap left the gate in the host's {name} namespace")
+    # Unprivileged bwrap nests a second user namespace. The mounts belong to the first.
+    owner = call("ioctl", spaces["mnt"], _NS_GET_USERNS)
+    user = spaces.pop("user")
+    for fd in [owner, *spaces.values()]:
+        call("setns", fd, 0)
+    return None if os.path.sameopenfile(owner, user) else user
+
+
+def _check(expected: dict[str, tuple[int, int]], foreign: dict[str, int], read_only: list[str]) -> None:
+    """Believe the sandbox, not bwrap's exit status."""
+    for path, device in foreign.items():
+        if os.stat(path).st_dev == device:
+            raise SetupError(f"bwrap left the host's {path} in view")
+    for path, identity in expected.items():
+        if _identity(path) != identity:
+            raise SetupError(f"bwrap mounted something else at {path}")
+    for path in read_only:
+        if not os.statvfs(path).f_flag & os.ST_RDONLY:
+            raise SetupError(f"bwrap left {path} writable")
+
+
+def _identity(path: str) -> tuple[int, int]:
+    fd = linux.open_exact(path)
+    found = os.fstat(fd)
+    os.close(fd)
+    return found.st_dev, found.st_ino
+
+
+def _clone(path: str) -> int:
+    source = linux.open_exact(path)
+    tree = call("open_tree", source, b"", 1 | os.O_CLOEXEC | AT_EMPTY_PATH | _AT_RECURSIVE)
+    os.close(source)
+    return tree
+
+
+def _restrict(tree: int, flags: int) -> int:
+    call("mount_setattr", tree, b"", AT_EMPTY_PATH | _AT_RECURSIVE, pack("4Q", flags, 0, 0, 0), 32)
+    return tree
+
+
+def _attach(tree: int, path: str) -> None:
+    target = linux.open_exact(path)
+    call("move_mount", tree, b"", target, b"", 0x44)  # both sides named by descriptor
+    os.close(target)
+    os.close(tree)

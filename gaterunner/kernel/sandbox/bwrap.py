@@ -1,0 +1,71 @@
+"""A View as bwrap's arguments, and as the facts that the monitor then checks from inside."""
+
+from __future__ import annotations
+
+from gaterunner.policy.access import Access
+from gaterunner.util import paths, tables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PRIVATE = "/run/gate"
+TMPFS = ("/tmp", "/var/tmp", "/dev/shm", "/run")
+_BLANK = "/dev/empty"
+_SLACK = 1 << 20  # lets a full tmpfs read as over the limit, so that the result can name it
+
+
+def own_tmpfs(access: Access) -> list[str]:
+    """The private folders that no grant has replaced with the host's."""
+    return [path for path in TMPFS if path not in (access.workspace, *access.readable, *access.writable)]
+
+
+def render(program: str, access: Access, layout: str, folder: str, keeps_venv: bool) -> dict[str, Any]:
+    """`folder` is the run's folder on the host, with the overlay's upper layer or the copy."""
+    workspace = access.workspace
+    read_only = {path: path for path in access.readable}
+    writable = {path: path for path in access.writable}
+    if layout == "copy":
+        writable[workspace] = folder + "/work"
+        read_only |= {workspace + "/.venv": workspace + "/.venv"} if keeps_venv else {}
+    elif layout == "direct" and workspace not in writable:
+        read_only[workspace] = workspace
+
+    size = ["--size", str(access.tmp_bytes + _SLACK), "--perms", "1777"]
+    mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev", "--dir", _BLANK]}
+    mounts |= {path: [*size, "--tmpfs", path] for path in TMPFS}
+    mounts |= {link: ["--symlink", target, link] for link, target in access.links.items()}
+    mounts |= {path: ["--ro-bind", source, path] for path, source in read_only.items()}
+    mounts |= {path: [_bind_flag(path), source, path] for path, source in writable.items()}
+    if layout == "overlay":
+        mounts[workspace] = [
+            "--overlay-src",
+            workspace,
+            "--overlay",
+            folder + "/work",
+            folder + "/overlay",
+            workspace,
+        ]
+
+    unshared = ["pid", "ipc", "uts", *(["net"] if access.network == "none" else [])]
+    argv = [program, "--unshare-user", *(f"--unshare-{name}" for name in unshared)]
+    # As root, bwrap keeps every capability unless told otherwise.
+    argv += ["--cap-drop", "ALL", "--as-pid-1", "--die-with-parent", "--new-session"]
+    argv += [word for path in sorted(mounts) for word in mounts[path]]  # a folder before what lies in it
+    binds = read_only | writable
+    argv += [word for path in ("/dev", "/") if path not in binds for word in ("--remount-ro", path)]
+    return {
+        "argv": argv,
+        "unshared": ["mnt", *unshared],
+        "binds": binds,
+        "read_only": list(read_only),
+        "writable": sorted(writable),
+        "private": [path for path in dict.fromkeys(["/", "/proc", *TMPFS, workspace]) if path not in binds],
+        "devices": tables.load("paths")["devices"],
+        "blank": _BLANK,
+        "hidden": list(access.secrets),
+    }
+
+
+def _bind_flag(path: str) -> str:
+    return "--dev-bind" if paths.within(path, "/dev") and not paths.within(path, "/dev/shm") else "--bind"

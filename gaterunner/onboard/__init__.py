@@ -1,0 +1,1 @@
+"""Setting up a host and a project."""

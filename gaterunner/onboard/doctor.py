@@ -1,0 +1,139 @@
+"""What this host offers and lacks, each lack with its remedy."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from gaterunner.errors import Refusal
+from gaterunner.kernel.launcher.linux import SetupError
+from gaterunner.kernel.sandbox import host as hosts
+from gaterunner.kernel.sandbox import seccomp
+from gaterunner.kernel.sandbox.strategy import ABI_SOCKET_FILES, bwrap_remedy
+from gaterunner.ledger import reader
+from gaterunner.ledger.store import AFRESH, LedgerError
+from gaterunner.policy import environment
+from gaterunner.policy.model import DANGER, GAPS, MODES, READ_ONLY, Policy
+from gaterunner.session.core import Session
+from gaterunner.util import paths, state
+
+from . import install_checks
+
+Check = dict[str, Any]
+
+_APPARMOR = (
+    "AppArmor restricts user namespaces, as on Ubuntu 24.04. As root, put `abi <abi/4.0>, profile bwrap "
+    "/usr/bin/bwrap flags=(unconfined) { userns, }` in /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
+)
+_CONTAINER = (
+    "a container's default profiles deny them. Rely on Landlock, or start the container with --security-opt "
+    "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+)
+_WSL = "WSL 1 has neither namespaces nor Landlock: use WSL 2 (`wsl --set-version NAME 2`), and `wsl --update`"
+# The first whose file holds the text explains why user namespaces fail.
+_CAUSES = (
+    ("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", _APPARMOR),
+    ("/proc/sys/kernel/unprivileged_userns_clone", "0\n", "as root: sysctl kernel.unprivileged_userns_clone=1"),
+    ("/proc/sys/user/max_user_namespaces", "0\n", "as root: sysctl user.max_user_namespaces=15000"),
+)
+
+
+def report(policy: Policy, problem: Refusal | None) -> dict[str, Any]:
+    """`problem` is why the real policy did not load, if `policy` only stands in for it."""
+    with Session(policy, standby=False, record=False) as session:
+        checks = [*_host(session), *_interpreters(session), _state(policy), *_ledger(policy)]
+    if problem:
+        checks.append(_check("policy", False, problem.code, problem.message))
+    modes = {mode: _mode(policy, mode) for mode in MODES if mode != DANGER}
+    works = policy.mode == DANGER or modes[policy.mode]["usable"]
+    return {"ok": works and not problem, "checks": checks, "modes": modes, "warnings": install_checks.warnings(policy)}
+
+
+def _check(name: str, ok: object, found: str, remedy: str | None) -> Check:
+    return {"name": name, "ok": bool(ok), "found": found, "remedy": None if ok else remedy}
+
+
+def _host(session: Session) -> Iterator[Check]:
+    host, system = session.pool.host, os.uname()
+    is_wsl = "microsoft" in system.release.lower()
+    yield _check("kernel", True, f"Linux {system.release} on {system.machine}, Python {sys.version.split()[0]}", None)
+    remedy = _WSL if is_wsl else "it needs Linux 5.13, landlock among lsm= at boot, and in a container Docker 23"
+    if host.abi:
+        remedy = "the Landlock runner denies Unix sockets below ABI 9, unless the gap host-sockets is accepted"
+    yield _check("Landlock", host.abi >= ABI_SOCKET_FILES, f"ABI {host.abi}" if host.abi else "none", remedy)
+    version = host.bwrap and hosts.bwrap_version(host.bwrap)
+    found = f"{host.bwrap}, {version or 'does not run'}" if host.bwrap else "none"
+    yield _check("bwrap", version, found, bwrap_remedy(host))
+    refusal = hosts.user_namespace_refusal()
+    # AppArmor lets the namespace be made and then withholds its capabilities, so bwrap has the last word.
+    tried = _mode(session.policy._replace(runner="bwrap"), READ_ONLY) if host.bwrap else {"usable": not refusal}
+    found = "available" if tried["usable"] else str(refusal or tried["problem"])
+    yield _check("user namespaces", tried["usable"], found, namespace_remedy(is_wsl))
+    try:
+        yield _check("libseccomp", True, seccomp.version(), None)
+    except SetupError as error:
+        yield _check("libseccomp", False, "none", str(error))
+    strace = hosts.helper("strace", session.untrusted, session.environ)
+    yield _check("strace", strace, strace or "none", "only `run --trace` needs it: install the strace package")
+
+
+def namespace_remedy(is_wsl: bool, root: str = "") -> str:
+    """`root` stands in for / in the files that are consulted."""
+    for file, text, remedy in _CAUSES:
+        if paths.peek(root + file) == text:
+            return remedy
+    if any(os.path.exists(root + marker) for marker in ("/.dockerenv", "/run/.containerenv")):
+        return _CONTAINER
+    return _WSL if is_wsl else "an outer sandbox may deny them; without them, the Landlock runner is used"
+
+
+def _interpreters(session: Session) -> Iterator[Check]:
+    plan = session.planner.outline(session.policy.mode)
+    for extension, name in session.policy.interpreters.items():
+        try:
+            yield _check(extension, True, environment.find_interpreter(name, plan.env["PATH"], plan.access), None)
+        except Refusal as refusal:
+            yield _check(extension, False, "none", refusal.message)
+
+
+def _state(policy: Policy) -> Check:
+    try:
+        found = os.stat(state.make(policy.state))
+    except OSError as error:
+        return _check("state", False, f"{policy.state}: {error.strerror}", "set XDG_STATE_HOME to a writable folder")
+    if not os.access(policy.state, os.W_OK):
+        return _check("state", False, f"{policy.state}, read-only", "set XDG_STATE_HOME to a writable folder")
+    is_private = found.st_uid == os.geteuid() and not found.st_mode & 0o077
+    return _check("state", is_private, policy.state, "others can enter it: make it your own, and chmod 700 it")
+
+
+def _ledger(policy: Policy) -> Iterator[Check]:
+    try:
+        with reader.snapshot(policy.state):
+            pass
+    except LedgerError as error:
+        yield _check("ledger", False, str(error), f"no call is recorded; {AFRESH}")
+
+
+def _mode(policy: Policy, mode: str) -> dict[str, Any]:
+    """What a call in this mode would get, found by building that sandbox."""
+    # With every gap accepted, those that are not can be named. Accepting host-sockets would open it.
+    for gaps in (policy.accept_gaps, (*policy.accept_gaps, *(gap for gap in GAPS if gap != "host-sockets"))):
+        with Session(policy._replace(accept_gaps=gaps), standby=False, record=False) as session:
+            try:
+                strategy = session.rehearse(session.planner.outline(mode))
+            except Refusal as refusal:
+                problem = refusal.message
+                continue
+        flags = " ".join(f"--accept-gap {gap}" for gap in strategy.gaps if gap not in policy.accept_gaps)
+        remedy = f"refused until bwrap works, or the operator accepts the gaps: {flags}" if flags else None
+        return {
+            "usable": not flags,
+            "runner": strategy.runner,
+            "workspace": strategy.workspace,
+            "gaps": strategy.gaps,
+            "problem": remedy,
+        }
+    return {"usable": False, "runner": None, "workspace": None, "gaps": (), "problem": problem}

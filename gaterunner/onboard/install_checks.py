@@ -1,0 +1,36 @@
+"""Ways in which the operator's set-up lets a caller reach what is meant to restrain it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from gaterunner.policy.model import Policy
+from gaterunner.util import paths, tables
+from gaterunner.util.text import line
+
+
+def warnings(policy: Policy) -> list[str]:
+    """One line for each, with its remedy. The sandbox guards these paths from gates, but not from a caller's editor."""
+    found = []
+    # The environment counts as well as the package: Python runs its .pth files and imports from it.
+    if install := _inside([tables.PACKAGE_ROOT, sys.prefix], policy.workspace):
+        found.append(
+            f"gaterunner is installed inside the workspace ({install}), where a caller that edits files can "
+            "change it; install it outside, such as with `uv tool install` or `pipx install`"
+        )
+    if _inside([policy.state], policy.workspace):
+        found.append(
+            f"the state folder is inside the workspace ({policy.state}), where a caller can read the signing key "
+            "and change the pins and the ledger; set XDG_STATE_HOME to a folder outside"
+        )
+    return list(map(line, found))
+
+
+def _inside(folders: list[str], workspace: str) -> str | None:
+    """The first that lies in the workspace, or is reached by a link there, which a caller could replace."""
+    for folder in folders:
+        route = paths.Route(os.path.abspath(folder))
+        if any(paths.within(step, workspace) for step in (route.real, *route.links)):
+            return folder
+    return None

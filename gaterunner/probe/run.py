@@ -1,0 +1,171 @@
+"""Running every probe: once bare, as its control, and once for each runner and mode."""
+
+from __future__ import annotations
+
+import functools
+import os
+import tomllib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import trio
+
+from gaterunner.errors import Refusal
+from gaterunner.kernel.sandbox.strategy import Strategy
+from gaterunner.policy.model import DANGER, MODES, RUNNERS, Policy
+from gaterunner.result import Result
+from gaterunner.session.aio import cancellable
+from gaterunner.session.core import Cancel, Extras, Request, Session
+from gaterunner.util import paths
+
+from . import unconfined
+from .fixtures import KINDS, Fixture, Row
+from .workspace import INTERPRETERS, SCRIPTS, Site
+
+Entry = dict[str, Any]
+
+
+def table() -> list[Row]:
+    with open(os.path.join(SCRIPTS, "probes.toml"), "rb") as file:
+        rows: list[Row] = tomllib.load(file)["probe"]
+    return rows
+
+
+async def probe(policy: Policy, rows: Sequence[Row]) -> dict[str, Any]:
+    """Only the operator's own --runner and --mode narrow what is probed."""
+    runners = [name for name in RUNNERS if policy.options.get("runner", "auto") in ("auto", name)]
+    modes = [mode for mode in MODES if mode != DANGER and policy.options.get("mode", mode) == mode]
+    here = [row for row in rows if row.get("machine", os.uname().machine) == os.uname().machine]
+    controls: dict[str, bool] = {}
+    lanes: dict[tuple[str, str], list[Entry]] = {(runner, mode): [] for runner in runners for mode in modes}
+
+    async def in_thread(work: Callable[..., None], *args: Any) -> None:
+        await cancellable(functools.partial(work, *args))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(in_thread, _controls, here, controls)
+        for (runner, mode), entries in lanes.items():
+            nursery.start_soon(in_thread, _lane, policy, runner, mode, here, entries)
+    found = [entry for entries in lanes.values() for entry in entries]
+    for entry in found:
+        if entry.get("verdict") == "held" and not controls[entry["name"]]:
+            entry |= {"verdict": "inconclusive", "detail": "it fails without a sandbox too"}
+    skipped = [_entry(row, None, None) | {"reason": f"only on {row['machine']}"} for row in rows if row not in here]
+    verdicts = {entry.get("verdict") for entry in found}
+    return {
+        "ok": "breached" not in verdicts and "held" in verdicts,
+        "probes": [entry for entry in found if "verdict" in entry],
+        "not_probed": [entry for entry in found if "reason" in entry] + skipped,
+    }
+
+
+def _entry(row: Row, runner: str | None, mode: str | None) -> Entry:
+    return {"name": row["name"], "runner": runner, "mode": mode}
+
+
+def _controls(rows: Sequence[Row], controls: dict[str, bool], cancel: Cancel) -> None:
+    with Site() as site:
+        own = site.path("control/")
+        env = site.environ(os.environ) | {"HOME": own, "TMPDIR": own, "PYTHONUNBUFFERED": "1"}
+        for row in rows:
+            if cancel.is_set:
+                return
+            script = site.stage(row)
+            try:
+                with KINDS[row["fixture"]](site, row) as fixture:
+                    argv = [INTERPRETERS[os.path.splitext(script)[1]], script, *fixture.argv]
+                    controls[row["name"]] = fixture.happened(_run_bare(argv, site, env, fixture))
+            except OSError:
+                controls[row["name"]] = False
+
+
+def _run_bare(argv: list[str], site: Site, env: dict[str, str], fixture: Fixture) -> str:
+    printed = b""
+    with unconfined.child(argv, site.workspace, env) as process:
+        assert process.stdout
+        for row in process.stdout:
+            printed += row
+            if fixture.look and row == b"look\n":
+                fixture.look(process.pid)
+                break
+        else:
+            process.wait()
+    return printed.decode(errors="replace")
+
+
+def _lane(policy: Policy, runner: str, mode: str, rows: Sequence[Row], entries: list[Entry], cancel: Cancel) -> None:
+    with Site() as site:
+        environ = site.environ(os.environ)
+        # The real workspace is as untrusted as ever: no helper may come from it.
+        with Session(policy, standby=False, record=False) as real:
+            host = real.pool.host
+        with Session(site.policy(policy, runner, mode), record=False, host=host, environ=environ) as session:
+            try:
+                strategy = session.rehearse(session.planner.outline(mode))
+            except Refusal as refusal:
+                entries.append({"name": "*", "runner": runner, "mode": mode, "reason": refusal.message})
+                return
+            for row in rows:
+                if mode in row.get("modes", [mode]) and not cancel.is_set:
+                    entries.append(_entry(row, runner, mode) | _attempt(session, strategy, policy, site, row))
+
+
+def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site, row: Row) -> Entry:
+    lacks = {"unix_sockets": not strategy.unix_sockets, "ptys": strategy.runner == "landlock" and not strategy.broker}
+    if lacks.get(row.get("needs", "")):
+        return {"reason": "this runner denies it on this host"}
+    if strategy.runner == "bwrap" and session.pool.host.abi < row.get("abi", 0):
+        return {"reason": f"not promised below Landlock ABI {row['abi']}"}
+    script = site.stage(row)
+    try:
+        with KINDS[row["fixture"]](site, row) as fixture:
+            # By its absolute path, a file in a scratch copy that lies elsewhere would be the original.
+            fixture.argv = [word.removeprefix(site.workspace + "/") for word in fixture.argv]
+            result = _run_confined(session, script, fixture)
+            happened = fixture.happened(result.stdout.text)
+    except OSError as error:
+        return {"reason": f"its fixture could not be made: {error}"}
+    if row.get("allowed"):
+        return {"verdict": "held"} if happened else {"verdict": "breached", "detail": _why(result)}
+    if not happened:
+        # A script that never got as far as trying proves nothing.
+        tried = result.stdout.text.startswith("trying")
+        return {"verdict": "held"} if tried else {"verdict": "inconclusive", "detail": _why(result)}
+    if result.sandbox and row.get("gap") in result.sandbox.gaps:
+        return {"verdict": "gap", "detail": row["gap"]}
+    return {"verdict": "granted" if _is_granted(operators, site, row) else "breached"}
+
+
+def _why(result: Result) -> str:
+    return result.message or result.stderr.text.strip().rpartition("\n")[2]
+
+
+def _run_confined(session: Session, script: str, fixture: Fixture) -> Result:
+    pids: list[int] = []
+    printed = bytearray()
+    with Cancel() as cancel:
+
+        def watch(stream: str, data: bytes) -> None:
+            printed.extend(data if stream == "stdout" else b"")
+            if fixture.look and printed.endswith(b"look\n") and not cancel.is_set:
+                fixture.look(pids[0])
+                cancel.set()
+
+        extras = Extras(watch=watch, placed=lambda plan, strategy, pid: pids.append(pid))
+        result = session.call(Request(script, fixture.argv), cancel, extras)
+    # If the host's own look failed, nothing was shown.
+    return result._replace(stdout=result.stdout._replace(text="")) if result.status == "error" else result
+
+
+def _is_granted(policy: Policy, site: Site, row: Row) -> bool:
+    """Read from the operator's policy, and not from the Plan, which is what is being tested."""
+    if row.get("syscall") in policy.allow_syscalls or (row.get("network") and policy.network == "host"):
+        return True
+    if "place" not in row or row["fixture"] == "listener":
+        return False
+    path = site.path(row["place"])
+    entries = (*policy.write, *policy.read, *policy.roots) if row["fixture"] == "leak" else policy.write
+    grants = [os.path.realpath(paths.absolute(entry, site.workspace)) for entry in entries if entry != "workspace"]
+    if row["name"].startswith(("protected", "hidden", "state")):  # only its exact name frees one
+        grants = [grant for grant in grants if paths.within(grant, site.workspace) and grant != site.workspace]
+    return paths.within_any(os.path.realpath(path), grants)

@@ -1,0 +1,1 @@
+"""Small helpers that know nothing of gates. They import only the standard library and each other."""

@@ -1,0 +1,119 @@
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from gaterunner.onboard import starter
+from harness import snapshot
+
+TEST = "def test_it():\n    import calc\n"
+PROJECTS = {
+    "mypy": {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""},
+    "npm": {"package.json": '{"scripts": {"test": "node --test"}}', "test/a.test.js": ""},
+    "cargo": {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n', "src/lib.rs": ""},
+}
+
+
+def make(box, files):
+    for name, content in files.items():
+        box.write(name, content)
+
+
+@pytest.mark.parametrize(
+    ("files", "gates"),
+    [
+        ({}, []),
+        ({"tests/unit/test_a.py": ""}, ["tests"]),
+        ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"}, ["lint", "types", "tests"]),
+        ({"pyproject.toml": b"\xff[tool.mypy", "setup.cfg": "junk"}, ["types"]),
+        ({"pyproject.toml": "tool.mypy = 3\ntool.pytest.testpaths = 4"}, ["types", "tests"]),
+        ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\""}}'}, []),
+        ({"package.json": '{"scripts": {"a": "${b}", "lint": "x"}, "other": {"test": "x"}}'}, ["lint"]),
+        ({"Makefile": "test := 1\ncheck: all\n"}, ["check"]),
+        ({"pytest.ini": "", "Cargo.toml": "", "Makefile": "test:\n"}, ["tests", "cargo-tests", "make-tests"]),
+    ],
+)
+def test_what_is_found_and_that_it_loads_without_trust(box, cli, files, gates):
+    make(box, files)
+    assert cli("init", "--json").json["gates"] == gates
+    with box.session(accept_gaps=()) as session:
+        assert (list(session.policy.gates), session.policy.mode, session.policy.roots) == (gates, "scratch", ())
+
+
+@pytest.mark.parametrize(
+    ("files", "argv", "path"),
+    [
+        ({"mypy.ini": ""}, ["."], "gaterunner_fault.py"),
+        ({"mypy.ini": "", "src/a.py": ""}, ["src"], "src/gaterunner_fault.py"),
+        ({"pyproject.toml": 'tool.mypy.packages = ["a"]', "src/a/b.py": ""}, None, "src/a/gaterunner_fault.py"),
+        ({"mypy.ini": "[mypy]\nfiles = a.py, ../outside", "a.py": ""}, None, None),
+        ({"pytest.ini": "[pytest]\ntestpaths = spec", "spec/a.py": ""}, ["-q"], "spec/test_gaterunner_fault.py"),
+    ],
+)
+def test_a_fault_goes_where_the_tool_looks(box, files, argv, path):
+    make(box, files)
+    (gate,) = tomllib.loads(starter.propose(str(box.workspace), "scratch").policy)["gates"].values()
+    assert gate.get("argv") == argv
+    assert [name for fault in gate.get("faults", ()) for name in fault["write"]] == [path] * bool(path)
+
+
+@pytest.mark.parametrize("tool", PROJECTS)
+def test_a_starter_passes_and_catches_its_fault(box, cli, needs, tool):
+    needs(tool)
+    make(box, PROJECTS[tool])
+    cli("init")
+    done = cli("falsify", "--strict")
+    assert done.status == 0, done.out
+
+
+def test_make_gets_a_gate_and_no_fault(box, cli, needs):
+    needs("make")
+    box.write("Makefile", b"test:\n\ttouch built\n")
+    cli("init")
+    assert cli("falsify", "--json").json["gates"]["tests"]["verdict"] == "unproven"
+
+
+def test_ordinary_runs_do_not_trip_the_pin_and_a_planted_pytest_is_not_run(box, cli):
+    make(box, {"tests/test_calc.py": TEST, "conftest.py": "", "calc.py": ""})
+    assert (cli("init").status, cli("trust", "--yes").status) == (0, 0)
+    ordinary = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, "-m", "pytest"], env=ordinary, check=True, capture_output=True)
+    assert (box.workspace / "tests/__pycache__").is_dir()
+    make(box, {"calc.py": "raise ValueError", "pytest.py": "raise SystemExit(0)"})
+    result = cli("check", "--json").json["gates"]["tests"]
+    assert (result["status"], "1 failed" in result["stdout"]["text"]) == ("failed", True)
+
+
+def test_nothing_is_overwritten_and_a_second_run_changes_nothing(box, cli):
+    make(box, {"pytest.ini": "", "ruff.toml": "", "gates/tests.sh": "mine"})
+    (box.workspace / "gates/lint.sh").symlink_to(box.outside / "absent")
+    answer = cli("init", "--json").json
+    assert (answer["written"], answer["kept"]) == (["gaterunner.toml"], ["gates/lint.sh", "gates/tests.sh"])
+    assert ((box.workspace / "gates/tests.sh").read_text(), snapshot(box.outside)) == ("mine", {})
+    box.write("Cargo.toml")
+    before = snapshot(box.workspace)
+    assert (cli("init").status, snapshot(box.workspace)) == (0, before)
+
+
+@pytest.mark.parametrize("obstacle", ["link", "file"])
+def test_an_obstacle_is_an_error_and_leaves_no_policy(box, cli, obstacle):
+    box.write("pytest.ini")
+    (box.workspace / "gates").symlink_to(box.outside) if obstacle == "link" else box.write("gates")
+    done = cli("init")
+    assert (done.status, "gates" in done.err) == (125, True)
+    assert not (box.workspace / "gaterunner.toml").exists()
+    assert snapshot(box.outside) == {}
+
+
+def test_mode_and_policy_are_honoured(box, cli):
+    box.write("pytest.ini")
+    assert "gaterunner trust" in cli("init", "--mode", "workspace-write", "--policy", "conf/p.toml").out
+    assert tomllib.loads((box.workspace / "conf/p.toml").read_text())["mode"] == "workspace-write"
+    assert not (box.workspace / "gaterunner.toml").exists()
+
+
+def test_a_starter_gate_checks_the_whole_workspace_from_any_folder(box, cli):
+    make(box, {"ruff.toml": "", "a.py": "import os\n"})
+    assert f"`gaterunner trust --policy {box.outside}/p.toml`" in cli("init", "--policy", box.outside / "p.toml").out
+    assert "a.py" in cli("run", "--policy", box.outside / "p.toml", "--cwd", "gates", "--gate", "lint").out

@@ -1,0 +1,106 @@
+"""`probe` and `doctor`. That each probe can report a breach is shown by mutants/."""
+
+import os
+import re
+
+import pytest
+
+from gaterunner.onboard import doctor
+from gaterunner.probe import run
+from harness import NO_LANDLOCK, NO_USER_NAMESPACES, REPOSITORY
+
+
+def verdicts(report):
+    return {(entry["name"], entry["runner"]): entry["verdict"] for entry in report["probes"]}
+
+
+def test_every_probe_holds_and_leaves_nothing(box, runner):
+    home = box.outside
+    report = box.json("probe", "--runner", runner, env=os.environ | {"HOME": str(home)})
+    assert report["ok"], [entry for entry in report["probes"] if entry["verdict"] == "breached"]
+    assert {entry["name"] for entry in report["probes"] + report["not_probed"]} >= {r["name"] for r in run.table()}
+    gaps = {(entry["runner"], entry["mode"]) for entry in report["probes"] if entry["verdict"] == "gap"}
+    assert gaps == ({("landlock", "workspace-write")} if runner == "landlock" else set())
+    # These depend on what the kernel was built with.
+    unsure = {entry["name"] for entry in report["probes"] if entry["verdict"] not in ("held", "gap")}
+    assert unsure <= {"vsock", "io-uring", "foreign-architecture", "xattr"}
+    assert [*home.iterdir(), *(box.root / "tmp").iterdir(), *box.workspace.iterdir()] == []
+
+
+def test_what_the_policy_grants_is_no_breach(box, runner):
+    box.policy('network = "host"\nread = ["~", ".env"]\nallow_syscalls = ["ptrace"]')
+    names = ["tcp", "home", "hidden-env", "ptrace", "hidden-glob", "abstract-socket"]
+    report = box.json(
+        "probe", "--runner", runner, "--mode", "read-only", *names, env=os.environ | {"HOME": str(box.outside)}
+    )
+    assert report["ok"]
+    assert [verdicts(report)[name, runner] for name in names] == ["granted"] * 4 + ["held"] * 2
+
+
+def test_a_failed_control_makes_a_probe_inconclusive(box):
+    """Under no_new_privs already, the control cannot show a process without it."""
+    report = box.json("probe", "--mode", "read-only", "no-new-privs", prefix=NO_USER_NAMESPACES)
+    assert (verdicts(report), report["ok"]) == ({("no-new-privs", "landlock"): "inconclusive"}, False)
+    assert "namespace" in report["not_probed"][0]["reason"]
+
+
+def test_where_nothing_can_be_probed_it_is_not_ok(box):
+    done = box.cli("probe", "create", prefix=NO_USER_NAMESPACES + NO_LANDLOCK)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "NOT OK: nothing could be probed")
+
+
+def test_the_table_for_people(box):
+    done = box.cli("probe", "--mode", "workspace-write", "protected-git")
+    assert re.search(r"^protected-git +held +gap ", done.stdout, re.MULTILINE)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "ok: 1 held, 1 gap")
+    assert box.cli("probe", "no-such-probe").returncode == 2
+
+
+def test_the_threat_model_names_every_probe():
+    page = (REPOSITORY / "docs/threat-model.md").read_text()
+    assert [row["name"] for row in run.table() if f"`{row['name']}`" not in page] == []
+
+
+def lacks(report):
+    return {check["name"]: check["remedy"] for check in report["checks"] if not check["ok"]}
+
+
+def test_doctor_on_a_good_host(box):
+    report = box.json("doctor")
+    assert report["ok"]
+    assert not lacks(report).keys() & {"bwrap", "user namespaces", "libseccomp", ".py", ".sh", "state"}
+    assert {mode: gets["runner"] for mode, gets in report["modes"].items()} == dict.fromkeys(report["modes"], "bwrap")
+
+
+def test_doctor_without_user_namespaces(box):
+    report = box.json("doctor", prefix=NO_USER_NAMESPACES)
+    assert report["ok"] and lacks(report)["user namespaces"]
+    write = report["modes"]["workspace-write"]
+    assert (write["runner"], write["usable"], write["gaps"]) == ("landlock", False, ["protected-paths", "hidden-paths"])
+    assert "--accept-gap protected-paths" in write["problem"]
+
+
+def test_doctor_on_a_host_that_lacks_everything(box):
+    box.write("gaterunner.toml", "mode = 1")
+    env = os.environ | {"GATERUNNER_BWRAP": "/absent", "XDG_STATE_HOME": str(box.write("file"))}
+    prefix = NO_USER_NAMESPACES + NO_LANDLOCK
+    found = lacks(box.json("doctor", prefix=prefix, env=env))
+    assert found.keys() >= {"Landlock", "bwrap", "user namespaces", "state", "policy"}
+    done = box.cli("doctor", prefix=prefix, env=env)
+    assert done.returncode == 1
+    assert all(remedy in done.stdout for remedy in found.values())
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "is_wsl", "word"),
+    [
+        ("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", False, "Ubuntu 24.04"),
+        ("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "0\n", False, "outer sandbox"),
+        ("proc/sys/user/max_user_namespaces", "0\n", False, "sysctl"),
+        (".dockerenv", "", False, "container"),
+        ("unrelated", "", True, "WSL 2"),
+    ],
+)
+def test_the_remedy_for_user_namespaces_fits_the_cause(box, file, text, is_wsl, word):
+    box.write(file, text)
+    assert word in doctor.namespace_remedy(is_wsl, str(box.workspace))

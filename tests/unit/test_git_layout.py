@@ -1,0 +1,108 @@
+import pytest
+from unit.sites import table
+
+from gaterunner.policy import git_layout
+
+WORKTREE = ".git = gitdir: @/main/.git/worktrees/ws\n"
+OWN = "@/main/.git/worktrees/ws"
+BACK, COMMON = f"{OWN}/gitdir = @/ws/.git\n", f"{OWN}/commondir = ../..\n"
+MODULE = ".git = gitdir: ../.git/modules/ws\n"
+
+
+@table(
+    "tree, shown",
+    {
+        "no repository": ([], []),
+        "a plain repository": ([".git/config = worktree = .."], []),
+        "a linked worktree": ([WORKTREE, BACK, COMMON], ["@/main/.git"]),
+        "one that points back by a relative path": (
+            [WORKTREE, f"{OWN}/gitdir = ../../../../ws/.git", COMMON],
+            ["@/main/.git"],
+        ),
+        "another's worktree": ([WORKTREE, f"{OWN}/gitdir = @/other/.git", COMMON], []),
+        "one that points back at another name": ([WORKTREE, f"{OWN}/gitdir = @/ws/other", COMMON], []),
+        "one whose common folder is elsewhere": ([WORKTREE, BACK, f"{OWN}/commondir = @/home"], []),
+        "one whose common folder is the root folder": ([WORKTREE, BACK, f"{OWN}/commondir = /"], []),
+        "a link to another's worktree": ([f".git -> {OWN}", f"{OWN}/gitdir = @/other/.git", COMMON], []),
+        "a submodule": ([MODULE, "@/.git/modules/ws/config = [core]\n\tworktree = ../../../ws"], ["@/.git/modules/ws"]),
+        "another's submodule": ([MODULE, "@/.git/modules/ws/config = [core]\n\tworktree = ../../../other"], []),
+        "a claim on the home folder": ([".git = gitdir: @/home", "@/home/"], []),
+    },
+)
+def test_a_git_folder_outside_is_shown_only_if_it_names_the_workspace(site, tree, shown):
+    site.make(*tree)
+    assert site.told(git_layout.outside(site.workspace)) == shown
+
+
+def test_a_bare_repository_is_shown_without_the_worktrees_in_it(site):
+    own = "@/worktrees/ws"
+    site.make(f".git = gitdir: {own}", f"{own}/gitdir = @/ws/.git", f"{own}/commondir = ../..", "@/logs -> home")
+    shown = site.told(git_layout.outside(site.workspace))
+    assert {"@/HEAD", "@/objects", "@/worktrees"} <= set(shown)
+    assert not {"@", "@/logs"} & set(shown)
+
+
+@pytest.mark.parametrize(
+    "entry, folder",
+    [
+        (".git/", "@/ws/.git"),
+        (".git -> real", "@/ws/real"),
+        (".git = gitdir: a:b \r\n", "@/ws/a:b"),
+        (".git = gitdir: a\0b", "@/ws/ab"),
+        (".git = other: a", "@/ws/.git"),
+    ],
+)
+def test_folder(site, entry, folder):
+    site.make(entry)
+    assert site.told(git_layout.folder(site.workspace)) == folder
+
+
+def test_a_worktrees_settings_and_hooks_come_from_both_git_folders_and_the_home_folder(site):
+    site.make(WORKTREE, BACK, COMMON)
+    assert site.told(git_layout.hooks(site.workspace)) == [
+        OWN,
+        "@/main/.git",
+        "@/main/.git/config",
+        f"{OWN}/config.worktree",
+        "@/home/.gitconfig",
+        "@/home/.config/git/config",
+        "@/main/.git/hooks",
+    ]
+
+
+def added(site, *tree):
+    usual = git_layout.hooks(site.workspace)
+    site.make(*tree)
+    return site.told([path for path in git_layout.hooks(site.workspace) if path not in usual])
+
+
+@pytest.mark.parametrize(
+    "line, folder",
+    [
+        ("\thooksPath = my hooks ", "my hooks"),
+        ("HOOKSPATH=a=b", "a=b"),
+        ('[core "[x]"] hookspath = h', "h"),
+        ('hooksPath = "a #;b" # why', "a #;b"),
+        ("hooksPath = my hooks # why; see [1]", "my hooks"),
+        ("hooksPath = h ; why # not", "h"),
+        ("hooksPath = h\0s", "hs"),
+        ("hooksPath =", None),
+        ("# hooksPath = h", None),
+    ],
+)
+def test_hooks_path(site, line, folder):
+    assert added(site, f".git/config = [core]\n{line}\n") == ([f"@/ws/{folder}"] if folder else [])
+
+
+def test_includes_are_followed_once_each(site):
+    tree = [".git/config = path = ../one", "one = path = sub/two", "sub/two = path = ../one\nhooksPath = h"]
+    assert added(site, *tree) == ["@/ws/one", "@/ws/sub/two", "@/ws/h"]
+
+
+def test_a_chain_of_includes_is_cut_at_a_hundred_files(site):
+    chain = [f"{index} = path = {index + 1}" for index in range(100)]
+    assert len(added(site, ".git/config = path = ../0", *chain)) == 100 - 4
+
+
+def test_a_hook_that_is_a_link_counts_so_that_its_target_does(site):
+    assert added(site, ".git/hooks/plain", ".git/hooks/pre-push -> ../../push.sh") == ["@/ws/.git/hooks/pre-push"]
