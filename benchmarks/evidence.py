@@ -18,8 +18,9 @@ from pathlib import Path
 
 import gaterunner
 from gaterunner.ledger.store import COLUMNS, FILE_NAME, link
+from gaterunner.policy.load import open_policy
 from gaterunner.receipts import tracked, tree
-from gaterunner.session.core import Session, open_policy
+from gaterunner.session.core import Session
 
 GATES = ("lint", "types", "unit", "integration")
 IGNORED = "__pycache__/\n*.py[cod]\n/build/\n/dist/\n.venv/\n*.log\n!keep.log\n**/node_modules\n.coverage*\n"

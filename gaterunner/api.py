@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 
-from gaterunner.session.core import Request, Session, open_policy, unloaded
+from gaterunner.policy.load import open_policy
+from gaterunner.policy.model import Request
+from gaterunner.session.core import Session, unloaded
+from gaterunner.util.record import LazyModule
 
 from .errors import PolicyError
 from .result import Result
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any, Self
+    import typing
+    from collections import abc
+else:
+    globals().update(typing=LazyModule("typing"), abc=LazyModule("collections.abc"))
 
-    Path = str | os.PathLike[str]
+Path = str | os.PathLike[str]
 
 
 class Runner:
@@ -36,14 +41,14 @@ class Runner:
         mode: str | None = None,
         *,
         runner: str | None = None,
-        accept_gaps: Sequence[str] = (),
+        accept_gaps: abc.Sequence[str] = (),
     ) -> None:
         self._session = Session(open_policy(_text(workspace), _text(policy), mode, runner, accept_gaps))
 
     def run(
         self,
         script: Path | None = None,
-        argv: Sequence[str] = (),
+        argv: abc.Sequence[str] = (),
         *,
         gate: str | None = None,
         cwd: Path | None = None,
@@ -60,7 +65,7 @@ class Runner:
     async def arun(
         self,
         script: Path | None = None,
-        argv: Sequence[str] = (),
+        argv: abc.Sequence[str] = (),
         *,
         gate: str | None = None,
         cwd: Path | None = None,
@@ -73,7 +78,7 @@ class Runner:
         request = Request(script, argv, gate, cwd, mode, timeout_s)
         return await cancellable(lambda cancel: self._session.call(request, cancel))
 
-    def tool_schema(self) -> dict[str, Any] | None:
+    def tool_schema(self) -> dict[str, typing.Any] | None:
         """`run_gate` under this policy, for a model's API: its `name`, `description` and `input_schema`.
 
         The schema's properties are arguments of `run`. None if the policy has no roots and no gates.
@@ -87,7 +92,7 @@ class Runner:
         """Cancel the calls under way and end the helper process. A later call raises ValueError."""
         self._session.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> typing.Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -100,7 +105,7 @@ class Runner:
 
 def run(
     script: Path | None = None,
-    argv: Sequence[str] = (),
+    argv: abc.Sequence[str] = (),
     *,
     gate: str | None = None,
     cwd: Path | None = None,
@@ -109,7 +114,7 @@ def run(
     policy: Path | None = None,
     mode: str | None = None,
     runner: str | None = None,
-    accept_gaps: Sequence[str] = (),
+    accept_gaps: abc.Sequence[str] = (),
 ) -> Result:
     """Run one gate. A policy that does not load is a result too.
 

@@ -2,25 +2,42 @@
 
 from __future__ import annotations
 
-from gaterunner.util.record import Record
-from gaterunner.util.text import line
+from .util.record import LazyModule, Record
+from .util.text import line
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
-    from typing import Any, Literal
+    import typing
+else:
+    globals().update(typing=LazyModule("typing"))  # a plain assignment would confuse linters
 
 
 class Sandbox(Record):
-    """How the gate was confined. `enforcement` is "none" if it ran unconfined, or did not run."""
+    """How the gate was confined.
+
+    Attributes:
+        mode: "read-only", "scratch", "workspace-write" or "danger-full-access".
+        runner: "bwrap" or "landlock", or None without a sandbox.
+        enforcement: "full" if every promise held, "partial" if there are gaps, and "none" if the gate ran
+            unconfined or did not run.
+        gaps: The promises that this host could not keep.
+    """
 
     mode: str
     runner: str | None
-    enforcement: Literal["full", "partial", "none"]
+    enforcement: typing.Literal["full", "partial", "none"]
     gaps: list[str]
 
 
 class Output(Record):
-    """One stream. `text` is capped and safe to print; `spill` names the file that has every byte."""
+    """What the gate printed on one stream.
+
+    Attributes:
+        text: Its start and its end, within the output cap, and safe to print.
+        bytes: How much it printed in all.
+        truncated: Whether `text` leaves something out.
+        spill: If it does, the path of the file that has every byte.
+    """
 
     text: str = ""
     bytes: int = 0
@@ -29,25 +46,98 @@ class Output(Record):
 
 
 class Usage(Record):
-    """Processor time of the whole tree, and the peak of its largest process."""
+    """What the gate consumed.
+
+    Attributes:
+        cpu_s: The processor time of all of its processes.
+        max_rss_bytes: The peak memory of its largest process.
+    """
 
     cpu_s: float = 0.0
     max_rss_bytes: int = 0
 
 
 class Change(Record):
-    """A write that scratch mode dropped."""
+    """A write that a gate made in scratch mode.
+
+    Attributes:
+        path: From the workspace.
+        kind: What happened to it.
+        kept: Whether it was copied into the workspace, as a gate with `keep` asks. Otherwise it was dropped.
+    """
 
     path: str
-    kind: Literal["added", "modified", "deleted"]
+    kind: typing.Literal["added", "modified", "deleted"]
+    kept: bool = False
+
+
+class Failure(Record):
+    """One test that failed. A field is None where the report does not say.
+
+    Attributes:
+        id: The test's name, as its runner prints it.
+        file: The file of the failing assertion, from the workspace.
+        line: Its line, counted from 1.
+        message: What the runner said of it.
+        argv: Arguments that this gate accepts, and that run this test alone.
+    """
+
+    id: str
+    file: str | None = None
+    line: int | None = None
+    message: str | None = None
+    argv: list[str] | None = None
+
+
+class Tests(Record):
+    """What a gate's `report` says of its tests.
+
+    Attributes:
+        passed: How many passed.
+        failed: How many failed, or could not be run.
+        skipped: How many were skipped, or failed as expected.
+        failures: The first failures, as many as fit the output cap.
+        omitted: How many failures did not fit.
+    """
+
+    __test__ = False  # or pytest would try to collect it from a module that imports it
+
+    passed: int
+    failed: int
+    skipped: int
+    failures: list[Failure]
+    omitted: int = 0
 
 
 class Result(Record):
-    """What became of one call. Later releases may add fields and codes."""
+    """What became of one call. Later releases may add fields and codes.
+
+    Attributes:
+        schema: The version of this shape, 1.
+        run_id: Names the run in `gaterunner log` and `gaterunner output`.
+        status: "passed" or "failed" if the gate ran to its end; "stopped" if gaterunner ended it; "refused" if
+            the policy forbids the call; "error" if the host or the policy is at fault.
+        code: Why, such as "TOOL_TIMEOUT". None if the gate's exit status says it all.
+        message: The same in words, with the remedy.
+        gate: The named gate, if one was asked for.
+        script: The script's path, from the workspace if it lies there.
+        argv: The script's arguments, with secrets masked.
+        hints: What the sandbox may have had to do with a failure. They never change a verdict.
+        exit_code: None if the gate did not start, or was ended by a signal.
+        signal: That signal's name, such as "SIGKILL".
+        duration_s: How long the gate ran.
+        sandbox: How it was confined. None if the call was refused.
+        stdout: What it printed there.
+        stderr: What it printed there.
+        usage: What it consumed.
+        changes: In scratch mode, its first writes in order of path. Otherwise None.
+        changes_omitted: How many more there were.
+        tests: What its report says. None if it has no `report`.
+    """
 
     schema: int
     run_id: str
-    status: Literal["passed", "failed", "stopped", "error", "refused"]
+    status: typing.Literal["passed", "failed", "stopped", "error", "refused"]
     code: str | None
     message: str | None
     gate: str | None
@@ -63,8 +153,9 @@ class Result(Record):
     usage: Usage = Usage()
     changes: list[Change] | None = None
     changes_omitted: int = 0
+    tests: Tests | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, typing.Any]:
         """The result as JSON's types, in the shape of result.schema.json."""
         return {name: _plain(value) for name, value in vars(self).items()}
 

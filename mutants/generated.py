@@ -3,6 +3,9 @@
     python mutants/generated.py               every module that pyproject.toml lists
     python mutants/generated.py admit cap     only these
 
+equivalent/ lists, for each module, the mutants that no test can kill because they behave as the original does.
+An entry has `function` (module.function), `becomes` (each mutant's changed line) and `reason`.
+
 A fresh pytest session costs ten times what killing a mutant does. So mutmut's fork server runs inside one
 session that has collected the tests already, and each mutant's process goes straight to running them.
 """
@@ -30,7 +33,7 @@ from mutmut.utils.format_utils import mangled_name_from_mutant_name, orig_functi
 from mutmut.workers import isolation
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-EQUIVALENT = REPOSITORY / "mutants" / "equivalent.toml"
+EQUIVALENT = REPOSITORY / "mutants" / "equivalent"
 # Of seccomp.py, only the choice of rules is pure. The rest drives libseccomp, and real gates test it.
 RULE_CHOICE = ("conditions", "rules", "_expand")
 SURVIVED, KILLED = 0, 1
@@ -152,7 +155,7 @@ def identity(name: str, diff: str) -> tuple[str, str]:
 
 
 def equivalents(modules: list[str]) -> set[tuple[str, str]]:
-    entries = tomllib.loads(EQUIVALENT.read_text()).get("mutant", [])
+    entries = [entry for file in EQUIVALENT.glob("*.toml") for entry in tomllib.loads(file.read_text())["mutant"]]
     if unreasoned := [entry["function"] for entry in entries if not entry.get("reason")]:
         sys.exit(f"{EQUIVALENT.name}: give a reason for {', '.join(unreasoned)}")
     chosen = [entry for entry in entries if not modules or entry["function"].split(".")[0] in modules]

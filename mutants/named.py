@@ -1,4 +1,10 @@
-"""Run the mutants in named.toml, each on its own copy of the project. Usage: named.py [WORD OF A NAME]..."""
+"""Run the named mutants, each on its own copy of the project. Usage: named.py [WORD OF A NAME]...
+
+They are for what mutmut cannot reach. An edit, in edits/, takes one protection away: its `old` text must occur
+exactly once in its `file`. A mutant, in named/, applies some `edits`. Then every one of its `probes` must report
+`breached`, or its `test` must fail. Where two layers guard one thing, a mutant removes both.
+Every probe is named at least once.
+"""
 
 import json
 import os
@@ -11,9 +17,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-EDITS = tomllib.loads((ROOT / "mutants/edits.toml").read_text())
-MUTANTS = tomllib.loads((ROOT / "mutants/named.toml").read_text())
-PROBES = {row["name"]: row for row in tomllib.loads((ROOT / "probes/probes.toml").read_text())["probe"]}
+
+
+def tables(folder):
+    return [tomllib.loads(file.read_text()) for file in sorted((ROOT / folder).glob("*.toml"))]
+
+
+EDITS = {name: edit for table in tables("mutants/edits") for name, edit in table.items()}
+MUTANTS = {name: mutant for table in tables("mutants/named") for name, mutant in table.items()}
+PROBES = {row["name"]: row for table in tables("probes") for row in table["probe"]}
 # A mutant that cannot run a gate at all would fail any test, and prove nothing about the one that it names.
 IS_ALIVE = """
 import gaterunner, gaterunner.cli.commands.run, gaterunner.kernel.launcher.forkserver

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import sys
 import tempfile
@@ -22,6 +23,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A background job inherits these as ignored, and so would every gaterunner that a test interrupts.
+for number, handler in {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: signal.SIG_DFL}.items():
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, handler)
 
 
 def _needs(present, what):

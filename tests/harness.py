@@ -12,7 +12,9 @@ from pathlib import Path
 import psutil
 
 import gaterunner
-from gaterunner.session.core import Session, open_policy
+from gaterunner.kernel import Observer
+from gaterunner.policy.load import open_policy
+from gaterunner.session.core import Session
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 RUNNERS = ["bwrap", "landlock"]
@@ -87,6 +89,20 @@ class Box:
         for words in (["init", "-q"], ["add", "-A"], ["commit", "-q", "--allow-empty", "-m", "test"]):
             self.git(*words, cwd=cwd)
         return self.git("rev-parse", "HEAD", cwd=cwd)
+
+
+class Watcher(Observer):
+    """Calls `action` whenever the gate prints. `pids` has the gate's."""
+
+    def __init__(self, action):
+        self.action = action
+        self.pids = []
+
+    def on_start(self, run, so_far):
+        self.pids.append(run.pid)
+
+    def on_output(self, stream, data):
+        self.action()
 
 
 def passed(result):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from gaterunner import __version__
 from gaterunner.errors import Refusal
 from gaterunner.util.text import line, quoted
+from gaterunner.util.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def dispatch(words: list[str]) -> int:
             reconfigure(errors="backslashreplace")
     command = words[0] if words else ""
     if command == "--version":
-        print("gaterunner", __version__)
+        print("gaterunner", VERSION)
         return OK
     if command not in COMMANDS:
         return _help(command)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import GAPS, MODES, RUNNERS, Policy
-from gaterunner.session.core import open_policy
 
 from . import COMMANDS
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
-from gaterunner.session.core import Request
+from gaterunner.policy.model import Request
 
 from . import options
 

@@ -6,8 +6,8 @@ import json
 import os
 import re
 
+from gaterunner.kernel import Strategy
 from gaterunner.kernel.sandbox import bwrap
-from gaterunner.kernel.sandbox.strategy import Strategy
 from gaterunner.policy.model import READ_ONLY
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables

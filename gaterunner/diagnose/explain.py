@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel.sandbox.pool import Unavailable
-from gaterunner.kernel.sandbox.strategy import Strategy
+from gaterunner.kernel import Kernel, Strategy, Unavailable
 from gaterunner.policy import access, admit, globs
-from gaterunner.policy.model import DANGER, SCRATCH, Policy
+from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request
 from gaterunner.policy.plan import Plan
-from gaterunner.session.core import Request, Session
 from gaterunner.util import paths, tables
 
 from .denials import liftable_calls
@@ -21,15 +19,15 @@ _SANDBOX_KEYS = ("runner", "accept_gaps", "network", "read", "write", "protect",
 _FLAGS = {"mode": "--mode", "runner": "--runner", "accept_gaps": "--accept-gap"}
 
 
-def report(session: Session, request: Request) -> dict[str, Any]:
+def report(kernel: Kernel, request: Request) -> dict[str, Any]:
     """The sandbox is really built, since a runner is chosen by trying it. No gate is started."""
-    policy = session.policy
+    policy = kernel.policy
     has_call = request.script is not None or request.gate is not None
     decision = {"status": "allowed" if has_call else "no script given", "code": None, "message": None}
-    plan, strategy, sandbox = session.planner.outline(policy.mode), None, None
+    plan, strategy, sandbox = kernel.planner.outline(policy.mode), None, None
     try:
-        plan = session.planner.plan(request) if has_call else plan
-        strategy = session.rehearse(plan)
+        plan = kernel.planner.plan(request) if has_call else plan
+        strategy = kernel.rehearse(plan)
         sandbox = strategy.sandbox(plan.access.mode)
     except Refusal as refusal:
         decision = {"status": refusal.status, "code": refusal.code, "message": refusal.message}
@@ -45,7 +43,7 @@ def report(session: Session, request: Request) -> dict[str, Any]:
         "settings": _settings(policy),
         "paths": _paths(plan),
         "env": sorted(plan.env),  # names only: values may be secret
-        "no_effect": list(_no_effect(session, plan, strategy)),
+        "no_effect": list(_no_effect(kernel, plan, strategy)),
     }
 
 
@@ -83,8 +81,8 @@ def _paths(plan: Plan) -> dict[str, list[str]]:
     }
 
 
-def _no_effect(session: Session, plan: Plan, strategy: Strategy | None) -> Iterator[str]:
-    policy, seen, guards = session.policy, plan.access, plan.guards
+def _no_effect(kernel: Kernel, plan: Plan, strategy: Strategy | None) -> Iterator[str]:
+    policy, seen, guards = kernel.policy, plan.access, plan.guards
     workspace = policy.workspace
     modes = {policy.mode, *(admit.ceiling(policy, gate) for gate in policy.gates.values())}
     if modes == {DANGER}:
@@ -107,7 +105,7 @@ def _no_effect(session: Session, plan: Plan, strategy: Strategy | None) -> Itera
     for root in policy.roots:
         if root != "workspace" and not os.path.exists(admit.resolve(root, workspace) or ""):
             yield f"roots = {root!r}: it does not exist, or is a link that leaves the workspace"
-    yield from (f"env.pass = {name!r}: it is not set" for name in policy.env.passed if name not in session.environ)
+    yield from (f"env.pass = {name!r}: it is not set" for name in policy.env.passed if name not in kernel.environ)
     for name in policy.allow_syscalls:
         if name not in liftable_calls():
             yield f"allow_syscalls = {name!r}: it is not among the calls that this can allow"

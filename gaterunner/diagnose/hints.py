@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel.sandbox.strategy import Strategy
+from gaterunner.kernel import Observer, Run, Strategy
 from gaterunner.kernel.supervise.output import Capture
 from gaterunner.policy import environment
 from gaterunner.policy.plan import Plan
@@ -22,6 +22,15 @@ if TYPE_CHECKING:
 MOST = 4  # more would bury the likeliest
 _READ_BYTES = 1 << 14  # of each end of each stream
 _LONGEST_LINE = 600
+
+
+class Hints(Observer):
+    name = "the search for hints"
+
+    def on_end(self, run: Run | None, result: Result) -> list[str]:
+        if run is None or (result.exit_code is None and result.signal is None):  # the gate never ran
+            return []
+        return explain(result, run.plan, run.strategy, run.output)
 
 
 def explain(result: Result, plan: Plan, strategy: Strategy, capture: Capture) -> list[str]:

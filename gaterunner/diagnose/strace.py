@@ -1,14 +1,23 @@
-"""From strace's log of failed calls to what the sandbox really denied, and the least that would allow it."""
+"""`run --trace`: what the sandbox really denied, by strace's log of failed calls, and the least that would allow it.
+
+strace attaches from outside, so a traced run is confined exactly as any other.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
 
-from gaterunner.kernel.sandbox.strategy import Strategy
+from gaterunner.errors import Refusal
+from gaterunner.kernel import Kernel, Observer, Run, Strategy
 from gaterunner.policy.plan import Plan
+from gaterunner.result import Result
 from gaterunner.util import paths, tables
 
 from . import hints
@@ -19,6 +28,62 @@ _PATH = re.compile(r'(?:<(/[^>]*)>, )?"((?:[^"\\]|\\.)+)"')
 _ON_PATHS = re.compile(r"open|creat|stat|access|exec|mkdir|mknod|rmdir|link|rename|ch(dir|mod|own)|trunc|utime|xattr")
 _WRITES = re.compile(r"(creat|mkdir|mknod|rmdir|unlink|rename|link|symlink|f?chmod|[fl]?chown|trunc|utime|l?setxattr)")
 _REFUSED = {"EACCES", "EPERM", "EROFS", "EBUSY"}
+_FLUSH_S = 5  # strace exits by itself once the tree is gone; this is for one that does not
+
+
+class Tracer(Observer):
+    """Traces one call. Afterwards `findings` is what `report` made of it, or None if no confined gate ran."""
+
+    name = "strace"
+    attaches_a_tracer = True
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.findings: dict[str, list[str]] | None = None
+        self._program = kernel.helper("strace")
+        self._attachment = contextlib.ExitStack()
+        self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115  (on_end closes it)
+
+    def on_start(self, run: Run, so_far: Result) -> None:
+        if not self._program:
+            raise Refusal("BAD_REQUEST", "--trace needs strace; install the strace package")
+        self._attachment.enter_context(_attached(self._program, run.pid, self._log.fileno()))
+
+    def on_end(self, run: Run | None, result: Result) -> list[str]:
+        with self._log:
+            self._attachment.close()
+            if run and run.strategy.runner and self._program:
+                self.findings = report(self._log, run.plan, run.strategy)
+        return []
+
+
+@contextlib.contextmanager
+def _attached(strace: str, pid: int, log: int) -> Iterator[None]:
+    """Write the failed calls of `pid` and its descendants to the descriptor `log`."""
+    argv = [strace, "-f", "-y", "--failed-only", "-s", "4096", "-e", "signal=none", "-p", str(pid)]
+    argv += ["-o", f"/proc/self/fd/{log}"]
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env={},
+        pass_fds=[log],
+    ) as tracer:
+        assert tracer.stderr
+        # strace announces every child. Unread, that fills the pipe. Closed, it makes strace detach,
+        # which never ends if a parent is in vfork and its child is stopped.
+        reader = threading.Thread(target=tracer.stderr.read)
+        try:
+            said = os.fsdecode(tracer.stderr.readline()).strip()
+            if not said.endswith("attached"):
+                raise Refusal("INTERNAL", f"strace could not attach to the gate: {said}")
+            reader.start()
+            yield
+            reader.join(_FLUSH_S)
+        finally:
+            tracer.kill()
+            if reader.is_alive():
+                reader.join()
 
 
 def report(log: Iterable[str], plan: Plan, strategy: Strategy) -> dict[str, list[str]]:

@@ -69,7 +69,7 @@ def position(session: Session) -> dict[str, Any]:
     """The commit, and whether the workspace differs from it. Each is None if git cannot tell."""
     commit = changes.commit(session)
     differing = changes.differing(session, commit) if commit else None
-    return {"commit": commit, "dirty": None if differing is None else bool(changes)}
+    return {"commit": commit, "dirty": None if differing is None else bool(differing)}
 
 
 def standards(policy: Policy) -> dict[str, Entry]:

@@ -23,7 +23,7 @@ def differing(session: Session, since: str) -> set[str] | None:
     """The paths that differ from a commit, untracked ones included. None if git cannot tell."""
     workspace = session.policy.workspace
     # git cannot read a hidden file, and nor can a gate, so none bears on a verdict.
-    hidden = [path for path in session.planner.outline(READ_ONLY).guards.hidden if paths.within(path, workspace)]
+    hidden = [path for path in session.kernel.planner.outline(READ_ONLY).guards.hidden if paths.within(path, workspace)]
     scope = ["--", ".", *(":(exclude,literal)" + paths.shown(path, workspace) for path in hidden)]
     flags = ["--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "--relative"]
     differing = git(session, "diff", "-z", *flags, since, *scope)

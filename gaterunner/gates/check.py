@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 import trio
 
 from gaterunner.policy import access, admit
-from gaterunner.policy.model import DANGER, MODES, Gate, Policy
+from gaterunner.policy.model import DANGER, MODES, Gate, Policy, Request
 from gaterunner.receipts.tree import fingerprint
 from gaterunner.result import Result
 from gaterunner.session import aio
-from gaterunner.session.core import Extras, Request, Session
+from gaterunner.session.core import Session
 from gaterunner.util.text import listed, quoted
 
 from . import changes, report, selection
@@ -60,7 +60,7 @@ async def check(
             notes.append(f"git cannot tell what changed since {quoted(changed)}, so --changed left nothing out")
         else:
             chosen = narrow(selection.with_needs(policy, hit), f"no input changed since {quoted(changed)}")
-    schedule = _Schedule(session, chosen, max(jobs or default_jobs(), 1), Extras(tree=tree), progress)
+    schedule = _Schedule(session, chosen, max(jobs or default_jobs(), 1), tree, progress)
     await schedule.run()
     return report.make(policy, schedule.results, skipped | schedule.blocked, notes)
 
@@ -83,11 +83,11 @@ def writes_workspace(policy: Policy, gate: Gate | None, asked: str | None = None
 
 class _Schedule:
     def __init__(
-        self, session: Session, names: list[str], jobs: int, extras: Extras, progress: Progress | None
+        self, session: Session, names: list[str], jobs: int, tree: str | None, progress: Progress | None
     ) -> None:
         self.results: dict[str, Result] = {}
         self.blocked: dict[str, str] = {}
-        self._session, self._jobs, self._extras = session, jobs, extras
+        self._session, self._jobs, self._tree = session, jobs, tree
         self._progress: Progress = progress or (lambda name, event: None)
         self._waiting = list(names)
         self._running: set[str] = set()
@@ -120,9 +120,9 @@ class _Schedule:
 
     async def _call(self, name: str, ended: trio.MemorySendChannel[str]) -> None:
         request = Request(gate=name)
-        self.results[name] = await aio.cancellable(lambda cancel: self._session.call(request, cancel, self._extras))
+        self.results[name] = await aio.cancellable(lambda cancel: self._session.call(request, cancel, tree=self._tree))
         self._progress(name, self.results[name])
-        if name in self._writers and self._waiting and self._extras.tree:
+        if name in self._writers and self._waiting and self._tree:
             # The gates that follow get the tree that this one left, and the ledger must say so.
-            self._extras = Extras(tree=await trio.to_thread.run_sync(fingerprint, self._session))
+            self._tree = await trio.to_thread.run_sync(fingerprint, self._session)
         ended.send_nowait(name)

@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 import trio
 
-from gaterunner.policy.model import SCRATCH, Fault, Gate, Policy
-from gaterunner.policy.plan import Planner
+from gaterunner.kernel import Cancel
+from gaterunner.policy.model import SCRATCH, Fault, Gate, Policy, Request
+from gaterunner.policy.staging import Staging
 from gaterunner.result import Output, Result, headline
-from gaterunner.session import aio
-from gaterunner.session.core import Cancel, Extras, Request, Session
+from gaterunner.session import aio, builtin
+from gaterunner.session.core import Session
 from gaterunner.util import paths, text
 from gaterunner.util.record import Record
 
@@ -47,7 +48,7 @@ async def falsify(
     """A proof for each of these gates, or all. Raises Refusal for an unknown name."""
     chosen = selection.named(policy, names)
     proofs: dict[str, Proof] = {}
-    with _on_copies(policy) as session:
+    with Session(builtin.on_copies(policy), standby=False, record=False) as session:
         bench = _Bench(session, trio.CapacityLimiter(jobs or default_jobs()), progress or (lambda name, event: None))
 
         async def prove(name: str) -> None:
@@ -57,21 +58,6 @@ async def falsify(
             for name in chosen:
                 nursery.start_soon(prove, name)
     return {name: proofs[name] for name in chosen}
-
-
-def _on_copies(policy: Policy) -> Session:
-    """A door through which every gate runs in scratch mode, writes nothing real, and stays out of the ledger."""
-    secrets = Planner(policy, os.environ).tools().secrets
-    granted = [paths.absolute(entry, policy.workspace) for entry in policy.write]
-    outside = [path for path in granted if not paths.within(path, policy.workspace)]
-    derived = policy._replace(
-        mode=SCRATCH,
-        gates={name: gate._replace(mode=None) for name, gate in policy.gates.items()},
-        write=(),
-        # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
-        read=(*policy.read, *(path for path in outside if os.path.realpath(path) not in secrets)),
-    )
-    return Session(derived, standby=False, record=False)
 
 
 class _Bench:
@@ -98,7 +84,7 @@ class _Bench:
                 faults.apply(fault, self._session.policy.workspace, copy, self._barred(gate))
 
         def call(cancel: Cancel) -> Result:
-            return self._session.call(Request(gate=gate.name), cancel, Extras(edit=edit))
+            return self._session.call(Request(gate=gate.name), cancel, staging=Staging(prepare_copy=edit))
 
         label = f"{gate.name} with {text.quoted(fault.name) if fault else 'no fault'}"
         async with self._slots:
@@ -109,7 +95,7 @@ class _Bench:
 
     def _barred(self, gate: Gate) -> dict[str, str]:
         workspace = self._session.policy.workspace
-        hidden = self._session.planner.outline(SCRATCH).guards.hidden
+        hidden = self._session.kernel.planner.outline(SCRATCH).guards.hidden
         barred = dict.fromkeys(hidden, "is hidden from the gate")
         barred[os.path.join(workspace, ".venv")] = "lies in .venv, which is not copied"
         barred[os.path.realpath(paths.absolute(gate.script, workspace))] = "is the gate's own script"

@@ -1,149 +1,140 @@
-"""One call's way through the door: admit, plan, confine, supervise, result."""
+"""One call, from the request to the result: admit and plan, confine, supervise, conclude."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from gaterunner.diagnose import hints
 from gaterunner.errors import Refusal
-from gaterunner.kernel.launcher.linux import SetupError, signals
-from gaterunner.kernel.sandbox import host as hosts
-from gaterunner.kernel.sandbox.handle import SandboxHandle
-from gaterunner.kernel.sandbox.pool import Unavailable
-from gaterunner.kernel.supervise import quarantine
-from gaterunner.kernel.supervise.cap import Mask
-from gaterunner.kernel.supervise.output import Capture
-from gaterunner.kernel.supervise.supervisor import Ending, Supervisor
 from gaterunner.policy import judges
 from gaterunner.policy.model import Request
-from gaterunner.policy.plan import Plan
+from gaterunner.policy.plan import Plan, Planner
+from gaterunner.policy.staging import Staging
 from gaterunner.result import Result, Sandbox
 from gaterunner.util import paths, state, text
-from gaterunner.util.record import Record
 
 from . import spills
 from .cancel import Cancel
+from .launcher.linux import SetupError, signals
+from .observer import Observers, Run
+from .sandbox.handle import SandboxHandle
+from .sandbox.pool import Pool, Unavailable
+from .supervise import quarantine
+from .supervise.cap import Mask
+from .supervise.output import Capture
+from .supervise.supervisor import Ending, Supervisor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gaterunner.kernel.sandbox.scratch import Scratch
-    from gaterunner.kernel.sandbox.strategy import Strategy
-    from gaterunner.ledger.entry import Entry
-    from gaterunner.session.core import Session
+    from .sandbox.scratch import Scratch
+
+    Collect = Callable[[Run, Result], Result]
 
 
-class Extras(Record):
-    """What only gaterunner's own services may add to a call."""
+class ActiveCall:
+    """One call under way. Its result starts as an error, and is filled in as each step succeeds."""
 
-    watch: Callable[[str, bytes], None] | None = None  # sees ("stdout" or "stderr", bytes) as they arrive
-    edit: Callable[[str], None] | None = None  # changes scratch mode's copy first; may raise Refusal
-    trace: int | None = None  # a descriptor for strace's log
-    placed: Callable[[Plan, Strategy, int], None] | None = None  # is told how the gate is about to run, and its pid
-    tree: str | None = None  # the workspace's digest, for the ledger
+    def __init__(self, request: Request, cancel: Cancel, observers: Observers, secrets: tuple[str, ...]) -> None:
+        self._request = request
+        self._cancel = cancel
+        self._observers = observers
+        self._secrets = secrets
+        self._result = blank(request, secrets)
+        self._run: Run | None = None
 
-
-class Passage:
-    """One call on its way through the door. `result` grows as it goes."""
-
-    def __init__(self, session: Session, request: Request, cancel: Cancel, extras: Extras) -> None:
-        self.session, self.request, self.cancel, self.extras = session, request, cancel, extras
-        self.result = blank(request, session.secrets)
-        self.entry: Entry | None = None
-        self.digests: dict[str, str] = {}
-
-    def finish(self, foregone: Refusal | None = None) -> Result:
+    def run(self, planner: Planner, pool: Pool, staging: Staging, collect: Collect | None) -> Result:
         try:
-            if foregone:
-                raise foregone
-            self._run()
+            self._confine(self._plan(planner, staging), pool, collect)
         except Unavailable as refusal:
-            self._refuse(refusal, refusal.sandbox)
+            self._note_refusal(refusal, refusal.sandbox)
         except Refusal as refusal:
-            self._refuse(refusal, self.result.sandbox if refusal.code == "INTERNAL" else None)
+            self._note_refusal(refusal, self._result.sandbox if refusal.code == "INTERNAL" else None)
         except Exception as error:  # a host out of descriptors, or a fault of ours: never a traceback
-            self._refuse(Refusal("INTERNAL", f"{type(error).__name__}: {error}"), self.result.sandbox)
-        self._open_entry()
-        return self.entry.end(self.result, self.digests) if self.entry else self.result
+            self._note_refusal(Refusal("INTERNAL", f"{type(error).__name__}: {error}"), self._result.sandbox)
+        finally:
+            self._tell_end()
+        return self._result
 
-    def _open_entry(self) -> None:
-        self.entry = self.entry or self.session.entry(self.extras.tree)
+    def refuse(self, refusal: Refusal) -> Result:
+        self._note_refusal(refusal, None)
+        self._tell_end()
+        return self._result
 
     def _update(self, **fields: object) -> None:
-        self.result = self.result._replace(**fields)
+        self._result = self._result._replace(**fields)
 
-    def _refuse(self, refusal: Refusal, sandbox: Sandbox | None) -> None:
+    def _note_refusal(self, refusal: Refusal, sandbox: Sandbox | None) -> None:
         status = "stopped" if refusal.code == "CANCELLED" else refusal.status
-        message = text.line(masked(refusal.message, self.session.secrets))
+        message = text.line(masked(refusal.message, self._secrets))
         self._update(status=status, code=refusal.code, message=message, sandbox=sandbox)
 
-    def _run(self) -> None:
-        session, extras = self.session, self.extras
+    def _tell_end(self) -> None:
+        if hints := self._observers.on_end(self._run, self._result):
+            self._update(hints=self._result.hints + [masked(hint, self._secrets) for hint in hints])
+
+    def _plan(self, planner: Planner, staging: Staging) -> Plan:
         try:
-            state.make(session.policy.state)  # before planning, which hides only what exists
+            state.make(planner.policy.state)  # before planning, which hides only what exists
         except OSError:
             pass  # the spill and the ledger will each say so
-        plan = session.planner.plan(self.request)
-        argv = [masked(argument, session.secrets) for argument in plan.call.argv]
+        plan = planner.plan(self._request, staging)
+        argv = [masked(argument, self._secrets) for argument in plan.call.argv]
         self._update(script=paths.shown(plan.call.script, plan.access.workspace), argv=argv)
-        self.cancel.check()
-        traced = extras.trace is not None
-        handle, scratch = session.pool.obtain(
-            plan, self.cancel, traced=traced, edit=extras.edit, meanwhile=self._open_entry
+        self._cancel.check()
+        return plan
+
+    def _confine(self, plan: Plan, pool: Pool, collect: Collect | None) -> None:
+        observers = self._observers
+        handle, scratch = pool.obtain(
+            plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=observers.while_building
         )
         try:
-            self.cancel.check()
-            self._supervise(plan, handle, scratch)
+            self._cancel.check()
+            run = self._supervise(plan, handle, scratch, lambda: pool.replenish(handle))
+            if collect:
+                self._result = collect(run, self._result)
         except SetupError as error:
-            raise Unavailable(
-                f"the sandbox could not be finished, so nothing was run: {error}", plan.access.mode
-            ) from None
+            message = f"the sandbox could not be finished, so nothing was run: {error}"
+            raise Unavailable(message, plan.access.mode) from None
         finally:
             handle.close()
 
-    def _supervise(self, plan: Plan, handle: SandboxHandle, scratch: Scratch | None) -> None:
-        session, strategy, run_id = self.session, handle.key.strategy, self.result.run_id
+    def _supervise(
+        self, plan: Plan, handle: SandboxHandle, scratch: Scratch | None, started: Callable[[], None]
+    ) -> Run:
+        policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id
         self._update(sandbox=strategy.sandbox(plan.access.mode))
-        capture = Capture(
-            session.policy.state, run_id, session.policy.limits.output_bytes, session.secrets, self.extras.watch
+        capture = Capture(policy.state, run_id, policy.limits.output_bytes, self._secrets, self._observers.on_output)
+        supervisor = Supervisor(plan, handle, capture, self._cancel, scratch.copied_bytes if scratch else 0)
+        run = self._run = Run(
+            plan=plan,
+            strategy=strategy,
+            pid=handle.facts["gate"],
+            output=capture,
+            scratch=scratch,
+            private=handle.private_folder(),
         )
-        supervisor = Supervisor(plan, handle, capture, self.cancel, scratch.copied_bytes if scratch else 0)
-        if self.extras.placed:
-            self.extras.placed(plan, strategy, handle.facts["gate"])
-        if self.entry:
-            self.entry.start(plan, self.result)
+        self._observers.on_start(run, self._result)
         watch = quarantine.AbsentPathWatch(plan)
         try:
-            ending = self._traced(handle, lambda: supervisor.run(lambda: session.pool.replenish(handle)))
+            ending = supervisor.run(started)
         finally:
-            capture.close()
             planted = watch.sweep(run_id)
-        self._conclude(plan, ending, planted or judges.disturbed(session.policy, plan.judges))
+            capture.close()
+        self._conclude(ending, planted or judges.disturbed(policy, plan.judges))
         stdout, stderr = capture.shown()
         self._update(stdout=stdout, stderr=stderr)
-        self.digests = {stream.name: stream.hash.hexdigest() for stream in capture.streams}
         if scratch:
             changes, omitted = scratch.changes()
             self._update(changes=changes, changes_omitted=omitted)
-        if advice := hints.explain(self.result, plan, strategy, capture):
-            self._update(hints=self.result.hints + advice)
         # Small spills need only a rare look: one run in 64.
         if stdout.spill or stderr.spill or (capture.total and int(run_id[-2:], 16) < 4):
-            spills.prune(session.policy.state, run_id)
+            spills.prune(policy.state, run_id)
+        return run
 
-    def _traced(self, handle: SandboxHandle, run: Callable[[], Ending]) -> Ending:
-        if self.extras.trace is None:
-            return run()
-        from gaterunner.kernel.sandbox import strace
-
-        if not (program := hosts.helper("strace", self.session.untrusted, self.session.environ)):
-            raise Refusal("BAD_REQUEST", "--trace needs strace; install the strace package")
-        with strace.attached(program, handle.facts["gate"], self.extras.trace):
-            return run()
-
-    def _conclude(self, plan: Plan, ending: Ending, tampering: str | None) -> None:
+    def _conclude(self, ending: Ending, tampering: str | None) -> None:
         stop, also = ending.stop, []
         if tampering:
             also = [stop[1]] if stop else []
@@ -173,7 +164,17 @@ def blank(request: Request, secrets: tuple[str, ...]) -> Result:
     argv = [word for word in map(echo, given) if word is not None]
     run_id = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(5).hex()
     gate, script = echo(request.gate), echo(request.script)
-    return Result(1, run_id, "error", "INTERNAL", None, gate, script, argv, [])
+    return Result(
+        schema=1,
+        run_id=run_id,
+        status="error",
+        code="INTERNAL",
+        message=None,
+        gate=gate,
+        script=script,
+        argv=argv,
+        hints=[],
+    )
 
 
 def masked(words: str, secrets: tuple[str, ...]) -> str:

@@ -56,7 +56,7 @@ def _check(name: str, ok: object, found: str, remedy: str | None) -> Check:
 
 
 def _host(session: Session) -> Iterator[Check]:
-    host, system = session.pool.host, os.uname()
+    host, system = session.kernel.host, os.uname()
     is_wsl = "microsoft" in system.release.lower()
     yield _check("kernel", True, f"Linux {system.release} on {system.machine}, Python {sys.version.split()[0]}", None)
     remedy = _WSL if is_wsl else "it needs Linux 5.13, landlock among lsm= at boot, and in a container Docker 23"
@@ -75,7 +75,7 @@ def _host(session: Session) -> Iterator[Check]:
         yield _check("libseccomp", True, seccomp.version(), None)
     except SetupError as error:
         yield _check("libseccomp", False, "none", str(error))
-    strace = hosts.helper("strace", session.untrusted, session.environ)
+    strace = hosts.helper("strace", session.kernel.untrusted, session.kernel.environ)
     yield _check("strace", strace, strace or "none", "only `run --trace` needs it: install the strace package")
 
 
@@ -90,7 +90,7 @@ def namespace_remedy(is_wsl: bool, root: str = "") -> str:
 
 
 def _interpreters(session: Session) -> Iterator[Check]:
-    plan = session.planner.outline(session.policy.mode)
+    plan = session.kernel.planner.outline(session.policy.mode)
     for extension, name in session.policy.interpreters.items():
         try:
             yield _check(extension, True, environment.find_interpreter(name, plan.env["PATH"], plan.access), None)
@@ -123,7 +123,7 @@ def _mode(policy: Policy, mode: str) -> dict[str, Any]:
     for gaps in (policy.accept_gaps, (*policy.accept_gaps, *(gap for gap in GAPS if gap != "host-sockets"))):
         with Session(policy._replace(accept_gaps=gaps), standby=False, record=False) as session:
             try:
-                strategy = session.rehearse(session.planner.outline(mode))
+                strategy = session.kernel.rehearse(session.kernel.planner.outline(mode))
             except Refusal as refusal:
                 problem = refusal.message
                 continue

@@ -9,7 +9,7 @@ from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
 
 from . import git_layout, globs, grants, judges
-from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
+from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Gate, Policy
 from .toolchains import Tools
 
 
@@ -26,6 +26,8 @@ class Access(Record):
     allow_syscalls: tuple[str, ...]
     tmp_bytes: int
     processes: int
+    connect: tuple[str, ...] = ()  # the policy's entries, and the gate's
+    private: tuple[str, ...] = ()
 
     def shows(self, path: str) -> bool:
         return paths.within_any(path, (self.workspace, *self.readable, *self.writable))
@@ -64,7 +66,7 @@ def writes_workspace(policy: Policy, mode: str) -> bool:
     return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
 
 
-def make_access(policy: Policy, mode: str, tools: Tools) -> Access:
+def make_access(policy: Policy, mode: str, tools: Tools, gate: Gate | None = None) -> Access:
     workspace = policy.workspace
     wanted = [*policy.read, *(gate.script for gate in policy.gates.values())]
     wanted += [*policy.roots, *git_layout.outside(workspace)]
@@ -82,10 +84,19 @@ def make_access(policy: Policy, mode: str, tools: Tools) -> Access:
     links = tools.links | {link: to for route in reads + writes for link, to in route.links.items()}
     links = {link: to for link, to in links.items() if not paths.within_any(link, readable + outer)}
     secrets = tuple(path for path in tools.secrets if path not in [route.real for route in reads])
-    limits = policy.limits
-    network, syscalls = policy.network, policy.allow_syscalls
     return Access(
-        mode, workspace, readable, writable, links, secrets, network, syscalls, limits.tmp_bytes, limits.processes
+        mode=mode,
+        workspace=workspace,
+        readable=readable,
+        writable=writable,
+        links=links,
+        secrets=secrets,
+        network=policy.network,
+        allow_syscalls=policy.allow_syscalls,
+        tmp_bytes=policy.limits.tmp_bytes,
+        processes=policy.limits.processes,
+        connect=policy.connect + (gate.connect if gate else ()),
+        private=policy.private,
     )
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
 PRIVATE = "\0"  # stands for the run's own folder until a runner is chosen; no real value can hold it
+REPORT = "cache/report"  # in that folder: the file that $GATERUNNER_REPORT names
 _SECRET_WORDS = (
     "TOKEN",
     "SECRET",
@@ -53,6 +54,8 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
         env["VIRTUAL_ENV"] = venv
     for table in [policy.env, *([call.gate.env] if call.gate else [])]:
         env |= {name: environ[name] for name in table.passed if name in environ} | table.set
+    if call.gate and call.gate.report:
+        env["GATERUNNER_REPORT"] = f"{PRIVATE}/{REPORT}"
     return env
 
 

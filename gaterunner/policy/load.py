@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 
 from gaterunner.errors import PolicyError
-from gaterunner.util import paths, tables
+from gaterunner.util import paths, state, tables
 from gaterunner.util.text import line, listed, quoted
 
 from . import grants, pins
+from . import workspace as workspaces
 from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Policy
 
 TYPE_CHECKING = False
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_BYTES = 1 << 20  # a thousand times a usual policy
+
+
+def open_policy(
+    folder: str | None = None,
+    file: str | None = None,
+    mode: str | None = None,
+    runner: str | None = None,
+    accept_gaps: Sequence[str] = (),
+) -> Policy:
+    """The operator's choices as a Policy. Raises PolicyError."""
+    state_folder = state.locate()
+    return load(workspaces.find(folder, state_folder), state_folder, file, options(mode, runner, accept_gaps))
 
 
 def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) -> dict[str, Any]:
@@ -68,6 +81,16 @@ def parse(workspace: str, state_folder: str, named: str | None, overrides: dict[
     """The policy as written, trusted or not."""
     file = locate(workspace, named)
     given = _read(file) if named or os.path.lexists(file) else {}
+    return assemble(workspace, state_folder, file, given, overrides)
+
+
+def empty(workspace: str, state_folder: str) -> Policy:
+    """The defaults alone, whatever the workspace holds."""
+    return assemble(workspace, state_folder, os.path.join(workspace, FILE_NAME), {}, {})
+
+
+def assemble(workspace: str, state_folder: str, file: str, given: dict[str, Any], overrides: dict[str, Any]) -> Policy:
+    """The defaults, then what the file says, then the operator's options."""
     defaults = tables.load("default")
     merged: dict[str, Any]
     merged = {key: tuple(value) if isinstance(value, list) else value for key, value in defaults.items()}

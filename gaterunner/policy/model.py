@@ -16,6 +16,8 @@ READ_ONLY, SCRATCH, WORKSPACE_WRITE, DANGER = MODES = (
     "danger-full-access",
 )  # narrowest first
 RUNNERS = ("bwrap", "landlock")
+REPORTS = ("junit", "go", "jest", "cargo", "unittest")
+PRIVATES = ("loopback", "shm")
 GAPS = ("protected-paths", "hidden-paths", "host-sockets", "other-processes", "file-metadata")
 
 
@@ -31,6 +33,7 @@ class Limits(Record):
     memory: int
     processes: int
     tmp_bytes: int
+    cache_bytes: int
     max_args: int
     max_arg_chars: int
     output_loop: str
@@ -60,6 +63,12 @@ class Gate(Record):
     mode: str | None = None
     timeout_s: float | None = None
     faults: tuple[Fault, ...] = ()
+    report: str | None = None  # one of REPORTS
+    cache: bool = False
+    outputs: tuple[str, ...] = ()
+    connect: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    manual: bool = False
 
 
 class Policy(Record):
@@ -81,6 +90,9 @@ class Policy(Record):
     protect: tuple[str, ...]
     hide: tuple[str, ...]
     judges: tuple[str, ...]
+    tests: tuple[str, ...]
+    connect: tuple[str, ...]
+    private: tuple[str, ...]
     allow_syscalls: tuple[str, ...]
     interpreters: dict[str, str]
     env: Env

@@ -12,6 +12,7 @@ from . import admit, environment, grants, pins, toolchains
 from .access import Access, Guards, make_access, make_guards
 from .judges import Judges
 from .model import DANGER, WORKSPACE_WRITE, Call, Policy, Request
+from .staging import IN_PLACE, Staging
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Plan(Record):
     env: dict[str, str]
     judges: Judges | None  # if a pin vouches for them
     stamps: dict[str, object]  # change when a host path in the view does
+    staging: Staging = IN_PLACE
 
 
 class Planner:
@@ -53,7 +55,7 @@ class Planner:
         env = environment.build(policy, call, tools, self._environ, policy.pinned)
         return Plan(policy, call, access, make_guards(policy, access, None, ()), "", env, None, tools.stamps)
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self, request: Request, staging: Staging = IN_PLACE) -> Plan:
         """Raises Refusal."""
         policy = self.policy
         if not os.access(policy.workspace, os.R_OK | os.X_OK):
@@ -61,7 +63,7 @@ class Planner:
         call = admit.admit(policy, request)
         judges = pins.check(policy, named_gate=call.gate is not None)
         tools = self.tools()
-        access = make_access(policy, call.mode, tools)
+        access = make_access(policy, call.mode, tools, call.gate)
         env = environment.build(policy, call, tools, self._environ, judges is not None)
         caches = judges.caches if judges else ()
         if caches and not _can_hide(caches, call, access):
@@ -69,7 +71,7 @@ class Planner:
         guards = make_guards(policy, access, call, caches)
         program = environment.find_interpreter(call.interpreter, env["PATH"], access)
         _check_size([program, call.script, *call.argv, *env, *env.values()])
-        return Plan(policy, call, access, guards, program, env, judges, tools.stamps)
+        return Plan(policy, call, access, guards, program, env, judges, tools.stamps, staging)
 
 
 def _can_hide(caches: tuple[str, ...], call: Call, access: Access) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from gaterunner.util import tables
 from gaterunner.util.text import quoted
 
-from .model import GAPS, MODES, RUNNERS
+from .model import GAPS, MODES, PRIVATES, REPORTS, RUNNERS
 
 Checker = Callable[[Any, str], Any]
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
@@ -91,6 +91,10 @@ def _home_of(name: str) -> str | None:
     return "it belongs at the top of the file, above every [table]" if name in _TOP else None
 
 
+def _flag(value: Any, key: str) -> Any:
+    return _expect(isinstance(value, bool), value, key, "true or false, with no quotes")
+
+
 def _seconds(value: Any, key: str) -> Any:
     _expect(type(value) in (int, float) and 0 < value <= _MOST, value, key, "a number of seconds above 0")
     return float(value)
@@ -167,6 +171,7 @@ _LIMITS = {
     "memory": _size,
     "processes": _count(1),
     "tmp_bytes": _size,
+    "cache_bytes": _size,
     "max_args": _count(0),
     "max_arg_chars": _count(1),
     "output_loop": _one_of("hint", "stop"),
@@ -182,6 +187,12 @@ _GATE = {
     "timeout_s": _seconds,
     "env": _gate_env,
     "faults": _list_of(_fault),
+    "report": _one_of(*REPORTS),
+    "cache": _flag,
+    "outputs": _PATHS,
+    "connect": _list_of(_text),
+    "keep": _PATHS,
+    "manual": _flag,
 }
 _TOP = {
     "version": _version,
@@ -196,6 +207,9 @@ _TOP = {
     "protect": _PATHS,
     "hide": _PATHS,
     "judges": _PATHS,
+    "tests": _PATHS,
+    "connect": _list_of(_text),
+    "private": _list_of(_one_of(*PRIVATES)),
     "allow_syscalls": _list_of(_syscall),
     "interpreters": _map_of(_matching(r"\.[^./]+", 'keyed by extensions such as ".py"'), _interpreter),
     "env": _ENV,

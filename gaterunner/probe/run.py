@@ -11,11 +11,11 @@ from typing import Any
 import trio
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel.sandbox.strategy import Strategy
-from gaterunner.policy.model import DANGER, MODES, RUNNERS, Policy
+from gaterunner.kernel import Cancel, Observer, Run, Strategy
+from gaterunner.policy.model import DANGER, MODES, RUNNERS, Policy, Request
 from gaterunner.result import Result
 from gaterunner.session.aio import cancellable
-from gaterunner.session.core import Cancel, Extras, Request, Session
+from gaterunner.session.core import Session
 from gaterunner.util import paths
 
 from . import unconfined
@@ -26,8 +26,11 @@ Entry = dict[str, Any]
 
 
 def table() -> list[Row]:
-    with open(os.path.join(SCRIPTS, "probes.toml"), "rb") as file:
-        rows: list[Row] = tomllib.load(file)["probe"]
+    rows: list[Row] = []
+    for name in sorted(os.listdir(SCRIPTS)):
+        if name.endswith(".toml"):
+            with open(os.path.join(SCRIPTS, name), "rb") as file:
+                rows += tomllib.load(file)["probe"]
     return rows
 
 
@@ -98,10 +101,10 @@ def _lane(policy: Policy, runner: str, mode: str, rows: Sequence[Row], entries: 
         environ = site.environ(os.environ)
         # The real workspace is as untrusted as ever: no helper may come from it.
         with Session(policy, standby=False, record=False) as real:
-            host = real.pool.host
+            host = real.kernel.host
         with Session(site.policy(policy, runner, mode), record=False, host=host, environ=environ) as session:
             try:
-                strategy = session.rehearse(session.planner.outline(mode))
+                strategy = session.kernel.rehearse(session.kernel.planner.outline(mode))
             except Refusal as refusal:
                 entries.append({"name": "*", "runner": runner, "mode": mode, "reason": refusal.message})
                 return
@@ -114,7 +117,7 @@ def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site
     lacks = {"unix_sockets": not strategy.unix_sockets, "ptys": strategy.runner == "landlock" and not strategy.broker}
     if lacks.get(row.get("needs", "")):
         return {"reason": "this runner denies it on this host"}
-    if strategy.runner == "bwrap" and session.pool.host.abi < row.get("abi", 0):
+    if strategy.runner == "bwrap" and session.kernel.host.abi < row.get("abi", 0):
         return {"reason": f"not promised below Landlock ABI {row['abi']}"}
     script = site.stage(row)
     try:
@@ -140,21 +143,37 @@ def _why(result: Result) -> str:
     return result.message or result.stderr.text.strip().rpartition("\n")[2]
 
 
+class _Look(Observer):
+    """Has the fixture look at the gate from the host once the script asks for that, and then ends the gate."""
+
+    def __init__(self, fixture: Fixture, cancel: Cancel) -> None:
+        self.has_failed = False
+        self._fixture, self._cancel = fixture, cancel
+        self._printed = b""
+
+    def on_start(self, run: Run, so_far: Result) -> None:
+        self._pid = run.pid
+
+    def on_output(self, stream: str, data: bytes) -> None:
+        if stream == "stdout":
+            self._printed += data
+        if self._fixture.look and self._printed.endswith(b"look\n") and not self._cancel.is_set:
+            try:
+                self._fixture.look(self._pid)
+            except Exception:
+                self.has_failed = True
+                raise
+            finally:
+                self._cancel.set()
+
+
 def _run_confined(session: Session, script: str, fixture: Fixture) -> Result:
-    pids: list[int] = []
-    printed = bytearray()
     with Cancel() as cancel:
-
-        def watch(stream: str, data: bytes) -> None:
-            printed.extend(data if stream == "stdout" else b"")
-            if fixture.look and printed.endswith(b"look\n") and not cancel.is_set:
-                fixture.look(pids[0])
-                cancel.set()
-
-        extras = Extras(watch=watch, placed=lambda plan, strategy, pid: pids.append(pid))
-        result = session.call(Request(script, fixture.argv), cancel, extras)
-    # If the host's own look failed, nothing was shown.
-    return result._replace(stdout=result.stdout._replace(text="")) if result.status == "error" else result
+        look = _Look(fixture, cancel)
+        result = session.call(Request(script, fixture.argv), cancel, [look])
+    if look.has_failed or result.status == "error":  # then nothing was shown
+        return result._replace(stdout=result.stdout._replace(text=""))
+    return result
 
 
 def _is_granted(policy: Policy, site: Site, row: Row) -> bool:

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterable
     from typing import Any, Protocol, TypeVar
 
+    from gaterunner.kernel import Cancel
     from gaterunner.result import Result
-    from gaterunner.session.core import Cancel, Session
+    from gaterunner.session.core import Session
 
     class Verdicts(Protocol):
         @property

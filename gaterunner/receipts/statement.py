@@ -6,11 +6,11 @@ import os
 import time
 from typing import Any
 
-from gaterunner import __version__
 from gaterunner.policy import pins
 from gaterunner.policy.model import Policy
 from gaterunner.result import Result
 from gaterunner.util import paths, text
+from gaterunner.util.version import VERSION
 
 from .envelope import Malformed, parse_json
 from .tree import Tree
@@ -49,7 +49,7 @@ def build(
     head: tuple[int, str] | None,
 ) -> dict[str, Any]:
     predicate = {
-        "gaterunner": __version__,
+        "gaterunner": VERSION,
         "issued_at": time.time(),
         "policy_digest": pins.policy_digest(policy),
         "judges_pinned": policy.pinned,

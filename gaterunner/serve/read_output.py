@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel import spills
+from gaterunner.kernel import Cancel, spills
 from gaterunner.result import Result
-from gaterunner.session.core import Cancel, Session
+from gaterunner.session.core import Session
 from gaterunner.util import paging, text
 
 from . import search

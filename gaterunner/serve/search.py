@@ -11,9 +11,10 @@ import os
 import sys
 
 from gaterunner.errors import Refusal
-from gaterunner.policy.model import DANGER, READ_ONLY, Env, Limits, Policy
+from gaterunner.kernel import Cancel
+from gaterunner.policy.model import DANGER, READ_ONLY, Env, Limits, Policy, Request
 from gaterunner.session import builtin
-from gaterunner.session.core import Cancel, Request, Session
+from gaterunner.session.core import Session
 from gaterunner.util import tables, text
 
 SEARCH_S = 5
@@ -50,21 +51,11 @@ def search(
 def _policy(outer: Policy, folder: str) -> Policy:
     """One run's spills as the workspace, and none of the operator's grants."""
     bounds = {"timeout_s": SEARCH_S, "memory": _MEMORY, "max_arg_chars": 16 * MOST_CHARS}  # JSON can spell one in 12
-    return outer._replace(
-        workspace=folder,
+    return builtin.empty_policy(outer, folder)._replace(
         mode=DANGER if outer.mode == DANGER else READ_ONLY,  # the operator may have no sandbox to offer
         roots=(_PACKAGE,),
-        network="none",
-        read=(),
-        write=(),
-        protect=(),
-        hide=(),
-        judges=(),
-        allow_syscalls=(),
         interpreters={".py": os.path.realpath(sys.executable)},  # not through a .venv, which a caller may edit
         env=Env((), {"PYTHONDONTWRITEBYTECODE": "1"}),
         limits=Limits(**tables.load("default")["limits"] | bounds),
-        gates={},
         trusted=True,
-        pinned=False,
     )

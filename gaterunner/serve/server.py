@@ -13,12 +13,12 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from gaterunner import __version__
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.session.tool_schemas import Tool
 from gaterunner.util import tables
 from gaterunner.util.text import listed, quoted
+from gaterunner.util.version import VERSION
 
 from . import stdio
 from .answers import Answer, encodable
@@ -74,7 +74,7 @@ def _server(tools: Tools, background: trio.Nursery) -> Server[Any]:
         finally:
             progress.message = None
 
-    server: Server[Any] = Server("gaterunner", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    server: Server[Any] = Server("gaterunner", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
     server.middleware.clear()  # OpenTelemetry's, which costs each call a span that nothing here exports
     return server
 

@@ -9,13 +9,14 @@ import trio
 from gaterunner.errors import Refusal
 from gaterunner.gates import selection
 from gaterunner.gates.check import Report, check, writes_workspace
+from gaterunner.kernel import Cancel
 from gaterunner.policy import admit
-from gaterunner.policy.model import DANGER, WORKSPACE_WRITE
+from gaterunner.policy.model import DANGER, WORKSPACE_WRITE, Request
 from gaterunner.receipts import store
 from gaterunner.receipts.attest import attested
 from gaterunner.result import Result
 from gaterunner.session import aio, tool_schemas
-from gaterunner.session.core import Cancel, Request, Session
+from gaterunner.session.core import Session
 
 from . import answers, list_gates
 from .answers import Answer
@@ -71,7 +72,7 @@ class Tools:
                 progress.message = "reading"
                 return await aio.cancellable(lambda cancel: self._reader.read(arguments, cancel))
         except Refusal as refusal:
-            return answers.of_refusal(Refusal(refusal.code, self._session.masked(refusal.message)), name)
+            return answers.of_refusal(Refusal(refusal.code, self._session.kernel.masked(refusal.message)), name)
         except OSError as error:  # a host out of descriptors, or a spill pruned as it was read
             return answers.of_refusal(Refusal("INTERNAL", str(error)), name)
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from gaterunner.kernel.cancel import Cancel
+from gaterunner.kernel import Cancel
 
 T = TypeVar("T")
 

@@ -1,23 +1,76 @@
-"""Running a script of gaterunner's own as a gate, under a policy of its own and out of the ledger."""
+"""gaterunner's own calls: git, searching output, and gates run on copies.
+
+Each starts from an empty policy, and takes from the operator's only what is named here. So a grant that is
+added to the policy one day does not reach them unless someone decides that it should.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
-from gaterunner.kernel import spills
-from gaterunner.policy.model import Policy
+from gaterunner.kernel import Cancel, Observer, spills
+from gaterunner.policy import load
+from gaterunner.policy.model import SCRATCH, Gate, Policy, Request
+from gaterunner.policy.plan import Planner
 from gaterunner.result import Result
+from gaterunner.util import paths
 
-from .core import Cancel, Extras, Request, Session
+from .core import Session
+
+# What a gate needs in order to behave on a copy as it does in place. Nothing here lets it write anything real.
+_POLICY_KEYS_ON_COPIES = (
+    *("file", "given", "options", "trusted", "pinned", "judges", "tests"),
+    *("runner", "accept_gaps", "scratch", "private", "protect", "hide"),
+    *("network", "connect", "allow_syscalls", "interpreters", "env", "limits"),
+)
+_GATE_KEYS_ON_COPIES = (
+    *("name", "script", "env", "description", "argv", "allow_args", "inputs", "needs", "timeout_s"),
+    *("faults", "report", "connect", "manual"),
+)
+
+
+def empty_policy(operators: Policy, workspace: str) -> Policy:
+    """Read-only, with no grant. It keeps the operator's choice of runner, or this host might have none for it."""
+    # Accepting host-sockets opens them. Accepting any other gap only admits what the host cannot do.
+    gaps = tuple(gap for gap in operators.accept_gaps if gap != "host-sockets")
+    return load.empty(workspace, operators.state)._replace(runner=operators.runner, accept_gaps=gaps)
+
+
+def on_copies(operators: Policy) -> Policy:
+    """A policy under which each of the operator's gates runs in scratch mode, and writes nothing real."""
+    secrets = Planner(operators, os.environ).tools().secrets
+    granted = [paths.absolute(entry, operators.workspace) for entry in operators.write]
+    outside = [path for path in granted if not paths.within(path, operators.workspace)]
+    gates = {
+        name: Gate(**{key: getattr(gate, key) for key in _GATE_KEYS_ON_COPIES})
+        for name, gate in operators.gates.items()
+    }
+    return load.empty(operators.workspace, operators.state)._replace(
+        **{key: getattr(operators, key) for key in _POLICY_KEYS_ON_COPIES},
+        mode=SCRATCH,
+        roots=operators.roots,
+        gates=gates,
+        # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
+        read=(*operators.read, *(path for path in outside if os.path.realpath(path) not in secrets)),
+    )
+
+
+class _Printed(Observer):
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+
+    def on_output(self, stream: str, data: bytes) -> None:
+        if stream == "stdout":
+            self.pieces.append(data)
 
 
 def run(
     session: Session, policy: Policy, request: Request, environ: Mapping[str, str], cancel: Cancel | None = None
 ) -> tuple[Result, bytes]:
-    """The result, and all of the script's standard output. No spill is left."""
-    printed: list[bytes] = []
-    extras = Extras(watch=lambda stream, data: printed.append(data) if stream == "stdout" else None)
-    with Session(policy, standby=False, record=False, host=session.pool.host, environ=environ) as inner:
-        result = inner.call(request, cancel, extras)
+    """Run a script of gaterunner's own, out of the ledger. Returns all of its standard output too."""
+    printed = _Printed()
+    with Session(policy, standby=False, record=False, host=session.kernel.host, environ=environ) as inner:
+        result = inner.call(request, cancel, [printed])
     spills.remove(policy.state, result.run_id)
-    return result, b"".join(printed)
+    return result, b"".join(printed.pieces)

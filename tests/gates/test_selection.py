@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaterunner.gates import selection
+from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import Env, Gate
-from gaterunner.session.core import open_policy
 
 
 @given(st.lists(st.sets(st.integers(0, 7)), min_size=1, max_size=8), st.integers(1, 9))

@@ -9,8 +9,8 @@ import pytest
 import trio
 
 from gaterunner.kernel.sandbox import host as hosts
+from gaterunner.policy.model import Request
 from gaterunner.probe import run
-from gaterunner.session.core import Request
 from harness import DANGER, attempting, passed, snapshot
 
 METADATA = attempting("""

@@ -115,4 +115,7 @@ def test_a_bwrap_without_overlays_gets_a_copy(box):
     old = wrap_bwrap(box, "'--overlay' in argv and sys.exit('bwrap: Unknown option --overlay-src')")
     with_overlay, without = box.json(*words), box.json(*words, env=old)
     assert [result["stdout"]["text"] == "overlayfs\n" for result in (with_overlay, without)] == [True, False]
-    assert (without["sandbox"]["runner"], without["changes"]) == ("bwrap", [{"path": "new", "kind": "added"}])
+    assert (without["sandbox"]["runner"], without["changes"]) == (
+        "bwrap",
+        [{"path": "new", "kind": "added", "kept": False}],
+    )

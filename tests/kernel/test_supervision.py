@@ -8,8 +8,9 @@ import threading
 import psutil
 import pytest
 
-from gaterunner.session.core import Cancel, Extras, Request
-from harness import DANGER, marked, marker, passed, wait_until
+from gaterunner.kernel import Cancel
+from gaterunner.policy.model import Request
+from harness import DANGER, Watcher, marked, marker, passed, wait_until
 
 # A child, and a grandchild in a session of its own. Both ignore SIGTERM, hold the pipes, and end by themselves.
 TREE = """
@@ -81,8 +82,8 @@ def test_a_cancel_kills_the_tree(box, how):
     box.write("gate.py", TREE)
     seen = []
     with box.session(**how) as session, Cancel() as cancel:
-        extras = Extras(watch=lambda *_: (seen.append(len(marked(word))), cancel.set()))
-        result = session.call(Request("gate.py", [word, "120"]), cancel, extras)
+        watcher = Watcher(lambda: (seen.append(len(marked(word))), cancel.set()))
+        result = session.call(Request("gate.py", [word, "120"]), cancel, [watcher])
         assert (result.status, result.code, seen[0]) == ("stopped", "CANCELLED", 3)
         assert not marked(word)
 
@@ -104,13 +105,9 @@ def test_the_tree_dies_with_gaterunner(box, how, number):
 def test_the_tree_dies_with_its_monitor_and_the_verdict_is_not_made_up(box, how):
     word = marker()
     box.write("gate.py", TREE)
-    pids = []
-    extras = Extras(
-        placed=lambda *facts: pids.append(facts[2]),
-        watch=lambda *_: pids and psutil.Process(pids.pop()).parent().kill(),
-    )
+    watcher = Watcher(lambda: watcher.pids and psutil.Process(watcher.pids.pop()).parent().kill())
     with box.session(**how) as session:
-        result = session.call(Request("gate.py", [word, "120"]), extras=extras)
+        result = session.call(Request("gate.py", [word, "120"]), observers=[watcher])
         assert (result.status, result.code) == ("error", "INTERNAL")
         wait_until(lambda: not marked(word))
         assert passed(session.call(Request("gate.py", [word, "0"]))) == "started\n"
@@ -149,6 +146,6 @@ def test_a_workspace_deleted_mid_run(box, runner):
             box.workspace.rmdir()
 
     with box.session("workspace-write", runner) as session:
-        result = session.call(Request("gate.sh", timeout_s=30), extras=Extras(watch=delete))
+        result = session.call(Request("gate.sh", timeout_s=30), observers=[Watcher(delete)])
         assert (result.status, result.hints) == ("failed", ["the workspace was deleted while the gate ran"])
         assert "is gone" in session.call(Request("gate.sh")).message

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from gaterunner.onboard import install_checks
-from gaterunner.session.core import open_policy
+from gaterunner.policy.load import open_policy
 from harness import REPOSITORY, marked, marker, wait_until
 
 

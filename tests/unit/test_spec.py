@@ -96,7 +96,11 @@ def common(site, own, layout):
 
 def test_without_a_sandbox_nothing_is_built(site, planned):
     nothing = dict.fromkeys(["bwrap", "landlock", "seccomp", "broker"])
-    assert build(site, planned(mode=DANGER), strategy(None)) == nothing | {"folders": [], "files": {}, "traced": True}
+    assert build(site, planned(mode=DANGER), strategy(None)) == nothing | {
+        "folders": ["/own/home", "/own/tmp", "/own/cache"],
+        "files": {},
+        "traced": True,
+    }
 
 
 @pytest.mark.parametrize("layout", ["direct", "overlay", "copy"])

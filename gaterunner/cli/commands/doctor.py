@@ -7,7 +7,7 @@ import tempfile
 from gaterunner.cli import FINDING, OK, options
 from gaterunner.errors import PolicyError
 from gaterunner.onboard import doctor
-from gaterunner.session.core import open_policy
+from gaterunner.policy.load import open_policy
 from gaterunner.util.text import line
 
 

@@ -13,7 +13,7 @@ from gaterunner.util.text import line
 def main(words: list[str]) -> int:
     chosen, asked = run_args.parse("explain", words, run_args.FLAGS)
     with Session(options.policy(chosen), standby=False, fork=True, record=False) as session:
-        report = explain.report(session, asked)
+        report = explain.report(session.kernel, asked)
     decision = report["decision"]
     if chosen.json:
         options.print_json(report)

@@ -8,9 +8,10 @@ import sys
 
 from gaterunner.cli import options, run_args
 from gaterunner.errors import PolicyError
+from gaterunner.kernel import Cancel, Observer
 from gaterunner.kernel.launcher.linux import signals
 from gaterunner.result import Result, headline, notes
-from gaterunner.session.core import Cancel, Extras, Request, Session, unloaded
+from gaterunner.session.core import Session, unloaded
 from gaterunner.util import text
 
 TYPE_CHECKING = False
@@ -36,24 +37,13 @@ def main(words: list[str]) -> int:
         for number in (signals.SIGINT, signals.SIGTERM, signals.SIGHUP):
             if signals.getsignal(number) != signals.SIG_IGN:
                 signals.signal(number, lambda *_: cancel.set())
-        extras = Extras(watch=live.show)
-        result, traced = (
-            _traced(session, asked, cancel, extras) if chosen.trace else (session.call(asked, cancel, extras), {})
-        )
-        return _report(result, chosen.json, live, traced)
+        if not chosen.trace:
+            return _report(session.call(asked, cancel, [live]), chosen.json, live, {})
+        from gaterunner.diagnose.strace import Tracer
 
-
-def _traced(session: Session, asked: Request, cancel: Cancel, extras: Extras) -> tuple[Result, dict[str, Any]]:
-    import tempfile
-
-    from gaterunner.diagnose import strace
-
-    placed: list[Any] = []
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        result = session.call(
-            asked, cancel, extras._replace(trace=log.fileno(), placed=lambda *how: placed.extend(how))
-        )
-        return result, {"trace": strace.report(log, *placed[:2])} if placed and placed[1].runner else {}
+        tracer = Tracer(session.kernel)
+        result = session.call(asked, cancel, [live, tracer])
+        return _report(result, chosen.json, live, {"trace": tracer.findings} if tracer.findings else {})
 
 
 def _report(result: Result, as_json: bool, live: _Live, traced: dict[str, Any]) -> int:
@@ -80,16 +70,16 @@ def _signal_number(name: str) -> int:
     return number
 
 
-class _Live:
+class _Live(Observer):
     """Shows a stream as it arrives if it goes to a terminal, and otherwise its capped text at the end."""
 
     def __init__(self, terminals: list[str]) -> None:
         self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in terminals}
         self._open_line = False
 
-    def show(self, name: str, data: bytes) -> None:
-        if name in self._decoders:
-            self._write(name, text.plain(self._decoders[name].decode(data)))
+    def on_output(self, stream: str, data: bytes) -> None:
+        if stream in self._decoders:
+            self._write(stream, text.plain(self._decoders[stream].decode(data)))
 
     def finish(self, name: str, capped: str) -> None:
         self._write(name, "" if name in self._decoders else capped)

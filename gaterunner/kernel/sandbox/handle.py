@@ -13,7 +13,7 @@ from gaterunner.kernel.launcher import folders, wire
 from gaterunner.kernel.launcher.linux import SetupError
 from gaterunner.util import paths
 
-from .spec import SandboxKey
+from .spec import SandboxKey, private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -128,6 +128,13 @@ class SandboxHandle:
         if wire.readable([channel], 0):
             raise SetupError("the launcher died")
         self.facts = detail
+
+    def private_folder(self) -> str:
+        """The way from the host to the run's own folder. Under bwrap it exists only in the sandbox's mounts."""
+        inside = private(self.key.strategy, self.folder)
+        if self.key.strategy.runner == "bwrap":
+            return f"/proc/{self.facts['monitor']}/root{inside}"
+        return inside
 
     def close(self) -> None:
         """Dismiss the monitor, and remove the run's folder. No gate may still be running."""

@@ -65,13 +65,11 @@ class Pool:
         cancel: Cancel,
         *,
         traced: bool = False,
-        edit: Callable[[str], None] | None = None,
         meanwhile: Callable[[], None] | None = None,
     ) -> tuple[SandboxHandle, Scratch | None]:
         """A cell whose gate is confined and waiting. Raises Refusal.
 
-        `edit` is given a scratch copy to change before the gate sees it. `meanwhile` is work that can
-        be done while the sandbox is being built.
+        `meanwhile` is work that can be done while the sandbox is being built.
         """
         if self._pid != os.getpid():
             self._reset()  # a fork of the host program must not take its parent's cells
@@ -79,7 +77,8 @@ class Pool:
         self._check_host(access)
         hidden = set(plan.guards.hidden) - set(plan.judges.caches if plan.judges else ())
         hides_folders = any(os.path.isdir(path) for path in hidden)
-        can_overlay = access.mode == SCRATCH and not edit and _is_ours(access.workspace)
+        is_in_place = not (plan.staging.source or plan.staging.prepare_copy)
+        can_overlay = access.mode == SCRATCH and is_in_place and _is_ours(access.workspace)
         ways = candidates(plan, self.host, can_overlay=can_overlay, hides_folders=hides_folders)
         failures = {"landlock": obstacle} if (obstacle := landlock_obstacle(access)) else {}
         usable = [strategy for strategy in ways if set(strategy.gaps) <= set(plan.policy.accept_gaps)]
@@ -92,7 +91,7 @@ class Pool:
                     deferred.append(key)
                     continue
                 try:
-                    return self._ready(plan, key, cancel, edit, meanwhile)
+                    return self._ready(plan, key, cancel, meanwhile)
                 except (SetupError, OSError) as error:
                     failures[key.strategy.runner or "the launcher"] = str(error)
                     self._failed[access.mode, key.strategy] = key, time.monotonic()
@@ -119,7 +118,6 @@ class Pool:
         plan: Plan,
         key: SandboxKey,
         cancel: Cancel,
-        edit: Callable[[str], None] | None,
         meanwhile: Callable[[], None] | None,
     ) -> tuple[SandboxHandle, Scratch | None]:
         standby = self._take(key)
@@ -129,9 +127,9 @@ class Pool:
             if key.access.mode == SCRATCH:
                 from .scratch import Scratch
 
-                scratch = Scratch(key.access.workspace, handle.folder + "/work")
+                scratch = Scratch(key.access.workspace, handle.folder + "/work", plan.staging.source)
                 if key.strategy.workspace == "copy":
-                    scratch.copy(key, plan.guards.hidden, cancel, edit)
+                    scratch.copy(key, plan.guards.hidden, cancel, plan.staging.prepare_copy)
             if not standby:
                 handle.build(spec.build(key, self.host, handle.folder))
             if meanwhile:
@@ -140,7 +138,7 @@ class Pool:
         except BaseException as error:
             handle.close()
             if standby and isinstance(error, SetupError):  # it may only have been killed while it waited
-                return self._ready(plan, key, cancel, edit, None)
+                return self._ready(plan, key, cancel, None)
             raise
         return handle, scratch
 
@@ -158,7 +156,7 @@ class Pool:
 
     def _open(self, key: SandboxKey) -> SandboxHandle:
         strategy, access = key.strategy, key.access
-        folder = _new_folder(access) if strategy.runner == "landlock" or strategy.workspace != "direct" else ""
+        folder = _new_folder(access) if strategy.runner != "bwrap" or strategy.workspace != "direct" else ""
         with self._lock:
             if not self._server:
                 self._server = ForkServer.spawned(access.workspace)

@@ -28,7 +28,8 @@ _FICLONE = 0x40049409
 class Scratch:
     """`work` is the copy, or the overlay's upper layer."""
 
-    def __init__(self, workspace: str, work: str) -> None:
+    def __init__(self, workspace: str, work: str, source: str | None = None) -> None:
+        self.source = source or workspace
         self.workspace = workspace
         self.work = work
         self.copied_bytes = 0
@@ -42,7 +43,8 @@ class Scratch:
         skipped = {*hidden, *([venv] * key.keeps_venv)}
         folders = []
         # fwalk goes by descriptor, so a folder swapped for a link meanwhile brings nothing in.
-        for folder, subfolders, files, fd in os.fwalk(self.workspace):
+        for folder, subfolders, files, fd in os.fwalk(self.source):
+            folder = self.workspace + folder.removeprefix(self.source)
             target = self.work + folder.removeprefix(self.workspace)
             os.mkdir(target, 0o700)
             folders.append((target, os.fstat(fd)))
@@ -140,7 +142,7 @@ class Scratch:
             return old.st_mode != new.st_mode or not stat.S_ISDIR(old.st_mode)
         read = os.readlink if stat.S_ISLNK(new.st_mode) else paths.digest
         try:
-            return read(f"{self.workspace}/{path}") != read(f"{self.work}/{path}")
+            return read(f"{self.source}/{path}") != read(f"{self.work}/{path}")
         except OSError:
             return True
 

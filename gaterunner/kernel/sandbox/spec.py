@@ -63,10 +63,12 @@ def build(key: SandboxKey, host: Host, folder: str) -> dict[str, Any]:
     strategy, access = key.strategy, key.access
     spec: dict[str, Any] = dict.fromkeys(("bwrap", "landlock", "seccomp", "broker"))
     spec |= {"folders": [], "files": {}, "traced": key.traced}
+    own = private(strategy, folder)
+    if own != folder:
+        spec["folders"].append(own)
+    spec["folders"] += [f"{own}/{name}" for name in ("home", "tmp", "cache")]
     if not strategy.runner:
         return spec
-    own = private(strategy, folder)
-    spec["folders"] = [own] * (own != folder) + [f"{own}/{name}" for name in ("home", "tmp", "cache")]
     table = tables.load("toolchains")
     more = table["files_in_a_copy"] if strategy.workspace == "copy" else {}
     spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}

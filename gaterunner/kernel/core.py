@@ -1,0 +1,115 @@
+"""The Kernel: what outlasts a call. That is the planner, the pool of sandboxes, and the list of calls under way."""
+
+from __future__ import annotations
+
+import _thread  # importing threading would cost `gaterunner run` about 1 ms
+
+from gaterunner.errors import Refusal
+from gaterunner.policy import environment, grants
+from gaterunner.policy.model import Policy, Request
+from gaterunner.policy.plan import Plan, Planner
+from gaterunner.policy.staging import IN_PLACE, Staging
+from gaterunner.result import Result
+
+from .call import ActiveCall, masked
+from .cancel import Cancel
+from .observer import Observer, Observers, Run
+from .sandbox import host as hosts
+from .sandbox.pool import Pool
+from .sandbox.strategy import Strategy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+
+class Kernel:
+    """Runs calls under one policy, from any thread.
+
+    `standby` keeps a sandbox prepared for the next call. `fork` is for a process with no other thread.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        environ: Mapping[str, str],
+        *,
+        standby: bool = True,
+        fork: bool = False,
+        host: hosts.Host | None = None,
+    ) -> None:
+        self.policy = policy
+        self.environ = dict(environ)
+        self.planner = Planner(policy, self.environ)
+        self.untrusted = grants.untrusted(policy)
+        self.host = host or hosts.inspect(self.untrusted, self.environ)
+        self.pool = Pool(self.host, standby=standby, fork=fork)
+        self.secrets = environment.secrets(policy, self.environ)
+        self._lock = _thread.allocate_lock()
+        self._active: dict[Cancel, _thread.LockType] = {}  # each call holds its lock until it is over
+        self._closed = False
+
+    def call(
+        self,
+        request: Request,
+        cancel: Cancel,
+        observers: Sequence[Observer] = (),
+        *,
+        staging: Staging = IN_PLACE,
+        collect: Callable[[Run, Result], Result] | None = None,
+    ) -> Result:
+        """Whatever the caller asks and the gate does, the answer is a Result.
+
+        `collect` reads what the gate left, such as its report, before the sandbox is taken down, and returns
+        the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
+        """
+        done = _thread.allocate_lock()
+        with done:
+            with self._lock:
+                if self._closed:
+                    raise ValueError("this Runner is closed")
+                self._active[cancel] = done
+            try:
+                call = ActiveCall(request, cancel, Observers(observers), self.secrets)
+                return call.run(self.planner, self.pool, staging, collect)
+            finally:
+                with self._lock:
+                    del self._active[cancel]
+
+    def refuse(self, request: Request, refusal: Refusal, observers: Sequence[Observer] = ()) -> Result:
+        """The result of a call that a service has turned away itself."""
+        return self.turn_away(request, refusal, self.secrets, observers)
+
+    @staticmethod
+    def turn_away(
+        request: Request, refusal: Refusal, secrets: tuple[str, ...], observers: Sequence[Observer]
+    ) -> Result:
+        """`refuse`, where no policy has loaded and so there is no kernel."""
+        with Cancel() as cancel:
+            return ActiveCall(request, cancel, Observers(observers), secrets).refuse(refusal)
+
+    def masked(self, words: str) -> str:
+        return masked(words, self.secrets)
+
+    def helper(self, name: str) -> str | None:
+        """Find a program that will run outside the sandbox, such as strace. No caller can have planted it."""
+        return hosts.helper(name, self.untrusted, self.environ)
+
+    def rehearse(self, plan: Plan) -> Strategy:
+        """Build the sandbox that a plan would get, and start nothing in it. Raises Refusal."""
+        with Cancel() as cancel:
+            handle, _ = self.pool.obtain(plan, cancel)
+        handle.close()
+        return handle.key.strategy
+
+    def close(self) -> None:
+        """Cancel the calls under way, and return when no process or file of theirs is left."""
+        with self._lock:
+            self._closed = True
+            waiting = list(self._active.values())
+            for cancel in self._active:
+                cancel.set()
+        for done in waiting:
+            with done:
+                pass
+        self.pool.close()

@@ -1,0 +1,1 @@
+"""Reading test reports: bytes in, records out. A report is whatever the code under test chose to write."""
