@@ -1,0 +1,1 @@
+"""`vet`: should this change be accepted?"""
