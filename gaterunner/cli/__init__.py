@@ -14,23 +14,39 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 OK, FINDING, USAGE, COULD_NOT_RUN = 0, 1, 2, 125
-COMMANDS = {
-    "run": "run one script, or a named gate, in the sandbox",
-    "explain": "show the decision and the sandbox that a call would get",
-    "output": "read what a run printed",
-    "probe": "prove on this host that the sandbox holds",
-    "doctor": "show what this host offers and lacks",
-    "serve": "offer gates to agents, over MCP on standard input and output",
-    "init": "write a starter policy and gates",
-    "trust": "pin the policy and the judges",
-    "check": "run named gates",
-    "falsify": "show that each gate can fail",
-    "baseline": "record the gates' verdicts",
-    "compare": "run the gates again, and compare with the baseline",
-    "log": "list past runs",
-    "verify": "check a receipt, or the ledger's chain",
-    "key": "print the public key that receipts are signed with",
+TASKS = {
+    "Set up a project": {
+        "init": "write a starter policy and gates",
+        "trust": "pin the policy and the judges, and approve the tests",
+        "falsify": "show that each gate can fail",
+    },
+    "Give a worker its tools": {
+        "setup": "write a worker's settings for an agent host",
+        "serve": "offer gates to agents, over MCP on standard input and output",
+    },
+    "Run gates": {
+        "check": "run named gates",
+        "run": "run one script, or a named gate, in the sandbox",
+        "output": "read what a run printed",
+        "explain": "show the decision and the sandbox that a call would get",
+    },
+    "Judge a change": {
+        "vet": "say whether a change should be accepted",
+        "baseline": "record the gates' verdicts",
+        "compare": "run the gates again, and compare with the baseline",
+    },
+    "Look at the evidence": {
+        "log": "list past runs, or export them as a trace",
+        "verify": "check a receipt, or the ledger's chain",
+        "key": "print the public key that receipts are signed with",
+    },
+    "Look after this host": {
+        "doctor": "show what this host offers and lacks",
+        "probe": "prove on this host that the sandbox holds",
+        "prune": "free what the state folder can do without",
+    },
 }
+COMMANDS = {name: job for commands in TASKS.values() for name, job in commands.items()}
 
 
 def main() -> NoReturn:
@@ -78,18 +94,14 @@ def _fail(code: str, message: str, words: list[str]) -> int:
 
 
 def _help(command: str) -> int:
-    asked = command in ("-h", "--help")
-    rows = [f"gaterunner: {quoted(command)} is not a command; options follow the command"] * bool(command and not asked)
-    rows += [
-        "usage: gaterunner COMMAND [OPTION...]",
-        "",
-        *(f"  {name:9} {job}" for name, job in COMMANDS.items()),
-    ]
-    print(
-        *rows,
-        "",
-        "`gaterunner COMMAND --help` has the options.",
-        sep="\n",
-        file=sys.stdout if asked else sys.stderr,
-    )
-    return OK if asked else USAGE
+    rows = ["usage: gaterunner COMMAND [OPTION...]", ""]
+    for task, commands in TASKS.items():
+        rows += [f"{task}:", *(f"  {name:9} {job}" for name, job in commands.items()), ""]
+    rows.append("`gaterunner COMMAND --help` has the options.")
+    if command in ("-h", "--help"):
+        print(*rows, sep="\n")
+        return OK
+    if command:
+        rows.insert(0, f"gaterunner: {quoted(command)} is not a command; options follow the command")
+    print(*rows, sep="\n", file=sys.stderr)
+    return USAGE
