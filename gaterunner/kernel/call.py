@@ -115,8 +115,10 @@ class ActiveCall:
             output=capture,
             scratch=scratch,
             private=handle.private_folder(),
+            reached=[],
         )
         self._observers.on_start(run, self._result)
+        self._cancel.check()
         watch = quarantine.AbsentPathWatch(plan)
         try:
             ending = supervisor.run(started)

@@ -28,7 +28,8 @@ class Run(Record):
     pid: int  # of the gate's first process, as the host numbers it
     output: Capture  # fills as the gate prints
     scratch: Scratch | None  # in scratch mode, where the gate's writes go
-    private: str  # the way from the host to the run's own folder, until the sandbox is taken down
+    private: str  # the path from the host to the run's own folder, until the sandbox is taken down
+    reached: list[str]  # what the gate connected to. The observer that serves `connect` fills it in, for the ledger
 
     def read_private(self, name: str, most_bytes: int) -> bytes:
         """A file that the gate left in its own folder, reached through no link. Raises OSError, also if too large."""

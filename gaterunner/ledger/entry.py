@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from gaterunner.kernel import Observer, Run
-from gaterunner.result import Result
+import os
+import time
+
+from gaterunner.kernel import Cancel, Observer, Run
+from gaterunner.result import Result, Tests
 from gaterunner.util import paths
 
 TYPE_CHECKING = False
@@ -11,7 +14,15 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .spans import Span
     from .store import Ledger
+
+# Nothing prunes the ledger, so whatever a caller or a gate chooses gets only so much room in a row.
+_ARGV_BYTES = 4096
+_FAILING_BYTES = 4096
+_REACHED_BYTES = 4096
+_LARGEST_SCRIPT = 64 << 20  # a larger one is not hashed, which would hold up the call
+_SANDBOX = ("mode", "runner", "enforcement", "gaps")
 
 
 class Entry(Observer):
@@ -24,12 +35,21 @@ class Entry(Observer):
     name = "the ledger"
 
     def __init__(
-        self, open_ledger: Callable[[], tuple[Ledger, str | None]], workspace: str | None, tree: str | None
+        self,
+        open_ledger: Callable[[], tuple[Ledger, str | None]],
+        workspace: str | None,
+        tree: str | None,
+        *,
+        span: Span | None = None,
+        cancel: Cancel | None = None,
     ) -> None:
         self._open_ledger = open_ledger
+        self._cancel = cancel
         self._fields = {"workspace": workspace, "tree": tree}
         self._body: dict[str, Any] = {"script_digest": None}
         self._problem: str | None = None
+        if span:
+            self._body |= {"span": span.id, "trial": span.trial}
 
     def while_building(self) -> None:
         self._open_ledger()
@@ -37,11 +57,9 @@ class Entry(Observer):
     def on_start(self, run: Run, so_far: Result) -> None:
         call = run.plan.call
         self._body |= {"cwd": paths.shown(call.cwd, run.plan.access.workspace), "timeout_s": float(call.timeout_s)}
-        try:
-            self._body["script_digest"] = paths.digest(call.script)
-        except OSError:
-            pass  # the interpreter is about to say so
+        self._body["script_digest"] = _script_digest(call.script)
         self._append("start", so_far, {}, {})
+        self._body["started"] = time.time()
 
     def on_end(self, run: Run | None, result: Result) -> list[str]:
         fields = {"status": result.status, "code": result.code, "duration_s": float(result.duration_s)}
@@ -49,6 +67,11 @@ class Entry(Observer):
         if run and (result.exit_code is not None or result.signal):
             for stream in run.output.streams:
                 body[stream.name] = {"bytes": stream.total, "sha256": stream.hash.hexdigest()}
+        if run and run.reached:
+            body["reached"] = _fitting(run.reached, _REACHED_BYTES)
+            body["reached_omitted"] = len(run.reached) - len(body["reached"])
+        if result.tests:
+            body["tests"] = _tests(result.tests)
         self._append("end", result, fields, body)
         return [f"the ledger could not be written: {self._problem}"] if self._problem else []
 
@@ -57,9 +80,43 @@ class Entry(Observer):
 
         ledger, policy_digest = self._open_ledger()
         named = {"run_id": result.run_id, "kind": kind, "gate": result.gate, "script": result.script}
-        sandbox = result.sandbox and vars(result.sandbox)
-        common = {"policy_digest": policy_digest, **self._body, "argv": result.argv, "sandbox": sandbox}
+        sandbox = result.sandbox and {name: value for name, value in vars(result.sandbox).items() if name in _SANDBOX}
+        common = {"policy_digest": policy_digest, **self._body, **_argv(result.argv), "sandbox": sandbox}
         try:
-            ledger.append(self._fields | named | fields, common | body)
+            ledger.append(self._fields | named | fields, common | body, self._cancel)
         except LedgerError as error:
             self._problem = str(error)
+
+
+def _script_digest(script: str) -> str | None:
+    try:
+        return paths.digest(script) if os.path.getsize(script) <= _LARGEST_SCRIPT else None
+    except OSError:
+        return None  # the interpreter is about to say so
+
+
+def _argv(argv: list[str]) -> dict[str, Any]:
+    """The arguments; or the first of them, with a digest of all, which still tells one call from another."""
+    kept = _fitting(argv, _ARGV_BYTES)
+    if len(kept) == len(argv):
+        return {"argv": argv}
+    import hashlib
+
+    digest = hashlib.sha256("\0".join(argv).encode(errors="surrogatepass")).hexdigest()
+    return {"argv": kept, "argv_omitted": len(argv) - len(kept), "argv_sha256": digest}
+
+
+def _tests(tests: Tests) -> dict[str, Any]:
+    failing = _fitting([failure.id for failure in tests.failures], _FAILING_BYTES)
+    return {"passed": tests.passed, "failed": tests.failed, "skipped": tests.skipped, "failing": failing}
+
+
+def _fitting(words: list[str], most_bytes: int) -> list[str]:
+    """The first words that together take at most so many bytes as JSON."""
+    import json
+
+    for count, word in enumerate(words):
+        most_bytes -= len(json.dumps(word)) + len(", ")
+        if most_bytes < 0:
+            return words[:count]
+    return words

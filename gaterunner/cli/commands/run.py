@@ -61,7 +61,9 @@ def _report(result: Result, as_json: bool, live: _Live, traced: dict[str, Any]) 
         print(*(f"gaterunner: {row}" for row in rows), sep="\n", file=sys.stderr)
     if result.status != "failed":
         return _EXITS[result.status]
-    return result.exit_code or 128 + _signal_number(result.signal or "")
+    if result.signal:
+        return 128 + _signal_number(result.signal)
+    return result.exit_code or 1  # it exited 0, and its report failed it
 
 
 def _signal_number(name: str) -> int:
