@@ -16,7 +16,7 @@ from .linux import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, SetupError, cal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from .messages import BrokerSpec
 
 _RECEIVE, _SEND, _STILL_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _CONTINUE = 1
@@ -34,9 +34,9 @@ def _int(word: int) -> int:
 
 
 class Broker:
-    def __init__(self, fd: int, spec: dict[str, Any], gate: int) -> None:
+    def __init__(self, fd: int, spec: BrokerSpec, gate: int) -> None:
         self.fd = fd
-        self._calls: dict[int, tuple[str, list[str]]] = spec["calls"]
+        self._calls = spec["calls"]
         self._writable = tuple(path.rstrip("/") + "/" for path in spec["writable"])
         self._hidden = tuple(path + "/" for path in spec["hidden"])
         try:

@@ -14,7 +14,9 @@ from .linux import SetupError, call, prctl, signals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Literal, NoReturn
+
+    from .messages import Command, LandlockRules, SandboxSpec
 
 # The server and the monitors end when their lifeline closes. Dying first would orphan a gate.
 IGNORED = (signals.SIGHUP, signals.SIGINT, signals.SIGPIPE, signals.SIGTERM)
@@ -23,13 +25,13 @@ _NEW_LISTENER = 8
 _WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no longer interrupts it
 
 
-def become(spec: dict[str, Any], link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
+def become(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
     try:
         try:
             os.setsid()  # no controlling terminal, and a process group of its own
             for target, fd in enumerate((os.open("/dev/null", os.O_RDONLY), stdout, stderr)):
                 os.dup2(fd, target)
-            listeners = _confine(spec, user) if spec["seccomp"] else []
+            listeners = _confine(spec, spec["seccomp"], user) if spec["seccomp"] else []
             prctl(linux.PR_SET_PDEATHSIG, signals.SIGKILL)
             if spec["traced"]:
                 linux.libc.prctl(linux.PR_SET_PTRACER, ctypes.c_long(-1), None, None, None)  # for Yama
@@ -46,33 +48,34 @@ def become(spec: dict[str, Any], link: wire.Socket, stdout: int, stderr: int, us
 
 
 def _exec(link: wire.Socket) -> None:
-    if command := wire.receive(link):
+    command: Command | None = wire.receive(link)
+    if command:
         cwd, argv, env = command
-        step = "cwd"
+        step: Literal["cwd", "exec"] = "cwd"
         try:
             os.chdir(cwd)
             step = "exec"
             os.execve(argv[0], argv, env)
         except OSError as error:
-            wire.send(link, (step, error.strerror))
+            wire.send(link, (step, str(error.strerror)))
 
 
-def _confine(spec: dict[str, Any], user: int | None) -> list[int]:
+def _confine(spec: SandboxSpec, program: bytes, user: int | None) -> list[int]:
     if user is not None:
         call("setns", user, 0)
     linux.drop_capabilities()
-    for name, limit in spec["rlimits"].items():
+    for name, limit in spec.get("rlimits", {}).items():
         hard = resource.getrlimit(getattr(resource, name))[1]
         if hard == resource.RLIM_INFINITY or limit < hard:
             resource.setrlimit(getattr(resource, name), (limit, limit))
     if spec["landlock"]:
         _apply_landlock(spec["landlock"])
-    listeners = _apply_seccomp(spec["seccomp"], bool(spec["broker"]))
+    listeners = _apply_seccomp(program, bool(spec["broker"]))
     _check(spec)
     return listeners
 
 
-def _apply_landlock(rules: dict[str, Any]) -> None:
+def _apply_landlock(rules: LandlockRules) -> None:
     attributes = pack("3Q", rules["handled"], 0, rules["scoped"])
     ruleset = call("landlock_create_ruleset", attributes, len(attributes), 0)
 
@@ -105,7 +108,7 @@ def _apply_seccomp(program: bytes, listen: bool) -> list[int]:
         return [call("seccomp", 1, _NEW_LISTENER, header)]
 
 
-def _check(spec: dict[str, Any]) -> None:
+def _check(spec: SandboxSpec) -> None:
     if any(linux.capabilities()) or prctl(linux.PR_GET_NO_NEW_PRIVS) != 1:
         raise SetupError("the gate's process kept privileges")
     if prctl(linux.PR_GET_SECCOMP) != 2:

@@ -17,6 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
+    from .messages import Ended, Ready, SandboxSpec, Start
+
 __all__ = ["IGNORED", "keep"]
 
 
@@ -51,7 +53,7 @@ class _Monitor:
     def run(self, stdout: int, stderr: int) -> None:
         try:
             self.prepare(self.listen(), stdout, stderr)
-            go = self.listen(self.link.fileno())
+            go: Start = self.listen(self.link.fileno())
             if self.namespaces:
                 self.namespaces.guard(go["protected"], go["hidden"], go["immovable"])
             wire.send(self.link, go["command"])
@@ -75,7 +77,7 @@ class _Monitor:
             raise _Dismissed
         return message
 
-    def prepare(self, spec: dict[str, Any], stdout: int, stderr: int) -> None:
+    def prepare(self, spec: SandboxSpec, stdout: int, stderr: int) -> None:
         if spec["bwrap"]:
             self.namespaces = Namespaces(spec["bwrap"], self.wait)
         elif spec["seccomp"]:
@@ -102,9 +104,19 @@ class _Monitor:
         if spec["broker"]:
             self.broker = Broker(listeners[0], spec["broker"], self.gate)
         helpers = self.namespaces.helpers if self.namespaces else []
-        wire.send(self.channel, ("ready", {"monitor": os.getpid(), "gate": self.gate, "helpers": helpers}))
+        tables = self.namespaces.open_ipc_tables() if self.namespaces else []
+        ready: Ready = {
+            "monitor": os.getpid(),
+            "gate": self.gate,
+            "helpers": helpers,
+            "listeners": [],
+            "ipc_tables": len(tables),
+        }
+        wire.send(self.channel, ("ready", ready))
+        if tables:
+            wire.send_descriptors(self.channel, b":", tables)
 
-    def watch(self, deadline: float) -> dict[str, Any]:
+    def watch(self, deadline: float) -> Ended:
         """Serve the gate until it ends or must be ended. Nothing that it started survives this."""
         reaper, channel = self.reaper, self.channel.fileno()
         descriptors = [reaper.events, channel, self.lifeline, *([self.broker.fd] if self.broker else [])]
@@ -128,9 +140,10 @@ class _Monitor:
         if not (self.namespaces and self.namespaces.is_empty(reaper.children())):
             reaper.sweep()
         return {
-            "status": reaper.watched[self.gate],
+            "status": reaper.watched[self.gate] or 0,
             "killed": killed,
             "not_started": wire.receive(self.link),
             "cpu_s": reaper.cpu_s,
             "max_rss_bytes": reaper.max_rss_bytes,
+            "refused": [],
         }

@@ -18,7 +18,8 @@ from .linux import AT_EMPTY_PATH, SetupError, call
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
+
+    from .messages import BwrapSpec
 
 _READY = b"gaterunner-ready\n"
 # Pid 1: reaps orphans while it waits, and ends the sandbox when the monitor's socket closes.
@@ -29,7 +30,7 @@ _READ_ONLY, _NO_DEVICES = 1, 4
 
 
 class Namespaces:
-    def __init__(self, spec: dict[str, Any], wait: Callable[..., None]) -> None:
+    def __init__(self, spec: BwrapSpec, wait: Callable[..., None]) -> None:
         expected = {path: _identity(source) for path, source in spec["binds"].items()}
         foreign = {path: os.stat(path).st_dev for path in spec["private"] if os.path.exists(path)}
         bwrap_pid, init = self._start(spec["argv"], wait)
@@ -39,8 +40,8 @@ class Namespaces:
         self.helpers = [bwrap_pid, init, int(waiter)]
         self._waiter = waiter
         self.user = _join(init, spec["unshared"])
-        self._blank: str = spec["blank"]
-        self._bases: list[str] = spec["writable"]
+        self._blank = spec["blank"]
+        self._bases = spec["writable"]
         _check(expected, foreign, spec["read_only"])
         # bwrap binds the host's own nodes, which root could chmod. A device works on a read-only mount.
         for path in ["/proc", *spec["devices"]]:
@@ -65,6 +66,11 @@ class Namespaces:
             return bwrap_pid, int(rest.replace(b",", b" ").replace(b"}", b" ").split()[0])
         words = said.rpartition(b"}")[2].replace(_READY, b"").decode(errors="replace").strip()
         raise SetupError(words[-400:] or f"{argv[0]} made no sandbox")
+
+    def open_ipc_tables(self) -> list[int]:
+        """The sandbox's System V objects. Each table shows the namespace of whoever opened it."""
+        paths = [f"/proc/sysvipc/{name}" for name in ("shm", "msg", "sem")]
+        return [os.open(path, os.O_RDONLY) for path in paths if os.access(path, os.R_OK)]
 
     def is_empty(self, children: set[int]) -> bool:
         """Whether all of the gate's processes are gone: a survivor descends from pid 1 or the monitor."""

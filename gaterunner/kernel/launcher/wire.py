@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 Socket = _socket.socket
+_MOST_DESCRIPTORS = 253  # that Linux passes in one message
 
 
 def pair(kind: int = _socket.SOCK_STREAM) -> tuple[Socket, Socket]:
@@ -53,7 +54,7 @@ def send_descriptors(socket: Socket, note: bytes, descriptors: Sequence[int]) ->
 
 
 def receive_descriptors(socket: Socket, size: int) -> tuple[bytes, list[int]]:
-    note, rights, _, _ = socket.recvmsg(size, 64, _socket.MSG_CMSG_CLOEXEC)
+    note, rights, _, _ = socket.recvmsg(size, _socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS), _socket.MSG_CMSG_CLOEXEC)
     return note, [fd for _, _, data in rights for fd in memoryview(data).cast("i")]
 
 

@@ -1,4 +1,4 @@
-"""gaterunner's side of the launcher: the server's process, and one prepared sandbox (a cell)."""
+"""gaterunner's side of the launcher: the server's process, and one prepared sandbox."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    from gaterunner.kernel.launcher.messages import FirstReport, LastReport, Ready, Start
 
 SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap that hangs
 
@@ -90,8 +92,12 @@ class SandboxHandle:
     def __init__(self, server: ForkServer, key: SandboxKey, folder: str) -> None:
         self.key = key
         self.folder = folder  # the run's folder on the host, or ""
-        self.spec: dict[str, Any] = {}
-        self.facts: dict[str, Any] = {}  # the monitor's, once it is ready
+        self.claim: int | None = None  # holds the lock that marks the run's folder as in use
+        self.spec: Any = None
+        self.facts: Ready  # the monitor's, once it is ready
+        self.listeners: dict[str, int] = {}  # for `connect`: listening sockets that the gate can reach
+        self.ipc_tables: list[int] = []  # /proc/sysvipc's files, for the sandbox's own IPC namespace
+        self.refused: list[str] = []  # once the gate has ended: TCP addresses that the broker kept it from
         self.pipes: list[int] = []  # the gate's stdout and stderr
         self.channel, theirs = wire.pair()
         ends: list[int] = []
@@ -109,7 +115,7 @@ class SandboxHandle:
             for fd in ends:
                 os.close(fd)
 
-    def build(self, spec: dict[str, Any]) -> None:
+    def build(self, spec: Any) -> None:
         """Start building; this does not wait."""
         self.spec = spec
         wire.send(self.channel, spec)
@@ -121,13 +127,43 @@ class SandboxHandle:
             cancel.check()
             if time.monotonic() >= deadline:
                 raise SetupError(f"the sandbox was not ready after {SETUP_S} s")
-        report: Any = wire.receive(self.channel) or ("failed", "the launcher died")
-        kind, detail = report
-        if kind != "ready":
-            raise SetupError(detail)
+        report: FirstReport = wire.receive(self.channel) or ("failed", "the launcher died")
+        if report[0] != "ready":
+            raise SetupError(report[1])
+        self.facts = report[1]
+        self._receive_descriptors()
         if wire.readable([channel], 0):
             raise SetupError("the launcher died")
-        self.facts = detail
+
+    def _receive_descriptors(self) -> None:
+        names = self.facts["listeners"]
+        if expected := len(names) + self.facts["ipc_tables"]:
+            _, descriptors = wire.receive_descriptors(self.channel, 1)
+            self.listeners = dict(zip(names, descriptors, strict=False))
+            self.ipc_tables = descriptors[len(names) :]
+            if len(descriptors) != expected:
+                raise SetupError("the launcher died, or this process has too many open files")
+
+    def start(self, message: Start) -> None:
+        wire.send(self.channel, message)
+
+    def terminate(self) -> None:
+        """Have the gate's processes sent SIGTERM."""
+        try:
+            wire.send(self.channel, "terminate")
+        except OSError:
+            pass  # the monitor is gone, which the channel is about to show
+
+    def kill(self) -> None:
+        """Have the gate's processes killed. The last report still comes."""
+        self.channel.shutdown(_socket.SHUT_WR)
+
+    def last_report(self) -> LastReport | None:
+        """Wait for the monitor to say how the gate ended. None if the monitor was killed."""
+        report: LastReport | None = wire.receive(self.channel)
+        if report and report[0] == "ended":
+            self.refused.extend(report[1]["refused"])
+        return report
 
     def private_folder(self) -> str:
         """The way from the host to the run's own folder. Under bwrap it exists only in the sandbox's mounts."""
@@ -148,5 +184,11 @@ class SandboxHandle:
         except OSError:
             pass
         self.channel.close()
-        while self.pipes:
-            os.close(self.pipes.pop())
+        if self.claim is not None:
+            os.close(self.claim)
+            self.claim = None
+        while self.listeners:
+            os.close(self.listeners.popitem()[1])
+        for descriptors in (self.pipes, self.ipc_tables):
+            while descriptors:
+                os.close(descriptors.pop())

@@ -15,10 +15,34 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from gaterunner.kernel.launcher.messages import SandboxSpec
+    from gaterunner.policy.access import Access
+
     Rule = tuple[str | int, int, list[list[Any]]]  # a call, its action, and what its arguments must be
 
 _ERRNO, NOTIFY = 0x00050000, 0x7FC00000
 _X32_ONLY = 512  # where the kernel's common numbering pauses
+
+
+def add_to(
+    spec: SandboxSpec,
+    strategy: Strategy,
+    access: Access,
+    *,
+    abi: int,
+    own: str,
+    writable: list[str],
+    hidden: Sequence[str],
+    hides_folders: bool,
+) -> None:
+    """Finish a spec that has its mounts and its Landlock rules: add the filter, and what the broker needs.
+
+    `own` is the run's folder, and `writable` all that the gate may write, both as the gate sees them.
+    """
+    holding = conditions(strategy, abi, access.network, hides_folders)
+    spec["seccomp"], calls = program(holding, access.allow_syscalls)
+    if strategy.broker:
+        spec["broker"] = {"calls": calls, "writable": writable, "hidden": list(hidden)}
 
 
 def conditions(strategy: Strategy, abi: int, network: str, hides_folders: bool) -> set[str]:
