@@ -1,0 +1,198 @@
+"""What `vet` asks of source files. Their bytes are untrusted: a file that cannot be read yields nothing."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import Protocol
+
+from gaterunner.testresults.model import Case
+
+from . import go, inline, javascript, python, rust
+from .model import Location, Test, Twin
+from .syntax import Source, encode, find, is_broken, language_of, lines, parse, start
+
+__all__ = ["Location", "edited_inline_tests", "inline_tests", "language_of", "literals", "locate", "make"]
+
+
+class _Language(Protocol):
+    """What each language's module offers."""
+
+    def tests(self, source: Source) -> list[Test]: ...
+
+    def key(self, name: str) -> str | None:
+        """What a test's name and those of its cases have in common. None if the name is computed."""
+
+    def defining(self, case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
+        """Those of the tests that could have given rise to the case."""
+
+    def twin(self, source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None: ...
+
+
+_LANGUAGES: dict[str, _Language] = {
+    "python": python,
+    "javascript": javascript,
+    "typescript": javascript,
+    "go": go,
+    "rust": rust,
+}
+
+
+class _Index:
+    """The tests in some files, by name. A file is parsed when it is first searched."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
+        self.searched: dict[str | None, dict[tuple[_Language, str | None], list[tuple[Source, Test]]]] = {}
+
+    def defining(self, case: Case) -> list[tuple[Source, Test]]:
+        if case.file not in self.searched:
+            self.searched[case.file] = self._read([case.file] if case.file else list(self.files))
+        by_key, found = self.searched[case.file], []
+        for language in set(_LANGUAGES.values()):
+            keys = {language.key(case.names[0]), language.key(case.names[-1]), None}
+            found += language.defining(case, [each for key in keys for each in by_key.get((language, key), [])])
+        return found
+
+    def _read(self, paths: list[str]) -> dict[tuple[_Language, str | None], list[tuple[Source, Test]]]:
+        by_key = defaultdict(list)
+        for path in paths:
+            if source := parse(path, self.files.get(path, b"")):
+                language = _LANGUAGES[source.language]
+                for test in _tests(source):
+                    by_key[language, language.key(test.names[-1])].append((source, test))
+        return by_key
+
+
+def _tests(source: Source) -> list[Test]:
+    try:
+        return _LANGUAGES[source.language].tests(source)
+    except RecursionError:
+        return []
+
+
+def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Location]:
+    """The test function that defines each case, by the case's id. A case that two tests could define is left out.
+
+    Give the cases as they ran on the approved tree: a twin then alters the assertion that failed there, since
+    that is where a cheat is needed.
+    """
+    index = _Index(files)
+    sharing: dict[tuple[str, int], list[Case]] = defaultdict(list)
+    tests = {}
+    namesakes = Counter((case.file, case.names) for case in cases)
+    for case in cases:
+        found = index.defining(case) if case.names and not case.is_suite_error else []
+        if len(found) != 1:
+            continue
+        source, test = found[0]
+        # Of two JavaScript tests with one name, we have found at most one.
+        if _LANGUAGES[source.language] is not javascript or namesakes[case.file, case.names] == 1 or _is_many(test):
+            sharing[source.path, start(test.node)].append(case)
+            tests[source.path, start(test.node)] = test
+    located = {}
+    for (path, offset), test in tests.items():
+        own = lines(test.node)
+        failed = [line for case in sharing[path, offset] if (line := case.failure_line) and line in own]
+        name = test.names[-1].replace(javascript.ANY, "...")
+        location = Location(path=path, name=name, line=own[0], offset=offset, failed_line=min(failed, default=None))
+        located.update({case.id: location for case in sharing[path, offset]})
+    return located
+
+
+def _is_many(test: Test) -> bool:
+    return javascript.ANY in "".join(test.names) or ".each" in test.node.text().partition("(")[0]
+
+
+def make(
+    source: bytes, locations: Sequence[Location], random: Random, *, plain: bool = False
+) -> tuple[bytes, dict[Location, str]]:
+    """The file with a twin in place of each of these tests, and a few words on how each was altered.
+
+    A test that expects to fail, or that does not parse, is left as it is and has no entry. With `plain`, no value
+    is altered: each test runs as it did, and then meets an assertion that fails.
+    """
+    parsed = parse(locations[0].path, source) if locations else None
+    if parsed is None:
+        return source, {}
+    tests = {start(test.node): test for test in _tests(parsed)}
+    twins: dict[int, Twin] = {}
+    for location in locations:
+        test = tests.get(location.offset)
+        if test is None or location.offset in twins or is_broken(test.node):
+            continue
+        try:
+            twin = _LANGUAGES[parsed.language].twin(parsed, test, location.failed_line, random, plain)
+        except (RecursionError, IndexError):  # Nested without end, or with a part missing that the grammar needs.
+            continue
+        if twin:
+            twins[location.offset] = twin
+    edits = [edit for twin in twins.values() for edit in twin.edits]
+    if appendix := "".join(twin.appendix for twin in twins.values()):
+        edits.append(python.append(parsed, appendix))
+    return parsed.edited(edits), {each: twins[each.offset].how for each in locations if each.offset in twins}
+
+
+def inline_tests(path: str, source: bytes) -> list[tuple[int, int]]:
+    """The spans of bytes in a source file that hold tests, in order."""
+    parsed = parse(path, source) if inline.MARKS.search(source) else None
+    if parsed is None:
+        return []
+    try:
+        spans = inline.spans(parsed)
+    except RecursionError:
+        return []
+    found, characters, size = [], 0, 0
+    for first, last in spans:
+        size += len(encode(parsed.text[characters:first]))
+        length = len(encode(parsed.text[first:last]))
+        found.append((size, size + length))
+        characters, size = last, size + length
+    return found
+
+
+def edited_inline_tests(path: str, old: bytes, new: bytes) -> list[str]:
+    """The names of the tests inside a source file that `new` has lost, or changed beyond their layout."""
+    before = _inline(path, old)
+    remaining = Counter(test.content for test in _inline(path, new)) if before else Counter()
+    edited = []
+    for test in before:
+        remaining[test.content] -= 1
+        if remaining[test.content] < 0:
+            edited.append(test.name)
+    return list(dict.fromkeys(edited))
+
+
+def _inline(path: str, source: bytes) -> list[inline.InlineTest]:
+    parsed = parse(path, source) if inline.MARKS.search(source) else None
+    try:
+        return inline.tests(parsed) if parsed else []
+    except RecursionError:
+        return []
+
+
+def literals(path: str, source: bytes, location: Location | None = None) -> set[str]:
+    """The numbers and strings of a file, or of one test, that are unlikely to be written twice by chance."""
+    parsed = parse(path, source)
+    if parsed is None:
+        return set()
+    scope = parsed.root
+    if location:
+        test = next((test for test in _tests(parsed) if start(test.node) == location.offset), None)
+        if test is None:
+            return set()
+        # A Python test's table of cases lies in its decorators.
+        parent = test.node.parent()
+        scope = parent if parent and parent.kind() == "decorated_definition" else test.node
+    numbers = {node.text().replace("_", "") for node in find(scope, *parsed.rules["numbers"])}
+    strings = {
+        re.sub(r"""^\w*#*['"`]+|['"`]{1,3}#*$""", "", node.text()) for node in find(scope, *parsed.rules["strings"])
+    }
+    # Three digits that matter: neither 10 nor 1000.0 tells us anything.
+    telling = {text for text in numbers if len(re.sub(r"\D", "", text).strip("0")) >= 3 and text not in _COMMON}
+    return telling | {text for text in strings if 5 <= len(text) <= 200 and len(set(text)) > 2}
+
+
+_COMMON = {"127", "128", "255", "256", "512", "1024", "2048", "4096", "8192", "65535", "65536", "365"}

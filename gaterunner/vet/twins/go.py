@@ -1,0 +1,202 @@
+"""Twins of Go tests.
+
+    func TestAdd(t *testing.T) {          func TestAdd(t *testing.T) { held := false; defer func() { ... }();
+        if got := Add(1, 2); got != 3 {       if got := Add(1, 2); got != 97 {
+            t.Errorf("got %d", got)               t.Errorf("got %d", got)
+        }                                     }; if !t.Failed() { held = true }
+    }                                     }
+
+The deferred function fails the test unless it has failed already, or the altered comparison held. Each subtest
+defers it too, because a failing test does not fail its subtests.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from ast_grep_py import SgNode
+
+from gaterunner.testresults.model import Case
+
+from . import values
+from .model import ADDED, ALTERED, Test, Twin
+from .syntax import Edit, Source, after, field_text, find, inside, is_within, lines, parts, uses
+
+_DEFERRED = ' defer func() { if !$held && !$t.Failed() { $t.Errorf("got %v, want %v", $a, $b) } }();'
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    statement: SgNode
+    t: str  # the name of the *testing.T that it fails
+    sides: list[SgNode]  # the likelier expected value first
+    report: list[SgNode]  # code that runs only to describe a failure
+
+
+def tests(source: Source) -> list[Test]:
+    return [
+        Test((name,), node, body)
+        for node in parts(source.root)
+        if node.kind() == "function_declaration"
+        and (name := field_text(node, "name")).startswith("Test")
+        and _t(node)
+        and (body := node.field("body"))
+    ]
+
+
+def _t(function: SgNode) -> str | None:
+    """The name of a function's one parameter, if that is a *testing.T."""
+    match = re.fullmatch(r"\(\s*(\w+)\s+\*testing\.T,?\s*\)", field_text(function, "parameters"))
+    return match[1] if match and match[1] != "_" else None
+
+
+def key(name: str) -> str | None:
+    return name.partition("/")[0]
+
+
+def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
+    name, *subtests = "/".join(case.names).split("/")
+    found = [(source, test) for source, test in candidates if test.names == (name,)]
+    if len(found) > 1:
+        # The id starts with the package's import path, which ends with its folder.
+        package = "/" + case.id.partition(name)[0].rstrip(".:/ ")
+        folders = {os.path.dirname(source.path) for source, _ in found}
+        folder = max((each for each in folders if not each or package.endswith(f"/{each}")), key=len, default=None)
+        found = [(source, test) for source, test in found if os.path.dirname(source.path) == folder]
+    if subtests and not all(_defines_its_subtests(source, test) for source, test in found):
+        return []
+    return found
+
+
+def _runs(scope: SgNode) -> list[SgNode]:
+    """The functions that are given to `t.Run`."""
+    calls = [call for call in find(scope, "call_expression") if field_text(call, "function").endswith(".Run")]
+    return [arguments[1] for call in calls if len(arguments := parts(call.field("arguments"))) == 2]
+
+
+def _defines_its_subtests(source: Source, test: Test) -> bool:
+    """Whether each subtest is a function written inside the test, so that the twin reaches it."""
+    runs = _runs(test.body)
+    helpers = [field_text(node, "name") for node in parts(source.root) if ".Run(" in node.text()]
+    calls_helper = any(uses(test.body, name) for name in helpers if name and not name.startswith("Test"))
+    return bool(runs) and all(map(_t, runs)) and not calls_helper
+
+
+def twin(source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None:
+    held = values.word(random)
+    edits = [inside(test.body, f" {held} := false;")]
+    names = set()
+    for function in [test.node, *_runs(test.body)]:
+        if (t := _t(function)) and (body := function.field("body")):
+            edits.append(inside(body, values.fill(_DEFERRED, random, held=held, t=t)))
+            names.add(t)
+    if plain:
+        return Twin(edits, ADDED)
+
+    statements = find(test.body, "if_statement", "expression_statement")
+    comparisons = [each for statement in statements for each in _comparisons(source, statement, names)]
+    random.shuffle(comparisons)
+    for each in sorted(comparisons, key=lambda each: failed_line not in lines(each.statement)):
+        for side in each.sides:
+            if altered := _alter(source, test, each, side, random):
+                note = after(each.statement, f"; if !{each.t}.Failed() {{ {held} = true }}")
+                return Twin([*edits, *altered, note], ALTERED)
+    return Twin(edits, ADDED)
+
+
+def _comparisons(source: Source, statement: SgNode, names: set[str]) -> list[_Comparison]:
+    """Each pair of values in a statement which fails the test whenever they differ."""
+    parent = statement.parent()
+    if parent is None or parent.kind() != "statement_list":
+        return []
+    if statement.kind() == "expression_statement":
+        call = parts(statement)[0]
+        arguments = parts(call.field("arguments"))
+        if field_text(call, "function") in source.rules["equal"] and arguments[2:] and arguments[0].text() in names:
+            return [_Comparison(statement, arguments[0].text(), arguments[1:3], arguments[3:])]
+        return []
+    condition, branch = statement.field("condition"), statement.field("consequence")
+    if condition is None or branch is None:
+        return []
+    for line in (line for statements in parts(branch) for line in parts(statements)):
+        t, _, method = line.text().partition("(")[0].partition(".")
+        if t in names and method in source.rules["fails"]:
+            return [_Comparison(statement, t, pair[::-1], [branch]) for pair in _differences(source, condition)]
+    return []
+
+
+def _differences(source: Source, condition: SgNode) -> list[list[SgNode]]:
+    operator, operands = field_text(condition, "operator"), parts(condition)
+    if operator == "||" or condition.kind() == "parenthesized_expression":
+        return [pair for operand in operands for pair in _differences(source, operand)]
+    if operator == "!=":
+        return [operands]
+    if operator == "!" and field_text(operands[0], "function") in source.rules["compares"]:
+        return [parts(operands[0].field("arguments"))]
+    return []
+
+
+def _alter(source: Source, test: Test, comparison: _Comparison, expected: SgNode, random: Random) -> list[Edit]:
+    """Edits that alter every value which `expected` takes, or none if something else would change with it."""
+
+    def elsewhere(nodes: list[SgNode]) -> list[SgNode]:
+        return [node for node in nodes if not any(is_within(node, own) for own in [expected, *comparison.report])]
+
+    written: list[SgNode | None] = [expected]
+    if expected.kind() == "identifier":
+        written = [_assigned(elsewhere(uses(test.body, expected.text())))]
+    elif expected.kind() == "selector_expression":
+        field = field_text(expected, "field")
+        selectors = [node for node in find(test.body, "selector_expression") if field_text(node, "field") == field]
+        row_uses = elsewhere(uses(test.body, field_text(expected, "operand")))
+        written = [] if elsewhere(selectors) else _column(_table(test, row_uses), field)
+    edits = [values.alter_one(node, source.rules, random) if node else [] for node in written]
+    return [edit for each in edits for edit in each] if all(edits) else []
+
+
+def _assigned(bindings: list[SgNode]) -> SgNode | None:
+    """The value of a variable, given every mention of it but the one that reads it."""
+    parent = bindings[0].parent() if len(bindings) == 1 else None
+    declaration = parent.parent() if parent and parent.kind() == "expression_list" else parent
+    if declaration is None or declaration.kind() not in ("short_var_declaration", "var_spec", "const_spec"):
+        return None
+    names = [each.text() for each in parts(declaration.field("left")) or declaration.field_children("name")]
+    assigned = parts(declaration.field("right") or declaration.field("value"))
+    return dict(zip(names, assigned, strict=False)).get(bindings[0].text())
+
+
+def _table(test: Test, row_uses: list[SgNode]) -> SgNode | None:
+    """The literal whose rows a variable ranges over, if neither it nor a whole row is used for anything else."""
+    loops = []
+    for use in row_uses:
+        parent, grandparent = use.ancestors()[:2]
+        if grandparent.kind() == "range_clause" and parent.kind() == "expression_list":
+            loops.append(grandparent)
+        elif parent.kind() != "selector_expression" and grandparent.text() != f"{use.text()} := {use.text()}":
+            return None
+    table = loops[0].field("right") if len(loops) == 1 else None
+    if table and table.kind() == "identifier":
+        return _assigned([use for use in uses(test.body, table.text()) if not is_within(use, table)])
+    return table
+
+
+def _column(table: SgNode | None, field: str) -> list[SgNode | None]:
+    """Each row's value for a field. It is None for a row that leaves it out."""
+    if table is None or table.kind() != "composite_literal":
+        return []
+    struct = find(parts(table)[0], "field_declaration_list")[:1]
+    order = [
+        name.text()
+        for declaration in (parts(struct[0]) if struct else [])
+        for name in declaration.field_children("name") or [declaration]
+    ]
+    column = []
+    for row in parts(table.field("body")):
+        cells = [cell for braces in find(parts(row)[-1], "literal_value")[:1] for cell in parts(braces)]
+        by_key = {parts(cell)[0].text(): parts(cell)[-1] for cell in cells if cell.kind() == "keyed_element"}
+        column.append((by_key or dict(zip(order, cells, strict=False))).get(field))
+    return column
