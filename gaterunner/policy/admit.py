@@ -8,38 +8,80 @@ from gaterunner.errors import Refusal
 from gaterunner.util import paths
 from gaterunner.util.text import listed, quoted
 
+from . import grants
 from .model import MODES, Call, Gate, Policy, Request, wider
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
     from typing import Any
+
+    Locate = Callable[[str], str]
 
 _PATH_MAX = 4096
 
 
-def admit(policy: Policy, request: Request) -> Call:
+def admit(
+    policy: Policy, request: Request, source: str | None = None, borrowed: Mapping[str, str] | None = None
+) -> Call:
+    """Raises Refusal. The Call's paths are the workspace's, as the gate will see them.
+
+    They are looked up in `source`, if the gate is to find that folder's content as the workspace. `borrowed` maps
+    each folder of the workspace that the gate finds filled from elsewhere to where its content lies.
+    """
+    locate = _locator(policy.workspace, source, borrowed or {})
     gate = _gate(policy, request)
+    _check_grants(policy, gate)
     argv = _argv(policy, gate, request.argv)
     mode = _mode(policy, gate, request.mode)
     timeout_s = _timeout(policy, gate, request.timeout_s)
-    cwd = _cwd(policy, request.cwd)
+    cwd = _cwd(policy, request.cwd, locate)
     if gate:
         spelled = paths.absolute(gate.script, policy.workspace)
     else:
         spelled = os.path.join(policy.workspace, _path("script", request.script))
-    script = _script(policy, gate, spelled)
-    return Call(script, spelled, _interpreter(policy, script), argv, gate, cwd, mode, timeout_s)
+    script = _script(policy, gate, spelled, locate)
+    return Call(
+        script=script,
+        spelled=spelled,
+        interpreter=_interpreter(policy, script),
+        argv=argv,
+        gate=gate,
+        cwd=cwd,
+        mode=mode,
+        timeout_s=timeout_s,
+    )
 
 
-def roots(policy: Policy) -> list[str]:
+def _locator(workspace: str, source: str | None, borrowed: Mapping[str, str]) -> Locate:
+    def locate(path: str) -> str:
+        for name, real in borrowed.items():
+            folder = os.path.join(workspace, name)
+            if paths.within(path, folder):
+                return paths.moved(path, folder, real)
+        return paths.moved(path, workspace, source or workspace)
+
+    return locate if source or borrowed else str
+
+
+def _check_grants(policy: Policy, gate: Gate | None) -> None:
+    if not policy.trusted and (used := grants.of_call(policy, gate)):
+        raise Refusal(
+            "POLICY_UNTRUSTED",
+            f"{policy.file} lies in the workspace, where a caller can edit it, and grants this call {listed(used)}; "
+            "review it and run `gaterunner trust`",
+        )
+
+
+def roots(policy: Policy, locate: Locate = str) -> list[str]:
     """The real folders in which scripts may live."""
     entries = ["." if root == "workspace" else root for root in policy.roots]
-    return [real for entry in entries if (real := resolve(entry, policy.workspace))]
+    return [real for entry in entries if (real := resolve(entry, policy.workspace, locate))]
 
 
-def resolve(entry: str, workspace: str) -> str | None:
+def resolve(entry: str, workspace: str, locate: Locate = str) -> str | None:
     """Where a policy's path leads, unless a link in the workspace takes it outside: a caller can plant one."""
-    route = paths.Route(paths.absolute(entry, workspace))
+    route = paths.Route(paths.absolute(entry, workspace), locate)
     return None if route.has_link_in([workspace]) and not paths.within(route.real, workspace) else route.real
 
 
@@ -133,26 +175,27 @@ def _timeout(policy: Policy, gate: Gate | None, asked: Any) -> float:
     return asked
 
 
-def _cwd(policy: Policy, asked: Any) -> str:
+def _cwd(policy: Policy, asked: Any, locate: Locate) -> str:
     if asked is None:
         return policy.workspace
-    route = paths.Route(os.path.join(policy.workspace, _path("cwd", asked)))
+    route = paths.Route(os.path.join(policy.workspace, _path("cwd", asked)), locate)
     # Past a part that is missing, a route follows no more links.
-    if not (route.exists and paths.within(route.real, policy.workspace) and os.path.isdir(route.real)):
+    if not (route.exists and paths.within(route.real, policy.workspace) and os.path.isdir(locate(route.real))):
         raise _bad(f"cwd must be a folder in the workspace, and {quoted(os.fspath(asked))} is not")
     return route.real
 
 
-def _script(policy: Policy, gate: Gate | None, spelled: str) -> str:
-    route, workspace = paths.Route(spelled), policy.workspace
+def _script(policy: Policy, gate: Gate | None, spelled: str, locate: Locate) -> str:
+    route, workspace = paths.Route(spelled, locate), policy.workspace
     name = quoted(paths.shown(spelled, workspace))
-    allowed = roots(policy)
+    allowed = roots(policy, locate)
     # Roots come before existence, so that a refusal tells nothing about files outside them.
-    if not (paths.within_any(route.real, allowed) or (gate and resolve(gate.script, workspace))):
+    if not (paths.within_any(route.real, allowed) or (gate and resolve(gate.script, workspace, locate))):
         where = listed([paths.shown(root, workspace) for root in allowed])
         rule = f"scripts must really lie in: {where}" if allowed else f"only named gates may run; {_offer(policy)}"
         raise Refusal("OUTSIDE_ROOTS", f"{name} is outside the roots; {rule}")
-    if route.exists and os.path.isfile(spelled):
+    # A route takes "file/" and "file/../file" for the file, which Linux does not.
+    if route.exists and os.path.isfile(spelled if locate is str else locate(route.real)):
         return route.real
     if gate:
         raise Refusal("SCRIPT_NOT_FOUND", f"{name}, the policy's gates.{gate.name}.script, is not a file")

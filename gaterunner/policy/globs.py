@@ -1,80 +1,161 @@
-"""A policy's globs. They match dot files, and never search through a link."""
+"""A policy's globs. They match dot files, and never search through a link.
+
+A glob is split at its slashes into parts. `**` stands for any number of folders, and every other part matches one
+name. A glob that matches a folder covers all that lies in it.
+
+Nothing here backtracks. A search carries, for each folder, the set of places in the globs that the path so far can
+have reached. So it lists each folder once, however many globs there are and however many `**` they hold.
+"""
 
 from __future__ import annotations
 
 import os
 
-from gaterunner.util import paths
+from gaterunner.errors import Refusal
+from gaterunner.util import paths, work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-_UNSEARCHED = (".git", ".venv")  # by `**`, at the workspace's root: large, and protected as a whole
+MAX_COMPARISONS = 20_000_000  # of a name with a part, in one search
+UNSEARCHED = (".git", ".venv")  # by `**`, at the workspace's root: large, and protected as a whole
+_NO_WORKSPACE = "/\0"  # no path of a policy's can lead into it from outside
 
 
 def is_glob(pattern: str) -> bool:
-    return not set(pattern).isdisjoint("*?[")
+    return "*" in pattern or "?" in pattern or "[" in pattern
 
 
 def matches(name: str, pattern: str) -> bool:
     """Whether one name matches one part of a glob."""
-    head, star, tail = pattern.partition("*")
-    if is_glob(head + tail):
-        import fnmatch  # imports re, which the default patterns do without
-
-        return fnmatch.fnmatchcase(name, pattern)
-    return name.startswith(head) and name.removeprefix(head).endswith(tail) if star else name == pattern
+    return bool(_matching([name], pattern))
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:
     return any(matches(name, pattern) for pattern in patterns)
 
 
+def _matching(names: Iterable[str], part: str) -> list[str]:
+    head, star, tail = part.partition("*")
+    if is_glob(head + tail):
+        import fnmatch  # imports re, which the default patterns do without
+
+        # A name such as [id].tsx also matches itself.
+        return [name for name in names if name == part or fnmatch.fnmatchcase(name, part)]
+    if not star:
+        return [part] if part in names else []
+    shortest = len(head + tail)
+    return [name for name in names if name.endswith(tail) and name.startswith(head) and len(name) >= shortest]
+
+
 def base(pattern: str, workspace: str) -> tuple[str, list[str]]:
     """Split a glob into the path that it starts from, and the parts that remain to be matched.
 
-    A closing `**` is dropped: all that lies in a folder is covered by naming the folder.
+    A closing `**` is dropped, since naming a folder covers all that lies in it. So is one that follows another.
     """
     path = paths.absolute(pattern, workspace)
     start = workspace if paths.within(path, workspace) else "/"  # whose own name is no pattern
-    parts = [part for part in path.removeprefix(start).split("/") if part]
-    while parts[-1:] == ["**"]:
+    parts: list[str] = []
+    for part in path.removeprefix(start).split("/"):
+        if not (parts or is_glob(part)):
+            start = os.path.join(start, part) if part else start
+        elif not (part == "**" and parts[-1:] == ["**"]):
+            parts.append(part)
+    if parts[-1:] == ["**"]:
         parts.pop()
-    while parts and not is_glob(parts[0]):
-        start = os.path.join(start, parts.pop(0))
     return start, parts
+
+
+def covers(pattern: str, path: str, workspace: str = _NO_WORKSPACE) -> bool:
+    """Whether a glob matches a path from the workspace, or a folder that holds it. The disk is not read.
+
+    Without `workspace`, a glob that is absolute covers nothing.
+    """
+    start, parts = base(pattern, workspace)
+    return len(parts) in reached(start, parts, os.path.join(workspace, path))
+
+
+def reached(start: str, parts: list[str], path: str) -> set[int]:
+    """How many of a glob's parts a path can have used up. If none is possible, nothing below it matches either."""
+    if not paths.within(path, start):
+        return set()
+    places = _with_skips({0}, parts)
+    for name in path.removeprefix(start).split("/"):
+        if name and len(parts) not in places:
+            stay = {place for place in places if parts[place] == "**"}
+            move = {place + 1 for place in places - stay if matches(name, parts[place])}
+            places = _with_skips(stay | move, parts)
+    return places
+
+
+def _with_skips(places: set[int], parts: list[str]) -> set[int]:
+    """A `**` may stand for no folder at all."""
+    return places | {place + 1 for place in places if parts[place : place + 1] == ["**"]}
 
 
 def expand(pattern: str, workspace: str) -> list[str]:
     """The paths that match now. One without wildcards is returned even if it is absent."""
-    start, parts = base(pattern, workspace)
-    if not parts:
-        return [start]
-    return sorted(set(_search(start, parts, {os.path.join(workspace, name) for name in _UNSEARCHED})))
+    return Search([pattern], workspace).found
 
 
-def _search(start: str, parts: list[str], unsearched: set[str]) -> Iterator[str]:
-    pending = [(start, parts)]
-    while pending:
-        folder, (part, *rest) = pending.pop()
+class Search:
+    """Finds what any of several globs match. `**` does not enter the folders in `unsearched`. Raises Refusal."""
+
+    def __init__(self, patterns: Iterable[str], workspace: str, unsearched: Iterable[str] = ()) -> None:
+        self.found: list[str] = []  # those without wildcards as they were given, then the rest, sorted
+        self.listed: list[str] = []  # every folder that was read
+        self.starts: dict[str, set[int]] = {}  # each folder that globs start from, with their first places
+        self._unsearched = {os.path.join(workspace, name) for name in (*UNSEARCHED, *unsearched)}
+        self._parts: list[str] = []  # of all the globs, with "" after each one's last. A place is an index here.
+        self._comparisons = 0
+        for pattern in patterns:
+            start, parts = base(pattern, workspace)
+            if parts:
+                self.starts.setdefault(start, set()).add(len(self._parts))
+                self._parts += [*parts, ""]
+            else:
+                self.found.append(start)
+        self._pending = list(self.starts.items())
+        matched: set[str] = set()
+        while self._pending:
+            matched.update(self._visit(*self._pending.pop()))
+        self.found += sorted(matched)
+
+    def _visit(self, folder: str, places: set[int]) -> Iterator[str]:
         try:
             with os.scandir(folder) as scan:
-                entries = list(scan)
+                entries = {entry.name: entry for entry in scan}
         except (FileNotFoundError, NotADirectoryError):
-            continue
+            return
         except OSError:
             yield folder  # it may hold a match, and a folder that cannot be listed may still be entered
-            continue
-        if part == "**":
-            pending.append((folder, rest))
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if part == "**":
-                if is_folder and entry.path not in unsearched:
-                    pending.append((entry.path, [part, *rest]))
-            elif entry.name == part or matches(entry.name, part):
-                if not rest:
-                    yield entry.path
-                elif is_folder:
-                    pending.append((entry.path, rest))
+            return
+        self.listed.append(folder)
+        inner: dict[str, set[int]] = {}
+        for name, entry in entries.items():
+            if entry.is_dir(follow_symlinks=False):
+                inner[name] = set()
+        for place in _with_skips(places, self._parts):
+            self._count(len(entries), folder)
+            if self._parts[place] == "**":
+                for name in inner:
+                    if entries[name].path not in self._unsearched:
+                        inner[name].add(place)
+                continue
+            for name in _matching(entries, self._parts[place]):
+                if not self._parts[place + 1]:
+                    yield entries[name].path
+                elif name in inner:
+                    inner[name].add(place + 1)
+        self._pending += [(entries[name].path, ahead) for name, ahead in inner.items() if ahead]
+
+    def _count(self, comparisons: int, folder: str) -> None:
+        work.check()
+        self._comparisons += comparisons
+        if self._comparisons > MAX_COMPARISONS:
+            raise Refusal(
+                "BAD_POLICY",
+                f"the policy's globs were given up in {folder}, after {MAX_COMPARISONS:,} comparisons; "
+                "use fewer of them, or start each from a narrower folder",
+            )

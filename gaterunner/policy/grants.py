@@ -7,7 +7,7 @@ import os
 from gaterunner.util import paths, tables
 
 from . import globs
-from .model import SCRATCH, Policy, wider
+from .model import SCRATCH, Gate, Policy, wider
 
 
 def written(policy: Policy) -> list[str]:
@@ -49,6 +49,20 @@ def beyond_defaults(policy: Policy) -> list[str]:
         patches = tuple(fault.patch for fault in gate.faults if fault.patch)
         found[f"gates.{name}.faults.patch"] = _outside(patches, workspace)
     return [f"{key} = {value!r}" for key, value in found.items() if value]
+
+
+def of_call(policy: Policy, gate: Gate | None) -> list[str]:
+    """The grants that refuse only the calls which use them, until `trust`. A plain script has no gate."""
+    found = {"connect": policy.connect}
+    if gate:
+        found |= {f"gates.{gate.name}.connect": gate.connect, f"gates.{gate.name}.keep": gate.keep}
+    return [f"{key} = {list(value)!r}" for key, value in found.items() if value]
+
+
+def every(policy: Policy) -> list[str]:
+    """All the grants of both kinds, each once."""
+    of_calls = [grant for gate in (None, *policy.gates.values()) for grant in of_call(policy, gate)]
+    return beyond_defaults(policy) + list(dict.fromkeys(of_calls))
 
 
 def _outside(entries: tuple[str, ...], workspace: str) -> list[str]:

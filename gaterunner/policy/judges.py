@@ -1,20 +1,40 @@
-"""The files that decide verdicts: the policy's `judges`, and its gates' scripts and patches."""
+"""The files that decide verdicts: the policy's `judges`, its gates' scripts and patches, and its `tests`.
+
+A judge may not change at all. A test may, and is then named as changed. A file that is both is a judge.
+"""
 
 from __future__ import annotations
 
 import os
+import time
 
-from gaterunner.util import paths, tables
+from gaterunner.errors import Refusal
+from gaterunner.util import paths, tables, work
 from gaterunner.util.record import Record
 from gaterunner.util.text import listed
 
 from . import globs
 from .model import Policy
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+MAX_FILES = 500_000  # of judges, and of tests
+MAX_BYTES = 2 << 30  # likewise
+UNREADABLE, TOO_LARGE = "unreadable", "too large"  # in place of a digest
+
 
 class Judges(Record):
     files: dict[str, object]  # each with its stamp; links among them
     caches: tuple[str, ...]  # bytecode and tool caches that could stand in for one
+    unsearched: tuple[str, ...] = ()  # the folders that `**` stayed out of
+    # The stamp of all that the search looked at. None if some were too fresh to be sure of showing a change.
+    looked_at: dict[str, paths.Stamp | None] | None = None
+
+    def is_current(self) -> bool:
+        """Whether a new search is sure to find the same. This costs far less than the search."""
+        return self.looked_at is not None and paths.stamps(self.looked_at) == self.looked_at
 
 
 def _is_cache(path: str) -> bool:
@@ -30,52 +50,139 @@ def cache_of(path: str, workspace: str) -> str | None:
     return next(filter(_is_cache, steps), None)
 
 
+def _gate_files(policy: Policy) -> list[str]:
+    gates = policy.gates.values()
+    files = [gate.script for gate in gates] + [fault.patch for gate in gates for fault in gate.faults]
+    return [paths.absolute(file, policy.workspace) for file in files if file]
+
+
 def named(policy: Policy) -> tuple[list[str], set[str]]:
     """The judges as the policy names them, some perhaps absent; and the caches in which its globs match."""
-    workspace, gates = policy.workspace, policy.gates.values()
-    files = [gate.script for gate in gates] + [fault.patch for gate in gates for fault in gate.faults]
-    caches = {path: cache_of(path, workspace) for pattern in policy.judges for path in globs.expand(pattern, workspace)}
-    found = [path for path, cache in caches.items() if not cache]
-    return found + [paths.absolute(file, workspace) for file in files if file], set(filter(None, caches.values()))
+    walk = _Walk(policy, policy.judges)
+    return walk.matched + _gate_files(policy), walk.caches
 
 
 def find(policy: Policy) -> Judges:
-    """Every judge that exists now. A link counts, and so does what it leads to in the workspace."""
-    workspace = policy.workspace
-    files: set[str] = set()
-    seen: set[str] = set()
-    pending, caches = named(policy)
-    granted = [os.path.realpath(path) for path in pending if not paths.within(path, workspace)]
-    while pending:
-        route = paths.Route(pending.pop())
-        files.update(link for link in route.links if paths.within(link, workspace))
-        if not route.exists or route.real in seen or not paths.within_any(route.real, [workspace, *granted]):
-            continue
-        seen.add(route.real)
-        if not (os.path.isdir(route.real) and os.access(route.real, os.R_OK)):
-            files.add(route.real)
-        for entry in paths.listing(route.real):
-            if _is_cache(entry.path):
-                caches.add(entry.path)
-            elif entry.is_file(follow_symlinks=False):
-                files.add(entry.path)
+    """Every judge that exists now. A link counts, and so does what it leads to in the workspace. Raises Refusal."""
+    began = time.time_ns()
+    walk = _Walk(policy, policy.judges)
+    walk.gather(walk.matched + _gate_files(policy))
+    beside = {os.path.join(os.path.dirname(file), "__pycache__") for file in walk.files if file.endswith(".py")}
+    # The folders above the workspace change all the time, and have no say in what it holds.
+    stamps = paths.stamps(walk.looked_at.union(walk.files).difference(paths.ancestors(policy.workspace)))
+    return Judges(
+        files={file: stamps[file] for file in sorted(walk.files)},
+        caches=tuple(sorted(walk.caches | set(filter(os.path.lexists, beside)))),
+        unsearched=policy.unsearched,
+        looked_at=stamps if paths.settled(stamps.values(), began) else None,
+    )
+
+
+def find_tests(policy: Policy) -> Judges:
+    """The same for `tests`, less those that are judges."""
+    if not policy.tests:
+        return Judges({}, ())
+    walk = _Walk(policy, policy.tests)
+    # A link among the tests is a test. What it leads to, which may be the code under test, is not.
+    walk.gather_in_place()
+    tests = sorted(walk.files.difference(find(policy).files, [policy.file]))
+    return Judges({**paths.stamps(tests)}, tuple(sorted(walk.caches)))
+
+
+class _Walk:
+    """From globs to the files that they cover, and the caches among them."""
+
+    def __init__(self, policy: Policy, patterns: Iterable[str]) -> None:
+        self._policy = policy
+        self.files: set[str] = set()
+        self.caches: set[str] = set()
+        self.matched: list[str] = []
+        search = globs.Search(patterns, policy.workspace, policy.unsearched)
+        self.looked_at = set(search.listed)
+        for start in search.starts:
+            self.looked_at.update(paths.Route(start).passed())
+        for path in search.found:
+            work.check()
+            if cache := cache_of(path, policy.workspace):
+                self.caches.add(cache)
             else:
-                pending.append(entry.path)
-    beside = {os.path.join(os.path.dirname(file), "__pycache__") for file in files if file.endswith(".py")}
-    stamps: dict[str, object] = {file: paths.stamp(file) for file in sorted(files)}
-    return Judges(stamps, tuple(sorted(caches | set(filter(os.path.lexists, beside)))))
+                self.matched.append(path)
+
+    def gather(self, named: list[str]) -> None:
+        """Follow links as far as they stay in the workspace, or in what the policy names outside it."""
+        workspace = self._policy.workspace
+        granted = [workspace, *(paths.Route(path).real for path in named if not paths.within(path, workspace))]
+        pending, seen = list(named), set[str]()
+        while pending:
+            work.check()
+            route = paths.Route(pending.pop())
+            self.looked_at.update(route.passed())
+            self.files.update(link for link in route.links if paths.within(link, workspace))
+            if route.too_long:
+                self.files.add(route.too_long)
+            elif route.exists and paths.within_any(route.real, granted):
+                pending += self._descend(route.real, seen)
+
+    def gather_in_place(self) -> None:
+        """Follow no link, and stay out of git's folder and the dependencies."""
+        workspace = self._policy.workspace
+        seen = {os.path.join(workspace, name) for name in (*globs.UNSEARCHED, *self._policy.unsearched)}
+        for path in self.matched:
+            route = paths.Route(path)
+            if route.links:
+                self.files.add(next(iter(route.links)))
+            elif route.exists:
+                self.files.update(self._descend(path, seen))
+
+    def _descend(self, top: str, seen: set[str]) -> list[str]:
+        """Take in a real path and all below it, but for the links, which are returned."""
+        links, pending = [], [top]
+        while pending:
+            work.check()
+            path = pending.pop()
+            if path in seen:
+                continue
+            seen.add(path)
+            self.looked_at.add(path)
+            if not (os.path.isdir(path) and os.access(path, os.R_OK)):
+                self.files.add(path)
+            for entry in paths.listing(path):
+                if _is_cache(entry.path):
+                    self.caches.add(entry.path)
+                elif entry.is_symlink():
+                    links.append(entry.path)
+                elif entry.is_dir():
+                    pending.append(entry.path)
+                else:
+                    self.files.add(entry.path)
+            if len(self.files) + len(links) + len(seen) > MAX_FILES:
+                where = paths.shown(top, self._policy.workspace)
+                raise Refusal("BAD_POLICY", f"with {where}, the judges or the tests are over {MAX_FILES:,} files")
+        return links
 
 
 def digests(policy: Policy, judges: Judges) -> dict[str, str]:
-    """Each judge's content, under the name that the policy would give it."""
-    return {paths.shown(file, policy.workspace): _digest(file) for file in judges.files}
+    """Each file's content, under the name that the policy would give it. At most MAX_BYTES are read in all."""
+    found, room = {}, MAX_BYTES
+    for file in judges.files:
+        work.check()
+        digest, size = _digest(file, room)
+        found[paths.shown(file, policy.workspace)] = digest
+        room -= size
+    return found
 
 
-def _digest(file: str) -> str:
+def _digest(file: str, room: int) -> tuple[str, int]:
+    """And how many bytes were read."""
     try:
-        return "link:" + os.readlink(file) if os.path.islink(file) else paths.digest(file)
+        if os.path.islink(file):
+            return "link:" + os.readlink(file), 0
+        size = os.path.getsize(file)
+        if size > room:
+            return TOO_LARGE, 0
+        return paths.digest(file), size
     except OSError:
-        return "unreadable"
+        return UNREADABLE, 0
 
 
 def differences(before: dict[str, object], after: dict[str, object]) -> list[str]:
@@ -88,6 +195,13 @@ def differences(before: dict[str, object], after: dict[str, object]) -> list[str
 
 def disturbed(policy: Policy, before: Judges | None) -> str | None:
     """A message, if pinned judges were written during a run. Stamps show it even if they were restored."""
-    changed = differences(before.files, find(policy).files) if before else []
+    if before is None or before.is_current():
+        return None
+    try:
+        changed = differences(before.files, find(policy._replace(unsearched=before.unsearched)).files)
+    except Refusal as refusal:
+        if refusal.code == "CANCELLED":
+            raise
+        return f"the judges could not be checked after the run, so its verdict is void: {refusal}"
     names = [paths.shown(change, policy.workspace) for change in changed]
     return f"judges changed while the gate ran, so its verdict is void: {listed(names)}" if names else None

@@ -47,12 +47,15 @@ def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) ->
 def load(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
     """The policy that runs are held to. Raises PolicyError if it is invalid, or not trusted for its grants."""
     file = locate(workspace, named)
-    pin = pins.read(state_folder, workspace, file)
-    if pin and pin["present"] and not os.path.lexists(file):
-        raise PolicyError("POLICY_UNTRUSTED", f"{file} was pinned and is gone; {pins.REMEDY}")
+    pin = pins.covering(state_folder, workspace, file)
+    remedy = pins.REMEDY
+    if pin and pin.workspace != workspace:
+        remedy += f" (this folder is held to the pin of {pin.workspace}, as a worktree of it)"
+    if pin and pin.present and not os.path.lexists(file):
+        raise PolicyError("POLICY_UNTRUSTED", f"{file} was pinned and is gone; {remedy}")
     policy = parse(workspace, state_folder, named, overrides)
-    if pin and pin["policy"] != pins.policy_digest(policy):
-        raise PolicyError("POLICY_UNTRUSTED", f"{file} has changed since it was pinned; {pins.REMEDY}")
+    if pin and pin.policy != pins.policy_digest(policy):
+        raise PolicyError("POLICY_UNTRUSTED", f"{file} has changed since it was pinned; {remedy}")
     # A file reached through the workspace is the caller's to choose, wherever it lies.
     steps = paths.Route(file).passed()
     trusted = bool(pin) or not any(paths.within(step, workspace) and step != workspace for step in steps)
@@ -63,7 +66,9 @@ def load(workspace: str, state_folder: str, named: str | None, overrides: dict[s
             f"{listed(beyond)}; review it and run `gaterunner trust`",
         )
     check_timeouts(policy)
-    return policy._replace(trusted=trusted, pinned=bool(pin))
+    if pin:
+        return policy._replace(trusted=True, pinned=True, home=pin.workspace, unsearched=tuple(pin.unsearched))
+    return policy._replace(trusted=trusted)
 
 
 def locate(workspace: str, named: str | None) -> str:
@@ -105,7 +110,7 @@ def assemble(workspace: str, state_folder: str, file: str, given: dict[str, Any]
         "limits": Limits(**limits),
         "gates": {name: _gate(name, gate) for name, gate in merged["gates"].items()},
     }
-    return Policy(workspace, state_folder, file, given, overrides, **merged)
+    return Policy(workspace, state_folder, file, given, overrides, home=workspace, **merged)
 
 
 def check_timeouts(policy: Policy) -> None:
@@ -133,13 +138,19 @@ def _gate(name: str, table: dict[str, Any]) -> Gate:
 def _read(file: str) -> dict[str, Any]:
     try:
         with open(paths.open_regular(file), "rb") as stream:
-            source, is_longer = stream.read(MAX_BYTES), stream.peek()
+            source = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
-    if is_longer:
+    return validate(file, source)
+
+
+def validate(file: str, source: bytes) -> dict[str, Any]:
+    """What a policy file says, checked and normalised for `assemble`. `file` is for messages. Raises PolicyError."""
+    if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     checkers = (
         os.path.join(os.path.dirname(__file__), "schema.py"),
+        os.path.join(os.path.dirname(__file__), "network.py"),
         os.path.join(tables.DATA, "policy", "syscalls.toml"),
     )
     key = repr(list(map(paths.stamp, checkers))).encode() + source

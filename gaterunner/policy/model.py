@@ -100,6 +100,8 @@ class Policy(Record):
     gates: dict[str, Gate]
     trusted: bool = False  # the operator wrote it or pinned it
     pinned: bool = False
+    home: str = ""  # the checkout whose pin covers this workspace; else the workspace itself
+    unsearched: tuple[str, ...] = ()  # from the pin: folders that a `**` in `judges` or `tests` does not enter
 
 
 class Request(Record):

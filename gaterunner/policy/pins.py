@@ -1,7 +1,7 @@
-"""What `gaterunner trust` records: the digest of a policy, and of each of its judges.
+"""What `gaterunner trust` records: the digests of a policy, of its judges, and of the tests that it approves.
 
-A workspace has one folder under pins/, named by the SHA-256 of its path, and in it one JSON file for each
-policy, named the same way: {"version": 1, "workspace", "file", "present", "policy", "judges": {path: digest}}.
+A workspace has one folder under pins/, named by the SHA-256 of its path, and in it one JSON file for each policy,
+named the same way. The file holds a Pin's fields. Version 1 had only the first six, and covered no worktree.
 """
 
 from __future__ import annotations
@@ -9,28 +9,38 @@ from __future__ import annotations
 import os
 
 from gaterunner.errors import PolicyError, Refusal
-from gaterunner.util import state
+from gaterunner.util import paths, state
+from gaterunner.util.record import Record
 from gaterunner.util.text import listed
 
-from . import judges
+from . import judges, worktrees
 from .model import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-VERSION = 1
+VERSION = 2
 REMEDY = "restore it, or have the operator review it and run `gaterunner trust`"
 
 
-def _sha256(data: bytes) -> str:
-    import hashlib
+class Pin(Record):
+    version: int
+    workspace: str  # the checkout in which `trust` was run
+    file: str  # the policy's path there
+    present: bool  # whether that file existed
+    policy: str  # its digest
+    judges: dict[str, str]  # each one's digest, by its path from the workspace
+    tests: dict[str, str]  # the same for the approved tests
+    approved: dict[str, Any] | None  # what `vet` needs of the approved tree, if that was stored
+    unsearched: list[str]  # the dependency and build folders that `**` stays out of
 
-    return hashlib.sha256(data).hexdigest()
+
+_TYPES = {"workspace": str, "file": str, "policy": str, "judges": dict, "tests": dict, "unsearched": list}
 
 
 def _path(state_folder: str, *keys: str) -> str:
-    return os.path.join(state_folder, "pins", *(_sha256(os.fsencode(key)) for key in keys))
+    return os.path.join(state_folder, "pins", *map(paths.hashed, keys))
 
 
 def policy_digest(policy: Policy) -> str:
@@ -38,73 +48,183 @@ def policy_digest(policy: Policy) -> str:
     import json
 
     gates = {name: gate | {"description": ""} for name, gate in policy.given.get("gates", {}).items()}
-    return _sha256(json.dumps(policy.given | {"gates": gates, "version": 1}, sort_keys=True).encode())
+    return paths.hashed(json.dumps(policy.given | {"gates": gates, "version": 1}, sort_keys=True))
 
 
 def exists(state_folder: str, workspace: str) -> bool:
+    """Whether this very folder has a pin, for any policy."""
     return os.path.isdir(_path(state_folder)) and os.path.isdir(_path(state_folder, workspace))
 
 
-def read(state_folder: str, workspace: str, file: str) -> dict[str, Any] | None:
-    """The pin for this policy, if any. One that cannot be read is never taken for none."""
+def read(state_folder: str, workspace: str, file: str) -> Pin | None:
+    """This very folder's pin for this policy, if any. One that cannot be read is never taken for none."""
     if not exists(state_folder, workspace):
         return None
-    import json
-
     path = _path(state_folder, workspace, file)
     try:
-        with open(path) as stream:
-            pin: dict[str, Any] = json.load(stream)
-        if pin["version"] == VERSION and {"present", "policy", "judges"}.issubset(pin):
-            return pin
+        return _parse(path, workspace=workspace, file=file)
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    raise PolicyError(
-        "POLICY_UNTRUSTED",
-        f"the pin {path} is damaged, or from a later gaterunner; run `gaterunner trust` again",
+    except (OSError, ValueError, TypeError):
+        raise PolicyError(
+            "POLICY_UNTRUSTED",
+            f"the pin {path} is damaged, or from a later gaterunner; run `gaterunner trust` again",
+        ) from None
+
+
+def _parse(path: str, **known: str) -> Pin:
+    import json
+
+    with open(path, "rb") as stream:
+        fields = json.load(stream) | known
+    if fields.get("version") == 1:
+        fields |= {"tests": {}, "approved": None, "unsearched": []}
+    pin = Pin(**fields)
+    if pin.version not in (1, VERSION) or not all(isinstance(fields[name], _TYPES[name]) for name in _TYPES):
+        raise ValueError
+    return pin
+
+
+def covering(state_folder: str, workspace: str, file: str) -> Pin | None:
+    """The pin that a workspace is held to: its own, or else that of the checkout whose worktree it is.
+
+    Raises PolicyError if that pin is damaged, or if the folder is only half joined to a pinned checkout.
+    """
+    if own := read(state_folder, workspace, file):
+        return own
+    for claim in worktrees.Homes(state_folder).claims(workspace):
+        pin = read(state_folder, claim.home, paths.moved(file, workspace, claim.home))
+        if pin and pin.version == VERSION:
+            worktrees.join(state_folder, workspace, claim)
+            return pin
+    return None
+
+
+def find(policy: Policy) -> Pin | None:
+    """The pin that covers this policy now, whatever it says of it. Raises PolicyError."""
+    return covering(policy.state, policy.workspace, policy.file)
+
+
+def advice(policy: Policy) -> str | None:
+    """A hint for a run in a worktree that its checkout's pin is too old to cover."""
+    home = None if policy.pinned else worktrees.main_checkout(policy.workspace)
+    try:
+        pin = read(policy.state, home, paths.moved(policy.file, policy.workspace, home)) if home else None
+    except PolicyError:
+        return None
+    if pin is None or pin.version == VERSION:
+        return None
+    return (
+        f"nothing is pinned here: this is a worktree of {home}, whose pin is too old to cover worktrees; "
+        "have the operator run `gaterunner trust` there again"
     )
 
 
-def write(policy: Policy, digests: dict[str, str]) -> None:
-    """Pin the policy, with the judges' digests that the operator was shown."""
+def write(
+    policy: Policy,
+    digests: dict[str, str],
+    *,
+    tests: dict[str, str] | None = None,
+    approved: dict[str, Any] | None = None,
+) -> None:
+    """Pin the policy, with the digests that the operator was shown."""
     import json
 
-    path = _path(policy.state, policy.workspace, policy.file)
-    state.make(policy.state, "pins", os.path.basename(os.path.dirname(path)))
-    pin = {"version": VERSION, "workspace": policy.workspace, "file": policy.file}
-    pin |= {"present": os.path.lexists(policy.file), "policy": policy_digest(policy), "judges": digests}
-    state.write(path, json.dumps(pin).encode())
+    pin = Pin(
+        version=VERSION,
+        workspace=policy.workspace,
+        file=policy.file,
+        present=os.path.lexists(policy.file),
+        policy=policy_digest(policy),
+        judges=digests,
+        tests=tests or {},
+        approved=approved,
+        unsearched=list(policy.unsearched),
+    )
+    worktrees.register(policy.state, policy.workspace)
+    state.make(policy.state, "pins", paths.hashed(policy.workspace))
+    state.write(_path(policy.state, policy.workspace, policy.file), json.dumps(vars(pin)).encode())
+
+
+def every(state_folder: str) -> list[Pin]:
+    """All the pins that can be read."""
+    found = []
+    for folder in paths.listing(_path(state_folder)):
+        for entry in paths.listing(folder.path):
+            try:
+                found.append(_parse(entry.path))
+            except (OSError, ValueError, TypeError):
+                pass
+    return found
 
 
 def revoke(state_folder: str, workspace: str, file: str) -> bool:
-    """Remove the pin. False if there was none."""
+    """Remove this very folder's pin. False if there was none."""
     path = _path(state_folder, workspace, file)
     if not os.path.exists(path):
         return False
     os.unlink(path)
     if not os.listdir(os.path.dirname(path)):
         os.rmdir(os.path.dirname(path))
+        worktrees.unregister(state_folder, workspace)
     return True
 
 
-def check(policy: Policy, named_gate: bool) -> judges.Judges | None:
-    """Hold a call to the pin as it stands now. Returns the judges, if it has vouched for them.
+def changed_tests(policy: Policy) -> list[str]:
+    """The approved tests that have been edited or deleted, by their paths from the workspace. Raises Refusal."""
+    pin = find(policy)
+    if not (pin and pin.tests):
+        return []
+    files = [os.path.join(policy.workspace, name) for name in pin.tests]
+    now = judges.digests(policy, judges.Judges(dict.fromkeys(filter(os.path.lexists, files)), ()))
+    return [name for name, digest in pin.tests.items() if now.get(name) != digest]
 
-    A long-lived Runner keeps the policy that it loaded, but sees a later `trust` or `trust --revoke`.
+
+def check(policy: Policy, named_gate: bool) -> judges.Judges | None:
+    """Hold one call to the pin. See `Checker`."""
+    return Checker(policy).check(named_gate)
+
+
+class Checker:
+    """Holds a policy's calls to the pin as it stands at each of them.
+
+    A long-lived Runner keeps the policy that it loaded, but sees a later `trust` or `trust --revoke`. The judges
+    are searched for and hashed again only when a stamp has changed, or a check of many gates would be quadratic.
     """
-    pin = read(policy.state, policy.workspace, policy.file) if named_gate or policy.pinned else None
-    if not (pin or policy.pinned):
-        return None
-    if not pin or pin["policy"] != policy_digest(policy):
-        raise Refusal(
-            "POLICY_UNTRUSTED",
-            f"the pin for {policy.file} has changed since this policy was loaded; start again",
-        )
-    if not named_gate:
-        return None
-    found = judges.find(policy)
-    if changed := judges.differences(pin["judges"], {**judges.digests(policy, found)}):
-        raise Refusal("JUDGE_CHANGED", f"judges differ from the pinned ones: {listed(changed)}; {REMEDY}")
-    return found
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._last: tuple[list[paths.Stamp | None], judges.Judges] | None = None
+
+    def check(self, named_gate: bool) -> judges.Judges | None:
+        """Returns the judges, if the pin has vouched for them. Raises Refusal."""
+        policy = self._policy
+        if not (named_gate or policy.pinned):
+            return None
+        pin_stamps = self._pin_stamps()
+        last = self._last
+        if named_gate and last and last[0] == pin_stamps and last[1].is_current():
+            return last[1]
+        pin = find(policy)
+        if not (pin or policy.pinned):
+            return None
+        if not pin or pin.policy != policy_digest(policy):
+            raise Refusal(
+                "POLICY_UNTRUSTED",
+                f"the pin for {policy.file} has changed since this policy was loaded; start again",
+            )
+        if not named_gate:
+            return None
+        found = judges.find(policy._replace(unsearched=tuple(pin.unsearched)))
+        if changed := judges.differences({**pin.judges}, {**judges.digests(policy, found)}):
+            raise Refusal("JUDGE_CHANGED", f"judges differ from the pinned ones: {listed(changed)}; {REMEDY}")
+        if policy.pinned:
+            self._last = pin_stamps, found
+        return found
+
+    def _pin_stamps(self) -> list[paths.Stamp | None]:
+        """Of the two pins that could cover the policy: the workspace's own, and its home's."""
+        policy = self._policy
+        folders = (policy.workspace, policy.home) if policy.pinned else ()
+        files = [_path(policy.state, folder, paths.moved(policy.file, policy.workspace, folder)) for folder in folders]
+        return list(map(paths.stamp, files))

@@ -139,6 +139,15 @@ def _syscall(value: Any, key: str) -> Any:
     return value
 
 
+def _connection(value: Any, key: str) -> Any:
+    from . import network
+
+    try:
+        return network.normalise(_text(value, key))
+    except ValueError as error:
+        raise Invalid(key, str(error)) from None
+
+
 def _version(value: Any, key: str) -> Any:
     return _expect(type(value) is int and value == 1, value, key, "1 (a later one needs a later gaterunner)")
 
@@ -190,7 +199,7 @@ _GATE = {
     "report": _one_of(*REPORTS),
     "cache": _flag,
     "outputs": _PATHS,
-    "connect": _list_of(_text),
+    "connect": _list_of(_connection),
     "keep": _PATHS,
     "manual": _flag,
 }
@@ -208,7 +217,7 @@ _TOP = {
     "hide": _PATHS,
     "judges": _PATHS,
     "tests": _PATHS,
-    "connect": _list_of(_text),
+    "connect": _list_of(_connection),
     "private": _list_of(_one_of(*PRIVATES)),
     "allow_syscalls": _list_of(_syscall),
     "interpreters": _map_of(_matching(r"\.[^./]+", 'keyed by extensions such as ".py"'), _interpreter),

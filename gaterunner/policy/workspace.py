@@ -8,7 +8,7 @@ from gaterunner.errors import PolicyError
 from gaterunner.util import paths
 from gaterunner.util.text import quoted
 
-from . import pins
+from . import pins, worktrees
 from .model import FILE_NAME
 
 
@@ -24,9 +24,7 @@ def find(named: str | None, state: str) -> str:
         return start
     folders = [start, *paths.ancestors(start)]
     # Pins come first, or a caller could escape one by planting a policy in a subfolder.
-    candidates = [folder for folder in folders if pins.exists(state, folder)]
-    candidates += [folder for folder in folders if _is_marked(folder)]
-    chosen = [*candidates, start][0]
+    chosen = _nearest_pinned(folders, state) or next(filter(_is_marked, folders), start)
     if paths.within(os.path.realpath(os.path.expanduser("~")), chosen):
         raise PolicyError(
             "BAD_POLICY",
@@ -34,6 +32,13 @@ def find(named: str | None, state: str) -> str:
             "run from a project's folder, or name it with --workspace",
         )
     return chosen
+
+
+def _nearest_pinned(folders: list[str], state: str) -> str | None:
+    if pins.exists(state, folders[0]):  # the usual case, which need not pay for a look at every repository
+        return folders[0]
+    homes = worktrees.Homes(state)
+    return next((folder for folder in folders if pins.exists(state, folder) or homes.claims(folder)), None)
 
 
 def _no_folder(named: str | None) -> PolicyError:

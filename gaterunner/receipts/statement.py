@@ -47,17 +47,25 @@ def build(
     results: dict[str, Result],
     skipped: dict[str, str],
     head: tuple[int, str] | None,
+    *,
+    vet: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    predicate = {
+    """`vet` is the verdict of `gaterunner vet`, with what it took as approved. Raises Refusal."""
+    not_run = [name for name, gate in policy.gates.items() if name not in results and not gate.manual]
+    predicate: dict[str, Any] = {
         "gaterunner": VERSION,
         "issued_at": time.time(),
         "policy_digest": pins.policy_digest(policy),
         "judges_pinned": policy.pinned,
+        "changed_tests": pins.changed_tests(policy) if policy.pinned else [],
+        "unsearched": list(policy.unsearched),
         "left_out": [os.fsdecode(path) for path in left_out],
         "gates": {name: _gate(result, script_digest(policy, name, tree)) for name, result in results.items()},
-        "not_run": {name: skipped.get(name, "not selected") for name in policy.gates if name not in results},
+        "not_run": {name: skipped.get(name, "not selected") for name in not_run},
         "ledger": head and {"seq": head[0], "hash": head[1]},
     }
+    if vet is not None:
+        predicate["vet"] = vet
     subject = {"name": "workspace", "digest": {"sha256": tree.digest(left_out)}}
     return {"_type": STATEMENT_TYPE, "subject": [subject], "predicateType": PREDICATE_TYPE, "predicate": predicate}
 

@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 import stat
 
+from . import work
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
-_MAX_LINKS = 40  # the kernel's own limit
+Stamp = tuple[int, int, int]  # a device, an inode, and the time of its last change in nanoseconds
+
+_MAX_LINKS = 40  # Linux's own limit, for one path
 _BLOCK = 1 << 18
+_ENAMETOOLONG = 36
+_SECOND = 10**9
 
 
 def within(path: str, root: str) -> bool:
@@ -36,8 +42,11 @@ def outermost(paths: Iterable[str]) -> tuple[str, ...]:
 
 def ancestors(path: str) -> list[str]:
     """The folders above `path`, nearest first."""
-    parent = os.path.dirname(path)
-    return [] if parent == path else [parent, *ancestors(parent)]
+    found = []
+    while (parent := os.path.dirname(path)) != path:
+        found.append(parent)
+        path = parent
+    return found
 
 
 def absolute(path: str, workspace: str) -> str:
@@ -51,15 +60,26 @@ def shown(path: str, workspace: str) -> str:
     return (path[len(workspace) :].lstrip("/") or ".") if within(path, workspace) else path
 
 
-class Route:
-    """Where a path really leads, and every entry and link that the kernel passes on the way."""
+def moved(path: str, old: str, new: str) -> str:
+    """Where a path would be if the folder `old` were at `new`."""
+    return os.path.normpath(os.path.join(new, shown(path, old)))
 
-    def __init__(self, path: str) -> None:
+
+class Route:
+    """Where a path really leads, and every entry and link that Linux passes on the way.
+
+    `locate` says where an entry's content is to be found, if the path is one in a sandbox that is yet to be built.
+    """
+
+    def __init__(self, path: str, locate: Callable[[str], str] = str) -> None:
         self.real = "/"
         self.steps: list[str] = []
         self.links: dict[str, str] = {}
         self.exists = True
         self.closed: str | None = None  # a folder on the way that may not be entered
+        self.too_long: str | None = None  # an entry on the way that may exist, but lies too deep to be named
+        self._locate = locate
+        self._followed = 0
         ahead = path.split("/")[::-1]
         while ahead:
             name = ahead.pop()
@@ -77,30 +97,52 @@ class Route:
 
     def _step(self, path: str) -> list[str]:
         try:
-            is_link = self.exists and stat.S_ISLNK(os.lstat(path).st_mode)
-            target = os.readlink(path) if is_link else None
+            is_link = self.exists and stat.S_ISLNK(os.lstat(self._locate(path)).st_mode)
+            target = os.readlink(self._locate(path)) if is_link else None
         except OSError as error:
             self.exists, target = False, None
             self.closed = self.real if isinstance(error, PermissionError) else None
+            self.too_long = path if error.errno == _ENAMETOOLONG else None
         if self.exists:
             self.steps.append(path)
-        if target is None or self.steps.count(path) > _MAX_LINKS:
+        if target is None or self._followed == _MAX_LINKS:
             self.exists = self.exists and target is None
             self.real = path
             return []
+        self._followed += 1
         self.links[path] = target
         if target.startswith("/"):
             self.real = "/"
         return target.split("/")[::-1]
 
 
-def stamp(path: str) -> tuple[int, int, int] | None:
+def stamp(path: str) -> Stamp | None:
     """Changes when the entry is replaced or written, or a folder's listing changes."""
     try:
-        found = os.lstat(path)
+        return stamp_of(os.lstat(path))
     except OSError:
         return None
+
+
+def stamp_of(found: os.stat_result) -> Stamp:
     return found.st_dev, found.st_ino, found.st_ctime_ns
+
+
+def stamps(entries: Iterable[str]) -> dict[str, Stamp | None]:
+    return {path: stamp(path) for path in entries}
+
+
+def settled(taken: Iterable[Stamp | None], now_ns: int) -> bool:
+    """Whether any write after `now_ns` is sure to change one of these stamps.
+
+    A file system's clock moves in ticks, and two writes in one tick get the same time. A tick is at most 10 ms,
+    but up to two seconds where times are kept in whole seconds.
+    """
+    for _, _, changed_ns in filter(None, taken):
+        tick = _SECOND // 50 if changed_ns % _SECOND else 2 * _SECOND
+        if changed_ns + tick >= now_ns:
+            return False
+    return True
 
 
 def listing(folder: str) -> list[os.DirEntry[str]]:
@@ -130,15 +172,23 @@ def peek(path: str) -> str:
         return ""
 
 
-def digest(path: str) -> str:
-    """The SHA-256 of a regular file."""
+def hashed(text: str) -> str:
+    """The SHA-256 of a path or other text, fit to be a file's name."""
+    import hashlib
+
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+def digest(path: str | bytes, flags: int = 0) -> str:
+    """The SHA-256 of a regular file. One that is growing is read only to a little past the size that it had."""
     import hashlib
 
     hasher = hashlib.sha256()
-    fd = open_regular(path)
+    fd = open_regular(path, flags)
     try:
-        while block := os.read(fd, _BLOCK):
-            hasher.update(block)
+        for _ in range(os.fstat(fd).st_size // _BLOCK + 1):
+            work.check()
+            hasher.update(os.read(fd, _BLOCK))
     finally:
         os.close(fd)
     return hasher.hexdigest()

@@ -59,7 +59,8 @@ def test_folder(site, entry, folder):
 
 def test_a_worktrees_settings_and_hooks_come_from_both_git_folders_and_the_home_folder(site):
     site.make(WORKTREE, BACK, COMMON)
-    assert site.told(git_layout.hooks(site.workspace)) == [
+    assert [path for path in site.told(git_layout.hooks(site.workspace)) if path.startswith("@")] == [
+        "@/ws/.git",
         OWN,
         "@/main/.git",
         "@/main/.git/config",
@@ -85,7 +86,7 @@ def added(site, *tree):
         ('hooksPath = "a #;b" # why', "a #;b"),
         ("hooksPath = my hooks # why; see [1]", "my hooks"),
         ("hooksPath = h ; why # not", "h"),
-        ("hooksPath = h\0s", "hs"),
+        ("hooksPath = h\0s", "h"),
         ("hooksPath =", None),
         ("# hooksPath = h", None),
     ],
@@ -95,13 +96,14 @@ def test_hooks_path(site, line, folder):
 
 
 def test_includes_are_followed_once_each(site):
-    tree = [".git/config = path = ../one", "one = path = sub/two", "sub/two = path = ../one\nhooksPath = h"]
+    tree = [".git/config = [include] path = ../one", "one = [include] path = sub/two"]
+    tree += ["sub/two = [include] path = ../one\n[core] hooksPath = h"]
     assert added(site, *tree) == ["@/ws/one", "@/ws/sub/two", "@/ws/h"]
 
 
 def test_a_chain_of_includes_is_cut_at_a_hundred_files(site):
-    chain = [f"{index} = path = {index + 1}" for index in range(100)]
-    assert len(added(site, ".git/config = path = ../0", *chain)) == 100 - 4
+    chain = [f"{index} = [include] path = {index + 1}" for index in range(110)]
+    assert len(added(site, ".git/config = [include] path = ../0", *chain)) == 100
 
 
 def test_a_hook_that_is_a_link_counts_so_that_its_target_does(site):

@@ -12,7 +12,7 @@ def test_gates_scripts_and_patches_are_judges_too(site):
     faults = "faults = [{name = 'a', patch = 'p'}, {name = 'b', write = {}}]"
     policy = site.policy(f"judges = ['t/**/*.py*', 'absent']\n[gates.g]\nscript = 'g.sh'\n{faults}")
     assert site.told(judges.named(policy)) == (
-        ["@/ws/t/a.py", "@/ws/absent", "@/ws/g.sh", "@/ws/p"],
+        ["@/ws/absent", "@/ws/t/a.py", "@/ws/g.sh", "@/ws/p"],
         {"@/ws/t/a.pyc", "@/ws/t/__pycache__"},
     )
 
@@ -58,7 +58,7 @@ def test_find(site, named, tree, files, caches):
     site.make(*tree)
     found = judges.find(site.policy(f"judges = {named}"))
     files, caches = ([os.path.join(site.workspace, site.at(name)) for name in names] for names in (files, caches))
-    assert found == judges.Judges({file: paths.stamp(file) for file in files}, tuple(caches))
+    assert (found.files, found.caches) == ({file: paths.stamp(file) for file in files}, tuple(caches))
 
 
 def test_digests_are_of_content_or_of_where_a_link_points(site, closed):

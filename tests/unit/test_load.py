@@ -33,6 +33,7 @@ def test_with_no_file_the_defaults_are_the_documented_ones(site):
         env=Env((), {}),
         limits=Limits(120, 600, 16384, 256 << 20, 4 << 30, 512, 2 << 30, 5 << 30, 1024, 4096, "hint"),
         gates={},
+        home="@/ws",
     )
 
 

@@ -58,14 +58,17 @@ def test_a_pin_is_one_private_file(site):
     policy = site.policy()
     assert read(policy) is None
     pins.write(policy, {"t/a": "digest"})
-    assert read(policy) == json.loads(stored(policy).read_text())
-    assert site.told(read(policy)) == {
-        "version": 1,
+    assert vars(read(policy)) == json.loads(stored(policy).read_text())
+    assert site.told(vars(read(policy))) == {
+        "version": 2,
         "workspace": "@/ws",
         "file": "@/ws/gaterunner.toml",
         "present": False,
         "policy": pins.policy_digest(policy),
         "judges": {"t/a": "digest"},
+        "tests": {},
+        "approved": None,
+        "unsearched": [],
     }
     assert [path.stat().st_mode & 0o777 for path in (stored(policy), stored(policy).parent)] == [0o600, 0o700]
 
@@ -98,7 +101,7 @@ def test_with_no_pin_nothing_is_vouched_for(site, named_gate):
 def test_a_changed_judge_refuses_named_gates_only(site):
     site.make("t/a", "a.py")
     policy = pin(site.policy(GATE))
-    assert pins.check(policy, True) == judges.find(policy)
+    assert pins.check(policy, True).files == judges.find(policy).files
     site.make("t/a = weakened", "t/conftest.py")
     message = f"judges differ from the pinned ones: t/a (changed), t/conftest.py (added); {pins.REMEDY}"
     assert site.refusal(pins.check, policy, True) == ("JUDGE_CHANGED", message)

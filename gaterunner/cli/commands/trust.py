@@ -70,7 +70,7 @@ def _ask() -> int:
 def _grants(policy: Policy) -> list[str]:
     # Only a trusted policy gets an interpreter's own folders shown to its gates.
     programs = [f"interpreters.{key!r} = {name!r}" for key, name in policy.interpreters.items() if "/" in name]
-    return grants.beyond_defaults(policy) + programs
+    return grants.every(policy) + programs
 
 
 def _changes(policy: Policy, digests: dict[str, str]) -> list[str] | None:
@@ -81,8 +81,8 @@ def _changes(policy: Policy, digests: dict[str, str]) -> list[str] | None:
         return ["the pin in force is damaged, or from a later gaterunner, and would be replaced"]
     if pin is None:
         return None
-    edited = [f"{paths.shown(policy.file, policy.workspace)} (changed)"] * (pin["policy"] != pins.policy_digest(policy))
-    return edited + judges.differences(pin["judges"], {**digests})
+    edited = [f"{paths.shown(policy.file, policy.workspace)} (changed)"] * (pin.policy != pins.policy_digest(policy))
+    return edited + judges.differences({**pin.judges}, {**digests})
 
 
 def _warnings(policy: Policy, digests: dict[str, str]) -> list[str]:

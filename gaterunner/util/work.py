@@ -1,0 +1,37 @@
+"""Lets long work before and after a gate, such as searching for judges or hashing them, be cancelled.
+
+The work lies many calls below whoever holds the `Cancel`. So that holder says once, for its own thread, how to
+check (`with work.cancellable(cancel.check):`), and every long loop calls `work.check()`.
+"""
+
+from __future__ import annotations
+
+import _thread  # importing threading would cost `gaterunner run` about 1 ms
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class _ThisThread(_thread._local):
+    check: Callable[[], None] | None = None
+
+
+_current = _ThisThread()
+
+
+def check() -> None:
+    """Raises whatever this thread's check raises. Outside `cancellable` it does nothing."""
+    if _current.check:
+        _current.check()
+
+
+class cancellable:
+    def __init__(self, check: Callable[[], None]) -> None:
+        self._inner, self._outer = check, _current.check
+
+    def __enter__(self) -> None:
+        _current.check = self._inner
+
+    def __exit__(self, *_: object) -> None:
+        _current.check = self._outer
