@@ -21,12 +21,14 @@ class Sandbox(Record):
         enforcement: "full" if every promise held, "partial" if there are gaps, and "none" if the gate ran
             unconfined or did not run.
         gaps: The promises that this host could not keep.
+        connect: What the gate was allowed to connect to, as the policy lists it. In JSON it is left out if empty.
     """
 
     mode: str
     runner: str | None
     enforcement: typing.Literal["full", "partial", "none"]
     gaps: list[str]
+    connect: list[str] = []  # noqa: RUF012
 
 
 class Output(Record):
@@ -35,8 +37,9 @@ class Output(Record):
     Attributes:
         text: Its start and its end, within the output cap, and safe to print.
         bytes: How much it printed in all.
-        truncated: Whether `text` leaves something out.
-        spill: If it does, the path of the file that has every byte.
+        truncated: Whether `text` was cut to fit the cap.
+        spill: The path of the file that has every byte, if `text` was cut or a redrawn line's earlier states
+            were left out.
     """
 
     text: str = ""
@@ -157,7 +160,10 @@ class Result(Record):
 
     def to_dict(self) -> dict[str, typing.Any]:
         """The result as JSON's types, in the shape of result.schema.json."""
-        return {name: _plain(value) for name, value in vars(self).items()}
+        fields: dict[str, typing.Any] = {name: _plain(value) for name, value in vars(self).items()}
+        if self.sandbox and not self.sandbox.connect:
+            del fields["sandbox"]["connect"]
+        return fields
 
 
 def _plain(value: object) -> object:
@@ -174,15 +180,49 @@ def headline(result: Result) -> str:
         opening = f"{result.status}: {result.signal or f'exit {result.exit_code}'} in {result.duration_s:.2f} s"
     if (sandbox := result.sandbox) and result.status != "error":
         gaps = f", gaps: {', '.join(sandbox.gaps)}" if sandbox.gaps else ""
-        opening += f" ({sandbox.mode}, {sandbox.runner or 'no sandbox'}{gaps})"
+        connect = f", connect: {', '.join(sandbox.connect)}" if sandbox.connect else ""
+        opening += f" ({sandbox.mode}, {sandbox.runner or 'no sandbox'}{gaps}{connect})"
+    if result.tests and (counts := tally(result.tests)):
+        opening += f"; tests: {counts}"
     return line(opening)
 
 
+def tally(tests: Tests) -> str:
+    """Such as "1 failed, 20 passed". Empty if there are no tests."""
+    counts = {"failed": tests.failed, "passed": tests.passed, "skipped": tests.skipped}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
+
+def title(failure: Failure) -> str:
+    """A failure's id, and its place if that is known."""
+    if not failure.file:
+        return failure.id
+    return f"{failure.id} at {failure.file}:{failure.line}" if failure.line else f"{failure.id} in {failure.file}"
+
+
+def failing(result: Result, most: int = 10) -> list[str]:
+    """A line for each of the first tests that failed."""
+    if not result.tests:
+        return []
+    rows = []
+    for failure in result.tests.failures[:most]:
+        opening = (failure.message or "").partition("\n")[0][:200]
+        rows.append(f"failed: {title(failure)}: {opening}" if opening else f"failed: {title(failure)}")
+    if rest := result.tests.failed - len(rows):
+        rows.append(f"failed: {rest} more")
+    return list(map(line, rows))
+
+
 def notes(result: Result, most_changes: int = 20) -> list[str]:
-    """The hints, and the writes that scratch mode dropped."""
-    rows = [f"hint: {hint}" for hint in result.hints]
-    changes = result.changes or []
-    rows += [f"dropped: {change.kind} {change.path}" for change in changes[:most_changes]]
-    if rest := len(changes[most_changes:]) + result.changes_omitted:
-        rows.append(f"dropped: {rest} more")
+    """The tests that failed, the hints, and what became of the writes in scratch mode."""
+    return [*failing(result), *(line(f"hint: {hint}") for hint in result.hints), *writes(result, most_changes)]
+
+
+def writes(result: Result, most: int = 20) -> list[str]:
+    """A line for each of the first writes in scratch mode, with those that were kept first."""
+    changes = sorted(result.changes or [], key=lambda change: not change.kept)
+    rows = [f"{'kept' if change.kept else 'dropped'}: {change.kind} {change.path}" for change in changes[:most]]
+    if rest := len(changes[most:]) + result.changes_omitted:
+        # Of a gate that keeps its writes, those that were not listed may have gone either way.
+        rows.append(f"changed: {rest} more" if changes and changes[0].kept else f"dropped: {rest} more")
     return list(map(line, rows))

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import load, workspace
 from gaterunner.policy.model import Policy
 from gaterunner.result import Result
-from gaterunner.util.record import Record
+from gaterunner.session.core import Outcome
+from gaterunner.testresults.model import Case
 from gaterunner.util.text import line, listed
 
 
-class Report(Record):
+@dataclass(frozen=True)
+class Report:
     """Each gate that was asked for is in `gates` or in `skipped`, in the policy's order."""
 
     gates: dict[str, Result]
     skipped: dict[str, str]  # each with its reason
     repeat: dict[str, str]  # for each gate that did not pass, the command that runs it again
     notes: list[str]
+    cases: dict[str, list[Case]] = field(default_factory=dict)  # every test, for each gate whose report names them
+    changed_tests: list[str] = field(default_factory=list)  # approved test files that were since changed or deleted
 
     @property
     def ok(self) -> bool:
@@ -40,10 +45,16 @@ class Report(Record):
         return {"ok": self.ok, "gates": gates, "skipped": self.skipped, "repeat": self.repeat, "notes": self.notes}
 
 
-def make(policy: Policy, results: dict[str, Result], skipped: dict[str, str], notes: Iterable[str]) -> Report:
-    gates = {name: results[name] for name in policy.gates if name in results}
-    repeat = {name: command(policy, "run", "--gate", name) for name in gates if gates[name].status != "passed"}
-    return Report(gates, {name: skipped[name] for name in policy.gates if name in skipped}, repeat, list(notes))
+def make(policy: Policy, outcomes: dict[str, Outcome], skipped: dict[str, str], notes: Iterable[str]) -> Report:
+    gates = {name: outcomes[name].result for name in policy.gates if name in outcomes}
+    failed = [name for name, result in gates.items() if result.status != "passed"]
+    return Report(
+        gates=gates,
+        skipped={name: skipped[name] for name in policy.gates if name in skipped},
+        repeat={name: command(policy, "run", "--gate", name) for name in failed},
+        notes=list(notes),
+        cases={name: cases for name in gates if (cases := outcomes[name].cases) is not None},
+    )
 
 
 def command(policy: Policy, name: str, *rest: str) -> str:
@@ -54,7 +65,8 @@ def command(policy: Policy, name: str, *rest: str) -> str:
     if policy.file != load.locate(policy.workspace, None):
         words += ["--policy", policy.file]
     for option in ("mode", "runner"):
-        words += [f"--{option}", policy.options[option]] if option in policy.options else []
+        if option in policy.options:
+            words += [f"--{option}", policy.options[option]]
     for gap in policy.options.get("accept_gaps", ()):
         words += ["--accept-gap", gap]
     return line(shlex.join([*words, *rest]))

@@ -1,4 +1,4 @@
-"""Awaiting the synchronous door from trio or asyncio. Cancelling kills and reaps the gate before it returns."""
+"""Awaiting a synchronous call from trio or asyncio. Cancelling kills and reaps the gate before it returns."""
 
 from __future__ import annotations
 

@@ -14,12 +14,22 @@ from gaterunner.policy.model import Policy, Request
 from gaterunner.policy.staging import IN_PLACE, Staging
 from gaterunner.result import Result
 from gaterunner.util import state
+from gaterunner.util.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from gaterunner.ledger.spans import Span
     from gaterunner.ledger.store import Ledger
+    from gaterunner.testresults.model import Case
+
+
+class Outcome(Record):
+    """A result, which lists only the first failures, with every test that lies behind it."""
+
+    result: Result
+    cases: list[Case] | None = None  # None without a report that could be read and that names each test
 
 
 class Session:
@@ -53,29 +63,64 @@ class Session:
         *,
         staging: Staging = IN_PLACE,
         tree: str | None = None,
+        span: Span | None = None,
     ) -> Result:
         """Whatever the caller asks and the gate does, the answer is a Result.
 
-        `tree` is the workspace's digest, for the ledger.
+        For the ledger, `tree` is the workspace's digest, and `span` is the work that this call is part of.
         """
+        return self.run(request, cancel, observers, staging=staging, tree=tree, span=span).result
+
+    def run(
+        self,
+        request: Request,
+        cancel: Cancel | None = None,
+        observers: Sequence[Observer] = (),
+        *,
+        staging: Staging = IN_PLACE,
+        tree: str | None = None,
+        span: Span | None = None,
+    ) -> Outcome:
+        """`call`, for a service that needs every test's outcome too."""
         if cancel is None:
             with Cancel() as cancel:
-                return self.call(request, cancel, observers, staging=staging, tree=tree)
-        everyone = [*observers, Hints(), *self._entry(tree)]
-        return self.kernel.call(request, cancel, everyone, staging=staging, collect=self._collect)
+                return self.run(request, cancel, observers, staging=staging, tree=tree, span=span)
+        cases = None
 
-    def _collect(self, run: Run, result: Result) -> Result:
-        """Take what the gate left for us, while its sandbox still stands."""
-        return result
+        def collect(run: Run, result: Result) -> Result:
+            nonlocal cases
+            collected = self._collect(run, result)
+            cases = collected.cases
+            return collected.result
+
+        everyone = [*observers, Hints(), *self._entry(tree, span, cancel)]  # the ledger comes last
+        result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
+        return Outcome(result, cases)
+
+    def _collect(self, run: Run, result: Result) -> Outcome:
+        """Take what the gate left for us, while its sandbox still stands. A plain gate pays for no import here."""
+        gate, cases = run.plan.call.gate, None
+        if gate and gate.report:
+            from . import reports
+
+            result, cases = reports.attach(run, gate, result, self.kernel.masked)
+        return Outcome(result, cases)
+
+    def span(self, name: str, *, trial: bool = False) -> Span:
+        """A stretch of work, such as a check, to pass to the calls that belong to it."""
+        from gaterunner.ledger.spans import Span
+
+        open_ledger = (lambda: self._open_ledger()[0]) if self._record else None
+        return Span(open_ledger, self.policy.workspace, name, trial=trial)
 
     def refuse(self, request: Request, refusal: Refusal) -> Result:
         """The result, and the ledger's row, for a call that a service has turned away itself."""
-        return self.kernel.refuse(request, refusal, self._entry(None))
+        return self.kernel.refuse(request, refusal, self._entry())
 
-    def _entry(self, tree: str | None) -> list[Observer]:
+    def _entry(self, tree: str | None = None, span: Span | None = None, cancel: Cancel | None = None) -> list[Observer]:
         if not self._record:
             return []
-        return [Entry(self._open_ledger, self.policy.workspace, tree)]
+        return [Entry(self._open_ledger, self.policy.workspace, tree, span=span, cancel=cancel)]
 
     def _open_ledger(self) -> tuple[Ledger, str]:
         """The ledger, and the policy's digest. The first call costs some imports."""

@@ -1,0 +1,111 @@
+"""Reading a gate's `report` when it has run, and what that does to its result."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from gaterunner.kernel import Run
+from gaterunner.policy import environment
+from gaterunner.policy.model import Gate
+from gaterunner.result import Failure, Result, Tests
+from gaterunner.testresults import formats, rerun, script
+from gaterunner.testresults.model import Case, Parsed, Unreadable
+from gaterunner.testresults.project import Project, join
+from gaterunner.util import paths, text
+
+_HOW_TO_WRITE = {
+    "junit": 'pytest --junitxml="$GATERUNNER_REPORT"',
+    "go": 'go test -json ./... > "$GATERUNNER_REPORT"',
+    "jest": 'jest --json --outputFile="$GATERUNNER_REPORT"',
+    "cargo": 'cargo test 2>&1 | tee "$GATERUNNER_REPORT"',
+    "unittest": 'python3 -m unittest -v 2>&1 | tee "$GATERUNNER_REPORT"',
+}
+_PRINTED_TOO = ("go", "cargo", "unittest")  # these reports are the runner's ordinary output
+
+
+def attach(run: Run, gate: Gate, result: Result, mask: Callable[[str], str]) -> tuple[Result, list[Case] | None]:
+    """The result with its `tests`, and every test by name. Those are None if the report does not name them all.
+
+    A report can turn a pass into a failure, and never the other way.
+    """
+    project = _project(run, gate)
+    parsed, problem = _read(run, gate.report or "", result, project, mask)
+    failed = [case for case in parsed.cases if case.status == "failed"]
+    failures = _fitting(failed, run, gate, project)
+    tests = Tests(
+        passed=parsed.count("passed"),
+        failed=parsed.count("failed"),
+        skipped=parsed.count("skipped", "xfailed"),
+        failures=failures,
+        omitted=parsed.count("failed") - len(failures),
+    )
+    result = result._replace(tests=tests)
+    if result.status == "passed" and tests.failed:
+        message = f"the gate exited 0, but its report has {tests.failed} failed"
+        result = result._replace(status="failed", code="TESTS_FAILED", message=message)
+    elif result.status == "passed" and not parsed.count("passed", "xfailed"):
+        why = problem or (f"all {tests.skipped} tests were skipped" if tests.skipped else "no test ran")
+        result = result._replace(status="failed", code="NO_TESTS", message=f"the gate exited 0, but {why}")
+    return result, None if problem or parsed.is_terse else parsed.cases
+
+
+def _project(run: Run, gate: Gate) -> Project:
+    policy = run.plan.policy
+    root = run.plan.staging.source or policy.workspace
+    seen_at = [policy.workspace, root]
+    if run.scratch:
+        seen_at.append(run.scratch.work)  # on Landlock, the gate runs in a copy at another path
+    start = next((paths.shown(run.plan.call.cwd, top) for top in seen_at if paths.within(run.plan.call.cwd, top)), "")
+    return Project(root, seen_at, script.read(policy, gate, root), start=join("", start))
+
+
+def _read(
+    run: Run, kind: str, result: Result, project: Project, mask: Callable[[str], str]
+) -> tuple[Parsed, str | None]:
+    """What the report says, or nothing and why."""
+    printed = _printed(run)
+    try:
+        data = run.read_private(environment.REPORT, formats.MOST_BYTES)
+        if kind == "cargo" and not data.strip():  # a failed build prints only on stderr
+            data = printed.encode() if "could not compile" in printed else data
+        return formats.parse(kind, data, project, printed, mask), None
+    except FileNotFoundError:
+        problem = f"it wrote no report; its script needs a line such as: {_HOW_TO_WRITE[kind]}"
+    except OSError as error:
+        problem = f"its report cannot be read: {error.strerror}"
+    except Unreadable as error:
+        problem = f"its report cannot be read: {error}"
+    if kind in _PRINTED_TOO and result.status != "passed":  # the output can say which tests failed, but earns no pass
+        try:
+            return formats.parse(kind, printed.encode(), project, printed, mask), problem
+        except Unreadable:
+            pass
+    return Parsed([]), problem
+
+
+def _printed(run: Run) -> str:
+    """Each stream whole if it is short, and otherwise its end."""
+    return "\n".join(text.decode(bytes(stream.tail)) for stream in run.output.streams)
+
+
+def _fitting(failed: list[Case], run: Run, gate: Gate, project: Project) -> list[Failure]:
+    """The first failures, in half of the output cap: the output, which tells of them too, has a cap of its own."""
+    policy = run.plan.policy
+    room = policy.limits.output_bytes // 2
+    failures: list[Failure] = []
+    for case in failed:
+        argv = rerun.alone(policy, gate, project.script, case)
+        failure = Failure(id=case.id, file=case.failure_file, line=case.failure_line, message=case.message, argv=argv)
+        while not failures and _size(failure) > room and len(failure.message or "") > 20:
+            message = failure.message or ""
+            failure = failure._replace(message=formats.shortened(message, len(message) // 2))
+        room -= _size(failure)
+        if room < 0:
+            break
+        failures.append(failure)
+    return failures
+
+
+def _size(failure: Failure) -> int:
+    return len(json.dumps(vars(failure), ensure_ascii=False).encode()) + len(", ")

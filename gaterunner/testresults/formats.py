@@ -1,0 +1,119 @@
+"""The way in: a report's bytes become cases, with unique ids and with text that is safe to show."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from gaterunner.util import text
+
+from .model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Status, Unreadable
+from .project import Project
+
+MOST_BYTES = 32 << 20
+_MOST_MESSAGE_CHARS = 1000
+_MOST_ID_CHARS = 2000
+_COLOUR = re.compile(r"(?:\x1b|#x1B|\\x1b)\[[0-9;:]{0,40}[mK]")  # as it is, and as XML writers spell it
+_WORST_LAST: tuple[Status, ...] = ("passed", "xfailed", "skipped", "failed")
+# These write one test more than once: when its teardown fails too, or for each subtest that fails.
+_REPEATS_A_TEST = ("pytest", "unittest")
+
+
+def parse(kind: str, data: bytes, project: Project, printed: str, mask: Callable[[str], str]) -> Parsed:
+    """`kind` is a gate's `report`, `printed` is its output, and `mask` hides secrets. Raises Unreadable."""
+    report = _COLOUR.sub("", data.decode("utf-8-sig", errors="replace")).replace("\r\n", "\n")
+    if not report.strip():
+        raise Unreadable("it is empty")
+    parsed = _read(kind, report, project, printed)
+    if len(parsed.cases) > MOST_CASES:
+        raise Unreadable(f"it has more than {MOST_CASES} tests")
+    cases = [_harmless(case, project, mask) for case in _merged(parsed.cases)]
+    return dataclasses.replace(parsed, cases=_numbered(cases))
+
+
+def _read(kind: str, report: str, project: Project, printed: str) -> Parsed:
+    # This is on the path of `gaterunner run`, so only the reader that is needed is imported.
+    if kind == "go":
+        from .readers import go
+
+        return Parsed(go.read(report, project, printed))
+    if kind == "jest":
+        from .readers import jest
+
+        return Parsed(jest.read(report, project))
+    if kind == "cargo":
+        from .readers import cargo
+
+        return cargo.read(report, project, printed)
+    if kind == "unittest":
+        from .readers import unittest
+
+        return unittest.read(report, project)
+    from .readers import junit
+
+    return Parsed(junit.read(report, project, printed))
+
+
+def _merged(cases: list[Case]) -> list[Case]:
+    """Each test once, with its worst outcome."""
+    merged: dict[object, Case] = {}
+    for at, case in enumerate(cases):
+        key = (case.id, case.selector) if case.runner in _REPEATS_A_TEST else at
+        if key not in merged or _WORST_LAST.index(case.status) > _WORST_LAST.index(merged[key].status):
+            merged[key] = case
+    return list(merged.values())
+
+
+def _numbered(cases: list[Case]) -> list[Case]:
+    """Tests that share a name get " #2" and so on, in the report's order."""
+    times = Counter(case.id for case in cases)
+    taken, numbers, unique = set(times), Counter[str](), []
+    for case in cases:
+        if times[case.id] == 1:
+            unique.append(case)
+            continue
+        numbers[case.id] += 1
+        new_id = case.id
+        if numbers[case.id] > 1:
+            while (new_id := f"{case.id} #{numbers[case.id]}") in taken:
+                numbers[case.id] += 1
+            taken.add(new_id)
+        unique.append(dataclasses.replace(case, id=new_id, has_namesake=True))
+    return unique
+
+
+def _harmless(case: Case, project: Project, mask: Callable[[str], str]) -> Case:
+    def one_line(words: str) -> str:
+        return mask(text.line(mask(words)))[:_MOST_ID_CHARS]
+
+    names = tuple(map(one_line, case.names))
+    selector = case.selector and one_line(case.selector)
+    file = case.file and one_line(case.file)
+    is_intact = (names, selector, file) == (case.names, case.selector, case.file)
+    return Case(
+        id=one_line(case.id),
+        status=case.status,
+        names=names,
+        file=file,
+        is_suite_error=case.is_suite_error,
+        message=_message(case.message, project, mask) if case.message else None,
+        failure_file=case.failure_file and one_line(case.failure_file),
+        failure_line=case.failure_line or None,
+        duration_s=case.duration_s if math.isfinite(case.duration_s) and 0 < case.duration_s < 1e9 else 0.0,
+        runner=case.runner if is_intact else None,  # a name that we have altered selects nothing
+        selector=selector,
+    )
+
+
+def _message(words: str, project: Project, mask: Callable[[str], str]) -> str | None:
+    # Secrets are masked before anything is cut, and again once the colours that could split one are gone.
+    safe = mask(text.plain(_COLOUR.sub("", mask(words)[:MOST_DETAIL_CHARS])))
+    lines = (line.rstrip() for line in project.portable(safe).splitlines())
+    return shortened("\n".join(filter(None, lines)).strip(), _MOST_MESSAGE_CHARS) or None
+
+
+def shortened(words: str, most: int) -> str:
+    return words if len(words) <= most else words[: max(most - 3, 0)] + "..."
