@@ -21,8 +21,9 @@ _ARGUMENTS = re.compile(r"\$\{?[@*1]")
 _CD = re.compile(r"""(?:^|[;&(])[ \t]*cd[ \t]+(?:"([^"$`\n]+)"|'([^'\n]+)'|([^\s;&|$`"')]+))""", re.MULTILINE)
 _SEPARATORS = frozenset({";", "&&", "||", "|", "&", "(", ")"})
 # The word after one of these is its value, and no path of tests.
-_TAKES_A_PATH = frozenset(
-    ["-c", "-o", "-p", "-m", "-k", "-r", "-s", "-t", "--config", "--rootdir", "--root", "--cov", "--cov-config", "--ignore", "--deselect", "--confcutdir", "--basetemp", "--import", "--require", "--loader", "--env-file", "--test-reporter", "--dir", "--project", "--rootDir", "--test-dir", "--manifest-path", "--directory", "--prefix", "--source", ">", ">>", "<"]
+_TAKES_A_PATH = re.compile(
+    r"-[copmkrst]|[<>]+|--(config|root|rootdir|rootDir|cov|cov-config|ignore|deselect|confcutdir|basetemp|import"
+    r"|require|loader|env-file|test-reporter|dir|project|test-dir|manifest-path|directory|prefix|source)"
 )
 _PROGRAMS = frozenset({"pytest", "py.test", "unittest", "--test", "jest", "vitest", "test"})
 
@@ -43,7 +44,8 @@ def read(policy: Policy, gate: Gate, root: str | None = None) -> Script:
     source = paths.peek(paths.absolute(gate.script, root))[:_MOST_CHARS].replace("\\\n", " ")
     lines = [line for line in source.splitlines() if not line.lstrip().startswith("#")]
     text = "\n".join(lines)
-    folder, before, after = "", list(gate.argv), []
+    folder, before = "", list(gate.argv)
+    after: list[str] = []
     if gate.script.endswith((".sh", ".bash")):
         passing = [line for line in lines if _ARGUMENTS.search(line)]
         if moved := _CD.search(text):
@@ -85,7 +87,7 @@ def _around_arguments(line: str) -> tuple[list[str], list[str]]:
 
 def _names_tests(words: list[str], start: str) -> bool:
     for previous, word in itertools.pairwise(["", *words]):
-        if word.startswith("-") or previous in _TAKES_A_PATH or not word:
+        if word.startswith("-") or _TAKES_A_PATH.fullmatch(previous) or not word:
             continue
         if "*" in word or os.path.lexists(os.path.join(start, word)):
             return True

@@ -57,7 +57,9 @@ def _started(progress: str, find: Callable[[str], Module], is_whole: bool) -> li
             continue  # a test printed it
         # Indented lines are a subtest's, and skipping one does not skip the test.
         own = "\n".join(line for line in said.split("\n") if not line.startswith("  "))
-        ending = "".join(_ENDING.findall(own)[-1:])
+        endings = _ENDING.findall(own) or [""]
+        # A class whose set-up fails just after an expected failure gets no line, only a bare "ERROR".
+        ending = "expected failure" if "expected failure" in endings else endings[-1]
         status: Status = "passed"
         message = None
         if ending.startswith("skipped"):
