@@ -95,9 +95,15 @@ def make_access(policy: Policy, mode: str, tools: Tools, gate: Gate | None = Non
         allow_syscalls=policy.allow_syscalls,
         tmp_bytes=policy.limits.tmp_bytes,
         processes=policy.limits.processes,
-        connect=policy.connect + (gate.connect if gate else ()),
+        connect=_connect(policy, mode, gate),
         private=policy.private,
     )
+
+
+def _connect(policy: Policy, mode: str, gate: Gate | None) -> tuple[str, ...]:
+    if policy.network == "host" or mode == DANGER:
+        return ()  # the gate reaches everything already
+    return tuple(dict.fromkeys(policy.connect + (gate.connect if gate else ())))
 
 
 def make_guards(policy: Policy, access: Access, call: Call | None, caches: tuple[str, ...]) -> Guards:

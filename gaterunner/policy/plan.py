@@ -37,6 +37,7 @@ class Planner:
     def __init__(self, policy: Policy, environ: Mapping[str, str]) -> None:
         self.policy = policy
         self._environ = environ
+        self._pin = pins.Checker(policy)
         self._tools: toolchains.Tools | None = None
 
     def tools(self) -> toolchains.Tools:
@@ -60,10 +61,14 @@ class Planner:
         policy = self.policy
         if not os.access(policy.workspace, os.R_OK | os.X_OK):
             raise Refusal("BAD_REQUEST", f"the workspace {policy.workspace} is gone, or cannot be read")
-        call = admit.admit(policy, request)
-        judges = pins.check(policy, named_gate=call.gate is not None)
+        call = admit.admit(policy, request, source=staging.source)
+        judges = None if staging.source else self._pin.check(named_gate=call.gate is not None)
         tools = self.tools()
         access = make_access(policy, call.mode, tools, call.gate)
+        if access.connect:
+            from . import network  # it imports re and ipaddress
+
+            network.check(access.connect, grants.untrusted(policy))
         env = environment.build(policy, call, tools, self._environ, judges is not None)
         caches = judges.caches if judges else ()
         if caches and not _can_hide(caches, call, access):

@@ -20,7 +20,7 @@ from .core import Session
 
 # What a gate needs in order to behave on a copy as it does in place. Nothing here lets it write anything real.
 _POLICY_KEYS_ON_COPIES = (
-    *("file", "given", "options", "trusted", "pinned", "judges", "tests"),
+    *("file", "given", "options", "trusted", "pinned", "judges", "tests", "home", "unsearched"),
     *("runner", "accept_gaps", "scratch", "private", "protect", "hide"),
     *("network", "connect", "allow_syscalls", "interpreters", "env", "limits"),
 )

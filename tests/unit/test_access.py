@@ -186,7 +186,7 @@ def test_nothing_is_guarded_without_a_sandbox(site, guarded):
         "protect beats write": ("protect = ['a']\nwrite = ['a']", ["a"], ["a"], [], []),
         "hide beats protect": ("protect = ['a', 'a/no']\nhide = ['a']", ["a/"], [], [], []),
         "the way to a hidden path": ("hide = ['l']", ["l -> a/b", "a/b"], [], [], ["a", "l"]),
-        "git's hooks": ("", [".git/config = hooksPath = h", "h/"], ["h"], [], []),
+        "git's hooks": ("", [".git/config = [core] hooksPath = h", "h/"], ["h"], [], []),
     },
 )
 def test_protected(site, guarded, text, tree, protected, absent, immovable):
@@ -203,7 +203,7 @@ def test_the_running_script_is_protected_and_so_is_the_way_to_it(site, guarded):
 
 
 def test_freeing_the_git_folder_frees_all_in_it_but_not_hooks_elsewhere(site, guarded):
-    site.make(".git/config = hooksPath = h", ".git/hooks/", "h/")
+    site.make(".git/config = [core] hooksPath = h", ".git/hooks/", "h/")
     assert guarded("write = ['.git']").protected == ["h"]
 
 

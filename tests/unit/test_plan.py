@@ -61,7 +61,7 @@ def test_only_a_trusted_policy_shows_an_interpreter_by_naming_it(site, trusted):
 
 def test_pinned_judges_bind_named_gates_only(site):
     planner = pinned(site)
-    assert planner.plan(Request(gate="g")).judges == judges.find(planner.policy)
+    assert planner.plan(Request(gate="g")).judges.files == judges.find(planner.policy).files
     site.make("t/new")
     assert site.refusal(planner.plan, Request(gate="g"))[0] == "JUDGE_CHANGED"
     assert planner.plan(Request("gate.py")).judges is None

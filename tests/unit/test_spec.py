@@ -21,7 +21,7 @@ def strategy(runner, layout="direct"):
 @pytest.fixture
 def planned(site, monkeypatch):
     """A plan in the site. A seccomp program is stood in for by what it would be made from."""
-    monkeypatch.setattr(seccomp, "program", lambda holding, allowed: ((holding, allowed), "calls"))
+    monkeypatch.setattr(seccomp, "add_to", lambda spec, *args, **named: spec.update(seccomp=(args, named)))
     site.make("@/usr/")
 
     def planned(hidden=(), **fields):
@@ -112,7 +112,10 @@ def test_bwraps_spec(site, planned, layout):
     assert build(site, made, strategy("bwrap", layout), abi=2) == common(site, "/run/gate", layout) | {
         "bwrap": site.told(bwrap.render("/bin/bwrap", made.access, layout, "/own", layout == "copy")),
         "landlock": landlock.ruleset(landlock.inside_bwrap(shown, writable), 2),
-        "seccomp": ({"confined"}, ("ptrace",)),
+        "seccomp": (
+            (strategy("bwrap", layout), shown),
+            {"abi": 2, "own": "/run/gate", "writable": writable, "hidden": (), "hides_folders": False},
+        ),
         "folders": ["/run/gate", *(f"/run/gate/{part}" for part in PARTS)],
         "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_NPROC": 8192},
     }
@@ -135,8 +138,10 @@ def test_landlocks_spec(site, planned, layout):
     trees = [("@/usr", READ, False), *[("@/ws", READ, False)] * (layout == "direct")]
     assert build(site, made, strategy("landlock", layout), hides_folders=True) == common(site, "/own", layout) | {
         "landlock": landlock.ruleset(landlock.rules(["/own/gitconfig"], writable) + trees, 9),
-        "seccomp": ({"confined", "landlock", "broker", "no-ip", "hidden-folders"}, ()),
-        "broker": {"calls": "calls", "writable": writable, "hidden": ["@/out/key"]},
+        "seccomp": (
+            (strategy("landlock", layout), site.told(made.access)),
+            {"abi": 9, "own": "/own", "writable": writable, "hidden": ("@/out/key",), "hides_folders": True},
+        ),
         "folders": folders,
         "rlimits": {"RLIMIT_CORE": 0},
     }

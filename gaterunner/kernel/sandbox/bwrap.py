@@ -7,7 +7,7 @@ from gaterunner.util import paths, tables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from gaterunner.kernel.launcher.messages import BwrapSpec
 
 PRIVATE = "/run/gate"
 TMPFS = ("/tmp", "/var/tmp", "/dev/shm", "/run")
@@ -20,7 +20,7 @@ def own_tmpfs(access: Access) -> list[str]:
     return [path for path in TMPFS if path not in (access.workspace, *access.readable, *access.writable)]
 
 
-def render(program: str, access: Access, layout: str, folder: str, keeps_venv: bool) -> dict[str, Any]:
+def render(program: str, access: Access, layout: str, folder: str, keeps_venv: bool) -> BwrapSpec:
     """`folder` is the run's folder on the host, with the overlay's upper layer or the copy."""
     workspace = access.workspace
     read_only = {path: path for path in access.readable}

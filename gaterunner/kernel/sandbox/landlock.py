@@ -10,9 +10,8 @@ from .strategy import ABI_RENAME, ABI_SCOPES, ABI_SOCKET_FILES, ABI_TRUNCATE
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
-    from typing import Any
 
-    Rule = tuple[str, int, bool]  # a path, its rights, and whether it must exist
+    from gaterunner.kernel.launcher.messages import LandlockRule, LandlockRules
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1, 1 << 1, 1 << 2, 1 << 3
 MAKE_CHAR, MAKE_BLOCK = 1 << 6, 1 << 11
@@ -32,7 +31,7 @@ WRITE = (RESOLVE_UNIX - 1) & ~(MAKE_CHAR | MAKE_BLOCK)
 DEVICE = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV
 
 
-def ruleset(rules: Iterable[Rule], abi: int) -> dict[str, Any]:
+def ruleset(rules: Iterable[LandlockRule], abi: int) -> LandlockRules:
     """Deny all that this ABI can, less `rules`."""
     handled = sum(rights for since, rights in _SINCE.items() if abi >= since)
     return {
@@ -43,13 +42,13 @@ def ruleset(rules: Iterable[Rule], abi: int) -> dict[str, Any]:
     }
 
 
-def rules(readable: Iterable[str], writable: Iterable[str]) -> list[Rule]:
+def rules(readable: Iterable[str], writable: Iterable[str]) -> list[LandlockRule]:
     devices = [(path, DEVICE, False) for path in [*tables.load("paths")["devices"], "/dev/ptmx", "/dev/pts/ptmx"]]
     granted = [(path, READ, True) for path in [*readable, "/proc"]] + [(path, WRITE, True) for path in writable]
     return devices + granted
 
 
-def inside_bwrap(access: Access, writable: Sequence[str]) -> list[Rule]:
+def inside_bwrap(access: Access, writable: Sequence[str]) -> list[LandlockRule]:
     """Mounts do the hiding there, and /dev/pts is the sandbox's own."""
     return [
         *rules([*access.readable, access.workspace], writable),
@@ -58,7 +57,7 @@ def inside_bwrap(access: Access, writable: Sequence[str]) -> list[Rule]:
     ]
 
 
-def carve(root: str, hidden: Sequence[str], entries: Callable[[str], Iterable[str]]) -> list[Rule]:
+def carve(root: str, hidden: Sequence[str], entries: Callable[[str], Iterable[str]]) -> list[LandlockRule]:
     """Reading rights for a tree less its hidden paths. Rules only add, so their siblings are granted singly."""
     below = [path for path in hidden if paths.within(path, root)]
     if paths.within_any(root, hidden):

@@ -7,6 +7,7 @@ import os
 import time
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel import leftovers
 from gaterunner.kernel.cancel import Cancel
 from gaterunner.kernel.launcher.linux import MACHINES, SetupError
 from gaterunner.policy.access import Access
@@ -164,7 +165,7 @@ class Pool:
         try:
             # Made only now that a monitor has the name, so that it is removed however this process ends.
             if folder:
-                os.mkdir(folder, 0o700)
+                handle.claim = leftovers.make(folder)
             if strategy.workspace == "overlay":
                 os.mkdir(folder + "/overlay")
                 os.mkdir(folder + "/work")

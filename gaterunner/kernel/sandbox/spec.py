@@ -17,7 +17,7 @@ from .strategy import ABI_RENAME, Strategy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from gaterunner.kernel.launcher.messages import LandlockRule, SandboxSpec, Start
 
 BACKSTOP_S = 5  # how long after its deadline the monitor ends a gate, if the supervisor has not
 
@@ -58,41 +58,52 @@ def private(strategy: Strategy, folder: str) -> str:
     return bwrap.PRIVATE if strategy.runner == "bwrap" else folder
 
 
-def build(key: SandboxKey, host: Host, folder: str) -> dict[str, Any]:
-    """The spec. `folder` is the run's folder on the host, if this way needs one."""
+def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
+    """The message that describes the sandbox. `folder` is the run's folder on the host, if it needs one."""
     strategy, access = key.strategy, key.access
-    spec: dict[str, Any] = dict.fromkeys(("bwrap", "landlock", "seccomp", "broker"))
-    spec |= {"folders": [], "files": {}, "traced": key.traced}
     own = private(strategy, folder)
-    if own != folder:
-        spec["folders"].append(own)
-    spec["folders"] += [f"{own}/{name}" for name in ("home", "tmp", "cache")]
+    folders = [f"{own}/{name}" for name in ("home", "tmp", "cache")]
+    spec: SandboxSpec = {
+        "bwrap": None,
+        "landlock": None,
+        "seccomp": None,
+        "broker": None,
+        "folders": [own, *folders] if strategy.runner == "bwrap" else folders,
+        "files": {},
+        "traced": key.traced,
+    }
     if not strategy.runner:
         return spec
     table = tables.load("toolchains")
     more = table["files_in_a_copy"] if strategy.workspace == "copy" else {}
     spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
     spec["rlimits"] = {"RLIMIT_CORE": 0}
-    holding = seccomp.conditions(strategy, host.abi, access.network, key.hides_folders)
-    spec["seccomp"], calls = seccomp.program(holding, access.allow_syscalls)
     if strategy.runner == "bwrap":
         assert host.bwrap
         spec["bwrap"] = bwrap.render(host.bwrap, access, strategy.workspace, folder, key.keeps_venv)
         # A backstop between two samples. It counts threads, in this user namespace alone, and spares root.
         spec["rlimits"]["RLIMIT_NPROC"] = max(16 * access.processes, 4096)
+        writable = [*bwrap.TMPFS, *access.writable, *([access.workspace] * (strategy.workspace != "direct"))]
         if host.abi >= ABI_RENAME:  # ABI 1 would break every rename between folders
-            writable = [*bwrap.TMPFS, *access.writable, *([access.workspace] * (strategy.workspace != "direct"))]
             spec["landlock"] = landlock.ruleset(landlock.inside_bwrap(access, writable), host.abi)
-        return spec
-    # Not the run's folder itself, or the gate could swap its parts for links before they are read.
-    writable = [*access.writable, *spec["folders"], *([folder + "/work"] * (strategy.workspace == "copy"))]
-    spec["landlock"] = landlock.ruleset(_landlock_rules(key, list(spec["files"]), writable), host.abi)
-    if strategy.broker:
-        spec["broker"] = {"calls": calls, "writable": writable, "hidden": list(key.hidden)}
+    else:
+        # Not the run's folder itself, or the gate could swap its parts for links before they are read.
+        writable = [*access.writable, *folders, *([folder + "/work"] * (strategy.workspace == "copy"))]
+        spec["landlock"] = landlock.ruleset(_landlock_rules(key, list(spec["files"]), writable), host.abi)
+    seccomp.add_to(
+        spec,
+        strategy,
+        access,
+        abi=host.abi,
+        own=own,
+        writable=writable,
+        hidden=key.hidden,
+        hides_folders=key.hides_folders,
+    )
     return spec
 
 
-def _landlock_rules(key: SandboxKey, files: list[str], writable: list[str]) -> list[landlock.Rule]:
+def _landlock_rules(key: SandboxKey, files: list[str], writable: list[str]) -> list[LandlockRule]:
     access, hidden = key.access, key.hidden + key.access.secrets
     is_copy = key.strategy.workspace == "copy"
     # With a copy, the original is denied, so that nothing can silently import the wrong tree.
@@ -107,7 +118,7 @@ def _entries(folder: str) -> list[str]:
     return [entry.path for entry in paths.listing(folder) if not entry.is_symlink()]
 
 
-def start_message(plan: Plan, key: SandboxKey, folder: str) -> dict[str, Any]:
+def start_message(plan: Plan, key: SandboxKey, folder: str) -> Start:
     """The message that starts the gate."""
     strategy, call, guards, workspace = key.strategy, plan.call, plan.guards, plan.access.workspace
     own = private(strategy, folder)
