@@ -249,7 +249,7 @@ def test_unittest(box, start, prefix):
         prefix + "test_broken": "failed",
     }
     assert (suite.result.exit_code, suite.result.code) == (0, "TESTS_FAILED")  # the status is tee's
-    assert suite.suite_errors() == [prefix + "test_a.B", prefix + "test_broken"]
+    assert sorted(suite.suite_errors()) == [prefix + "test_a.B", prefix + "test_broken"]
     failure = suite.failures[a + "test_bad"]
     assert (failure.file, failure.line, failure.message) == ("tests/test_a.py", 7, "AssertionError: 1 != 2")
     assert (suite.cases[a + "test_ok"].file, suite.cases[a + "test_ok"].names) == ("tests/test_a.py", ("A", "test_ok"))
