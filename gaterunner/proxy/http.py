@@ -1,0 +1,221 @@
+"""Serve one request to the port that HTTP_PROXY names.
+
+`CONNECT name:443` opens a tunnel, whose bytes are not looked at. `GET http://name/path`, or any other method, is
+sent on with its Host header set to the name that was checked. A connection carries one such request, written
+afresh by h11, so that a second one cannot ride behind it to somewhere else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+from collections.abc import Callable, Collection
+from http import HTTPStatus
+
+import h11
+import trio
+
+from gaterunner.policy import network
+from gaterunner.policy.network import Target
+
+from . import dial, relay, upstream
+from .messages import Event
+from .relay import Socket
+
+Headers = list[tuple[bytes, bytes]]
+_READ_BYTES = 1 << 16
+_LONGEST_HEAD = 1 << 16
+_PATIENCE_S = 60  # for the head of a request, and for an upstream proxy to open a tunnel
+_LINGER_S = 2
+# These concern one connection, and so do not pass a proxy.
+_OWN_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade"}
+_URL = re.compile(r"(?i:http)://(?P<authority>[^/?#]*)(?P<rest>[/?][^#]*)?")
+
+
+class _Peer:
+    """A socket, and the state of the HTTP that is spoken on it."""
+
+    def __init__(self, connection: Socket, our_role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.socket = connection
+        self.http = h11.Connection(our_role, max_incomplete_event_size=_LONGEST_HEAD)
+
+    async def receive(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(await self.socket.recv(_READ_BYTES))
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        await relay.send_all(self.socket, self.http.send(event) or b"")
+
+    def unread(self) -> bytes:
+        """What came after the last event."""
+        return self.http.trailing_data[0]
+
+
+async def serve(connection: Socket, entries: Collection[str], report: Callable[[Event], None]) -> None:
+    """Raises OSError if the gate goes away."""
+    gate = _Peer(connection, h11.SERVER)
+    try:
+        with trio.move_on_after(_PATIENCE_S) as waiting:
+            request = await gate.receive()
+        if not waiting.cancelled_caught and isinstance(request, h11.Request):
+            await _serve_request(gate, request, entries, report)
+    except h11.ProtocolError:
+        await _refuse(gate, HTTPStatus.BAD_REQUEST, "this is an HTTP proxy, and that was not a valid request")
+    except dial.Failed as failure:
+        event = failure.event
+        report(event)
+        if event.kind == "unreachable":
+            await _refuse(gate, HTTPStatus.BAD_GATEWAY, f"{event.target} cannot be reached: {event.reason}")
+        elif event.kind == "address":
+            await _refuse(gate, HTTPStatus.FORBIDDEN, f"{event.target} resolves to {event.reason}")
+        else:
+            await _refuse(gate, HTTPStatus.FORBIDDEN, f"`connect` in the policy does not list {event.target}")
+
+
+async def _serve_request(
+    gate: _Peer, request: h11.Request, entries: Collection[str], report: Callable[[Event], None]
+) -> None:
+    is_tunnel = request.method == b"CONNECT"
+    try:
+        target, path = (network.target(request.target.decode()), "") if is_tunnel else _split_url(request.target)
+    except ValueError as error:
+        await _refuse(gate, HTTPStatus.FORBIDDEN, f"that destination is not allowed: {error}")
+        return
+    if not network.allows(entries, target):
+        raise dial.Failed(Event("unlisted", str(target)))
+    connection, proxy = await _open(target, "https" if is_tunnel else "http", entries)
+    with connection:
+        service = _Peer(connection, h11.CLIENT)
+        if is_tunnel and proxy:
+            await _ask_for_tunnel(service, target, proxy)
+        report(Event("reached", str(target)))
+        if is_tunnel:
+            await _tunnel(gate, service)
+        else:
+            await _forward(gate, service, _rewritten(request, target, path, proxy), target)
+
+
+def _split_url(url: bytes) -> tuple[Target, str]:
+    """Raises ValueError."""
+    if not (parts := _URL.fullmatch(url.decode())):
+        raise ValueError("ask for a full http:// URL, or use CONNECT")
+    authority = parts["authority"]
+    has_port = ":" in authority and not authority.endswith("]")
+    path = parts["rest"] or ""
+    return network.target(authority if has_port else f"{authority}:80"), path if path[:1] == "/" else f"/{path}"
+
+
+async def _open(target: Target, scheme: str, entries: Collection[str]) -> tuple[Socket, upstream.Upstream | None]:
+    """A connection to the target, or to the operator's proxy, which is then returned too."""
+    try:
+        proxy = upstream.choose(target, scheme, os.environ)
+    except OSError as error:
+        raise dial.unreachable(target, str(error)) from None
+    if not proxy:
+        return await dial.checked(target, entries), None
+    try:
+        return await dial.first(await dial.resolve(proxy.host), proxy.port), proxy
+    except OSError as error:
+        raise dial.unreachable(target, f"gaterunner's own proxy does not answer ({dial.cause(error)})") from None
+
+
+async def _ask_for_tunnel(service: _Peer, target: Target, proxy: upstream.Upstream) -> None:
+    authority = str(target).encode()
+    answer: object = None
+    with contextlib.suppress(OSError, h11.ProtocolError), trio.move_on_after(_PATIENCE_S):
+        await service.send(
+            h11.Request(method=b"CONNECT", target=authority, headers=[(b"Host", authority), *proxy.headers])
+        )
+        await service.send(h11.EndOfMessage())
+        while isinstance(answer := await service.receive(), h11.InformationalResponse):
+            pass
+    if not isinstance(answer, h11.Response):
+        raise dial.unreachable(target, "gaterunner's own proxy gave no answer")
+    if answer.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+        raise dial.unreachable(target, f"gaterunner's own proxy answered {answer.status_code}")
+
+
+async def _tunnel(gate: _Peer, service: _Peer) -> None:
+    await relay.send_all(gate.socket, b"HTTP/1.1 200 Connection established\r\n\r\n" + service.unread())
+    await relay.send_all(service.socket, gate.unread())
+    await relay.both_ways(gate.socket, service.socket)
+
+
+def _end_to_end(message: h11.Request | h11.Response | h11.InformationalResponse, *also_dropped: bytes) -> Headers:
+    dropped = _OWN_HEADERS.union(also_dropped)
+    if b"transfer-encoding" in dict(message.headers):
+        dropped.add(b"content-length")  # with both, two programs may disagree on where the message ends
+    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+
+
+def _rewritten(request: h11.Request, target: Target, path: str, proxy: upstream.Upstream | None) -> h11.Request:
+    authority = str(target).removesuffix(":80")
+    headers = [(b"Host", authority.encode()), *_end_to_end(request, b"host"), (b"Connection", b"close")]
+    if proxy:
+        return h11.Request(method=request.method, target=f"http://{authority}{path}", headers=headers + proxy.headers)
+    return h11.Request(method=request.method, target=path, headers=headers)
+
+
+async def _forward(gate: _Peer, service: _Peer, request: h11.Request, target: Target) -> None:
+    """The body goes up while the answer comes down, as a server may answer early or ask for the body first."""
+    await service.send(request)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_upload, gate, service)
+        if not await _download(service, gate):
+            await _send_error(gate, HTTPStatus.BAD_GATEWAY, f"{target} did not answer in HTTP")
+        nursery.cancel_scope.deadline = trio.current_time() + _LINGER_S  # see `_discard_input`
+
+
+async def _upload(gate: _Peer, service: _Peer) -> None:
+    with contextlib.suppress(OSError, h11.ProtocolError):
+        while isinstance(event := await gate.receive(), h11.Data):
+            await service.send(event)
+        await service.send(h11.EndOfMessage())
+    await _discard_input(gate)
+    with contextlib.suppress(OSError):
+        service.socket.shutdown(socket.SHUT_WR)  # as the gate has
+
+
+async def _download(service: _Peer, gate: _Peer) -> bool:
+    """Pass the answer on, saying that it is this connection's last. Returns whether there was one."""
+    try:
+        while isinstance(answer := await service.receive(), h11.InformationalResponse):
+            await relay.send_all(gate.socket, _head(answer.status_code, answer.reason, _end_to_end(answer)))
+        if not isinstance(answer, h11.Response):
+            return False
+        headers = [*_end_to_end(answer), (b"Connection", b"close")]
+        await relay.send_all(gate.socket, _head(answer.status_code, answer.reason, headers) + service.unread())
+    except (OSError, h11.ProtocolError):
+        return False
+    await relay.one_way(service.socket, gate.socket)
+    return True
+
+
+def _head(status: int, reason: bytes, headers: Headers) -> bytes:
+    """Written by hand, as h11 would frame the body anew, and it is to pass untouched."""
+    lines = [b"HTTP/1.1 %d %s" % (status, reason), *(b"%s: %s" % header for header in headers)]
+    return b"\r\n".join(lines) + b"\r\n\r\n"
+
+
+async def _send_error(gate: _Peer, status: HTTPStatus, why: str) -> None:
+    body = f"gaterunner: {why}\n".encode()
+    headers = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body)), (b"Connection", b"close")]
+    with contextlib.suppress(OSError):
+        await relay.send_all(gate.socket, _head(status, status.phrase.encode(), headers) + body)
+        gate.socket.shutdown(socket.SHUT_WR)
+
+
+async def _refuse(gate: _Peer, status: HTTPStatus, why: str) -> None:
+    await _send_error(gate, status, why)
+    with trio.move_on_after(_LINGER_S):
+        await _discard_input(gate)
+
+
+async def _discard_input(gate: _Peer) -> None:
+    """Wait for the gate to close first. To close with input unread is a reset, which can cost it our answer."""
+    with contextlib.suppress(OSError):
+        while await gate.socket.recv(_READ_BYTES):
+            pass
