@@ -11,7 +11,7 @@ from gaterunner.policy.model import Request
 from gaterunner.policy.plan import Plan, Planner
 from gaterunner.policy.staging import Staging
 from gaterunner.result import Result, Sandbox
-from gaterunner.util import paths, state, text
+from gaterunner.util import paths, state, text, work
 
 from . import spills
 from .cancel import Cancel
@@ -20,7 +20,6 @@ from .observer import Observers, Run
 from .sandbox.handle import SandboxHandle
 from .sandbox.pool import Pool, Unavailable
 from .supervise import quarantine
-from .supervise.cap import Mask
 from .supervise.output import Capture
 from .supervise.supervisor import Ending, Supervisor
 
@@ -29,8 +28,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .sandbox.scratch import Scratch
+    from .supervise.mask import Mask
 
     Collect = Callable[[Run, Result], Result]
+
+_SMALL_SPILL = 1 << 16
 
 
 class ActiveCall:
@@ -43,10 +45,13 @@ class ActiveCall:
         self._secrets = secrets
         self._result = blank(request, secrets)
         self._run: Run | None = None
+        self._swept: str | None = None  # what the sweep has to say
 
-    def run(self, planner: Planner, pool: Pool, staging: Staging, collect: Collect | None) -> Result:
+    def run(
+        self, planner: Planner, pool: Pool, staging: Staging, collect: Collect | None, cgroups: str | None
+    ) -> Result:
         try:
-            self._confine(self._plan(planner, staging), pool, collect)
+            self._confine(self._plan(planner, staging), pool, collect, cgroups)
         except Unavailable as refusal:
             self._note_refusal(refusal, refusal.sandbox)
         except Refusal as refusal:
@@ -71,6 +76,13 @@ class ActiveCall:
         self._update(status=status, code=refusal.code, message=message, sandbox=sandbox)
 
     def _tell_end(self) -> None:
+        if self._swept and self._result.code != "PROTECTED_PATH":  # the call went wrong too, which must not hide this
+            also = [self._result.message] if self._result.message else []
+            self._update(status="stopped", code="PROTECTED_PATH", message=self._swept, hints=also)
+        if self._secrets:
+            self._result = _mask(self._secrets).result(self._result)
+        if self._run and self._result.changes:
+            self._result = _with_fewer_changes(self._result, self._run.plan.policy.limits.output_bytes)
         if hints := self._observers.on_end(self._run, self._result):
             self._update(hints=self._result.hints + [masked(hint, self._secrets) for hint in hints])
 
@@ -79,20 +91,22 @@ class ActiveCall:
             state.make(planner.policy.state)  # before planning, which hides only what exists
         except OSError:
             pass  # the spill and the ledger will each say so
-        plan = planner.plan(self._request, staging)
+        with work.cancellable(self._cancel.check):
+            plan = planner.plan(self._request, staging)
         argv = [masked(argument, self._secrets) for argument in plan.call.argv]
         self._update(script=paths.shown(plan.call.script, plan.access.workspace), argv=argv)
         self._cancel.check()
         return plan
 
-    def _confine(self, plan: Plan, pool: Pool, collect: Collect | None) -> None:
+    def _confine(self, plan: Plan, pool: Pool, collect: Collect | None, cgroups: str | None) -> None:
         observers = self._observers
-        handle, scratch = pool.obtain(
-            plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=observers.while_building
-        )
+        with work.cancellable(self._cancel.check):
+            handle, scratch = pool.obtain(
+                plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=observers.while_building
+            )
         try:
             self._cancel.check()
-            run = self._supervise(plan, handle, scratch, lambda: pool.replenish(handle))
+            run = self._supervise(plan, handle, scratch, cgroups, lambda: pool.replenish(handle))
             if collect:
                 self._result = collect(run, self._result)
         except SetupError as error:
@@ -102,12 +116,16 @@ class ActiveCall:
             handle.close()
 
     def _supervise(
-        self, plan: Plan, handle: SandboxHandle, scratch: Scratch | None, started: Callable[[], None]
+        self,
+        plan: Plan,
+        handle: SandboxHandle,
+        scratch: Scratch | None,
+        cgroups: str | None,
+        started: Callable[[], None],
     ) -> Run:
         policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id
         self._update(sandbox=strategy.sandbox(plan.access.mode))
         capture = Capture(policy.state, run_id, policy.limits.output_bytes, self._secrets, self._observers.on_output)
-        supervisor = Supervisor(plan, handle, capture, self._cancel, scratch.copied_bytes if scratch else 0)
         run = self._run = Run(
             plan=plan,
             strategy=strategy,
@@ -115,24 +133,36 @@ class ActiveCall:
             output=capture,
             scratch=scratch,
             private=handle.private_folder(),
+            listeners=handle.listeners,
+            refused=handle.refused,
             reached=[],
         )
         self._observers.on_start(run, self._result)
         self._cancel.check()
-        watch = quarantine.AbsentPathWatch(plan)
+        copy = scratch.work if scratch else None
+        supervisor = Supervisor(plan, handle, capture, self._cancel, copy=copy, cgroups=cgroups)
+        watch = quarantine.AbsentPathWatch(plan, run_id)
         try:
             ending = supervisor.run(started)
         finally:
-            planted = watch.sweep(run_id)
-            capture.close()
-        self._conclude(ending, planted or judges.disturbed(policy, plan.judges))
+            try:
+                watch.sweep()
+            finally:
+                self._swept = watch.message()
+                capture.close()
+        self._conclude(ending, self._swept or _disturbed_judges(plan))
         stdout, stderr = capture.shown()
-        self._update(stdout=stdout, stderr=stderr)
+        self._update(stdout=stdout, stderr=stderr, hints=self._result.hints + watch.hints)
         if scratch:
             changes, omitted = scratch.changes()
             self._update(changes=changes, changes_omitted=omitted)
         # Small spills need only a rare look: one run in 64.
-        if stdout.spill or stderr.spill or (capture.total and int(run_id[-2:], 16) < 4):
+        if (
+            stdout.truncated
+            or stderr.truncated
+            or capture.total > _SMALL_SPILL
+            or (capture.total and int(run_id[-2:], 16) < 4)
+        ):
             spills.prune(policy.state, run_id)
         return run
 
@@ -153,6 +183,26 @@ class ActiveCall:
             usage=ending.usage,
             hints=also,
         )
+
+
+def _disturbed_judges(plan: Plan) -> str | None:
+    try:
+        return judges.disturbed(plan.policy, plan.judges)
+    except Exception as error:  # the gate may have arranged it
+        return text.line(f"the judges could not be checked after the run, so its verdict is void: {error}")
+
+
+def _with_fewer_changes(result: Result, most_bytes: int) -> Result:
+    """The gate chose the paths, so they get no more room in the result's JSON than its output does."""
+    import json
+
+    changes, kept = result.changes or [], []
+    for change in changes:
+        size = len(json.dumps(vars(change))) + len(", ")
+        if size <= most_bytes:
+            kept.append(change)
+            most_bytes -= size
+    return result._replace(changes=kept, changes_omitted=result.changes_omitted + len(changes) - len(kept))
 
 
 def blank(request: Request, secrets: tuple[str, ...]) -> Result:
@@ -180,9 +230,13 @@ def blank(request: Request, secrets: tuple[str, ...]) -> Result:
 
 
 def masked(words: str, secrets: tuple[str, ...]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        words = words.replace(secret, Mask.MARK.decode())
-    return words
+    return _mask(secrets).words(words) if secrets else words
+
+
+def _mask(secrets: tuple[str, ...]) -> Mask:
+    from .supervise.mask import for_text
+
+    return for_text(secrets)
 
 
 def _signal_name(number: int) -> str:

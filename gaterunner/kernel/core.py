@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread  # importing threading would cost `gaterunner run` about 1 ms
+import os
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import environment, grants
@@ -17,6 +18,7 @@ from .observer import Observer, Observers, Run
 from .sandbox import host as hosts
 from .sandbox.pool import Pool
 from .sandbox.strategy import Strategy
+from .supervise import cgroup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,11 +45,21 @@ class Kernel:
         self.planner = Planner(policy, self.environ)
         self.untrusted = grants.untrusted(policy)
         self.host = host or hosts.inspect(self.untrusted, self.environ)
+        self._cgroups = cgroup.delegated(self.environ)
         self.pool = Pool(self.host, standby=standby, fork=fork)
         self.secrets = environment.secrets(policy, self.environ)
-        self._lock = _thread.allocate_lock()
-        self._active: dict[Cancel, _thread.LockType] = {}  # each call holds its lock until it is over
         self._closed = False
+        self._start_in_this_process()
+
+    def _start_in_this_process(self) -> None:
+        self._pid = os.getpid()
+        self._lock = _thread.allocate_lock()
+        self._active: dict[_thread.LockType, Cancel] = {}  # each call holds its lock until it is over
+
+    def _notice_a_fork(self) -> None:
+        """A fork of the host program inherits the calls under way, and not their threads. They are the parent's."""
+        if self._pid != os.getpid():
+            self._start_in_this_process()
 
     def call(
         self,
@@ -63,18 +75,19 @@ class Kernel:
         `collect` reads what the gate left, such as its report, before the sandbox is taken down, and returns
         the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
         """
+        self._notice_a_fork()
         done = _thread.allocate_lock()
         with done:
             with self._lock:
                 if self._closed:
                     raise ValueError("this Runner is closed")
-                self._active[cancel] = done
+                self._active[done] = cancel
             try:
                 call = ActiveCall(request, cancel, Observers(observers), self.secrets)
-                return call.run(self.planner, self.pool, staging, collect)
+                return call.run(self.planner, self.pool, staging, collect, self._cgroups)
             finally:
                 with self._lock:
-                    del self._active[cancel]
+                    del self._active[done]
 
     def refuse(self, request: Request, refusal: Refusal, observers: Sequence[Observer] = ()) -> Result:
         """The result of a call that a service has turned away itself."""
@@ -104,10 +117,11 @@ class Kernel:
 
     def close(self) -> None:
         """Cancel the calls under way, and return when no process or file of theirs is left."""
+        self._notice_a_fork()
         with self._lock:
             self._closed = True
-            waiting = list(self._active.values())
-            for cancel in self._active:
+            waiting = list(self._active)
+            for cancel in self._active.values():
                 cancel.set()
         for done in waiting:
             with done:

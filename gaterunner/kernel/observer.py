@@ -29,6 +29,8 @@ class Run(Record):
     output: Capture  # fills as the gate prints
     scratch: Scratch | None  # in scratch mode, where the gate's writes go
     private: str  # the path from the host to the run's own folder, until the sandbox is taken down
+    listeners: dict[str, int]  # for `connect`: each entry's listening socket, which the gate reaches. We close them
+    refused: list[str]  # fills when the gate ends: the first TCP addresses that Landlock's broker kept it from
     reached: list[str]  # what the gate connected to. The observer that serves `connect` fills it in, for the ledger
 
     def read_private(self, name: str, most_bytes: int) -> bytes:

@@ -16,9 +16,8 @@ def make(state: str, *names: str) -> str:
     """Create a folder in the state folder, 0700 at each level, and return its path."""
     path = os.path.join(state, *names)
     if not os.path.isdir(path):
-        if names:
-            make(state, *names[:-1])
-        os.makedirs(path, 0o700, exist_ok=True)
+        for depth in range(len(names) + 1):
+            os.makedirs(os.path.join(state, *names[:depth]), 0o700, exist_ok=True)
     return path
 
 

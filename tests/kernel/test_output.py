@@ -49,9 +49,9 @@ def test_cjk_text_is_cut_between_characters_at_every_offset(box, runner):
 
 
 def test_invalid_bytes_and_escapes_do_no_harm(box):
-    noise = b"\xff\x00\x1b[31mred\x1b[0m\x1b]0;title\x07\x1b[2J\rend\n"
+    noise = b"\xff\x00\x1b[31mred\x1b[0m\x1b]0;title\x07\x1b[2Jend\n"
     result = box.run(f"import os; os.write(1, {noise}); os.write(2, {noise} * 2000)")
-    assert result.stdout.text == "\ufffd\\x00red\\x1b]0;title\\x07\\x1b[2J\nend\n"
+    assert result.stdout.text == "\ufffd\\x00red\\x1b]0;title\\x07\\x1b[2Jend\n"
     assert size(result) <= 16384
     assert Path(result.stderr.spill).read_bytes() == noise * 2000
 

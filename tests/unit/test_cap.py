@@ -1,5 +1,3 @@
-import itertools
-
 import pytest
 from unit.sites import table
 
@@ -85,30 +83,3 @@ def lines(period, count):
 )
 def test_is_looping(tail, is_looping):
     assert cap.is_looping(tail) is is_looping
-
-
-@table(
-    "secrets, data, masked",
-    {
-        "twice": ([b"hunter2"], b"a hunter2hunter2 b", b"a [masked][masked] b"),
-        "the longer of two": ([b"abcd", b"abcdef", b"zzzz"], b"abcdef abcde", b"[masked] [masked]e"),
-        "one whose end could begin it again": ([b"abab"], b"-ababa-", b"-[masked]a-"),
-        "one whose end could begin another": ([b"abcd", b"dxyzw"], b"-abcdxy-", b"-[masked]xy-"),
-        "only its start": ([b"hunter2"], b"a hunter", b"a hunter"),
-        "no pattern": ([b"a.c+"], b"abcc a.c+", b"abcc [masked]"),
-    },
-)
-def test_a_secret_is_masked_however_the_stream_is_split(secrets, data, masked):
-    mask = cap.Mask(secrets)
-    assert mask.whole(data) == masked
-    for first, second in itertools.combinations_with_replacement(range(len(data) + 1), 2):
-        pieces = data[:first], data[first:second], data[second:]
-        assert b"".join(map(mask.feed, pieces)) + mask.flush() == masked
-
-
-@pytest.mark.parametrize(
-    "data, passed",
-    [(b"prompt> ", b"prompt> "), (b"a hun", b"a "), (b"hunter2!", b"[masked]!"), (b"hunter2h", b"[masked]")],
-)
-def test_only_what_could_begin_a_secret_is_held_back(data, passed):
-    assert cap.Mask([b"hunter2"]).feed(data) == passed

@@ -1,1 +1,7 @@
-"""The one supervisor: the deadline, the limits, the output cap and the spill."""
+"""Watching a gate while it runs, and tidying up after it::
+
+supervisor.py              the loop: the deadline, a cancel, and when to sample
+limits.py                  is the gate over a limit? From memory.py and usage.py (files); cgroup.py is the backstop
+output.py                  the two streams, through mask.py (secrets), screen.py (redrawn lines) and cap.py
+quarantine.py, moving.py   the sweep of protected paths
+"""

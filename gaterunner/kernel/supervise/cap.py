@@ -69,35 +69,3 @@ def is_looping(tail: bytes) -> bool:
     """Whether a stream ends in the same few lines, over and over."""
     lines = tail.split(b"\n")[-_LOOP_LINES - 1 : -1]
     return len(lines) == _LOOP_LINES and any(lines[period:] == lines[:-period] for period in _LOOP_PERIODS)
-
-
-class Mask:
-    """Replaces secrets in a stream, however it is split into reads."""
-
-    MARK = b"[masked]"
-
-    def __init__(self, secrets: list[bytes]) -> None:
-        import re
-
-        self._secrets = secrets
-        # In reverse order, a secret comes before any that is only its start.
-        self._pattern = re.compile(b"|".join(map(re.escape, sorted(secrets, reverse=True))))
-        self._held = b""
-
-    def feed(self, data: bytes) -> bytes:
-        """What is safe to pass on. An end that could begin a secret is held back."""
-        data = self._held + data
-        starts = range(max(0, len(data) - max(map(len, self._secrets))), len(data))
-        safe = next((at for at in starts if any(s.startswith(data[at:]) for s in self._secrets)), len(data))
-        for match in self._pattern.finditer(data):
-            if safe < match.end():
-                safe = min(safe, match.start())
-        self._held = data[safe:]
-        return self.whole(data[:safe])
-
-    def flush(self) -> bytes:
-        held, self._held = self._held, b""
-        return self.whole(held)
-
-    def whole(self, data: bytes) -> bytes:
-        return self._pattern.sub(self.MARK, data)

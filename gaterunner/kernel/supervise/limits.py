@@ -1,161 +1,134 @@
 """Measuring a gate's whole process tree against its limits.
 
-It is sampled, because the kernel's own limits do not fit: RLIMIT_AS breaks Node, Go and the JVM,
-RLIMIT_NPROC does not bind root, and a cgroup is not ours to make.
+It is sampled, because the limits that Linux gives every user do not fit: RLIMIT_AS breaks Node, Go and the JVM, and
+RLIMIT_NPROC does not bind root. Behind the samples stand whatever hard limits this host offers: see cgroup.py.
 """
 
 from __future__ import annotations
 
 import os
-import stat
+import time
 
 from gaterunner.kernel.sandbox import bwrap
 from gaterunner.kernel.sandbox.handle import SandboxHandle
 from gaterunner.policy.model import Limits
 from gaterunner.util import paths, text
 
+from .usage import ENTRY_BYTES, Usage
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from .memory import Memory
 
-_PAGE = os.sysconf("SC_PAGE_SIZE")
-_TICKS = os.sysconf("SC_CLK_TCK")
-_ENTRIES_A_SAMPLE = 1000  # a large scratch copy is walked over several samples, so that none is slow
+    Stop = tuple[str, str]  # a code and a message
+
+# How long one sample may spend walking a folder, in processor time. A larger folder takes several samples.
+_WALK_S = 0.005
+_URGENT_WALK_S = 0.25
+_LAST_WALK_S = 0.02
+_LAST_URGENT_WALK_S = 10.0
 
 
 class Meter:
-    def __init__(self, handle: SandboxHandle, limits: Limits, copied_bytes: int) -> None:
-        self.cpu_s = 0.0
-        self.max_rss_bytes = 0
+    """`copy` is the folder that takes a scratch gate's writes, if there is one."""
+
+    def __init__(self, handle: SandboxHandle, limits: Limits, copy: str | None) -> None:
         self._handle, self._limits = handle, limits
-        self._allowance = copied_bytes
-        self._walk: Iterator[int] | None = None
-        self._walked = self._on_disk = 0
+        self._memory: Memory | None = None
+        # Each folder is walked by itself, so that a large copy does not delay the count of the others.
+        usages = []
+        if handle.folder:
+            in_folder = copy and os.path.dirname(copy) == handle.folder
+            usages.append(Usage(handle.folder, skip=os.path.basename(copy) if copy and in_folder else None))
+        if copy:
+            usages.append(Usage(copy, since_ns=time.time_ns() if handle.key.strategy.workspace == "copy" else 0))
+        self._used_at_start = {usage: _used_bytes(usage.folder) for usage in usages}
 
-    def sample(self) -> tuple[str, str] | None:
-        """The code and message of a limit that the tree is over, if any."""
-        limits = self._limits
+    @property
+    def cpu_s(self) -> float:
+        return self._memory.cpu_s if self._memory else 0.0
+
+    @property
+    def max_rss_bytes(self) -> int:
+        return self._memory.max_rss_bytes if self._memory else 0
+
+    def sample(self) -> Stop | None:
+        """The limit that the tree is over, if any."""
+        if not self._memory:
+            from .memory import Memory  # a short gate is never sampled
+
+            self._memory = Memory(self._handle.ipc_tables, self._handle.folder)
         pids = self._tree()
-        if len(pids) > limits.processes:
-            return "PROCESS_LIMIT", f"the gate had more than {limits.processes} processes (limits.processes)"
-        resident = self._resident(pids)
-        in_memory, on_disk = _nameless_files(pids)
-        # Proportional sizes count a shared page once, but cost far more to read.
-        if resident + in_memory > limits.memory and _proportional(pids) + in_memory > limits.memory:
-            return (
-                "MEMORY_LIMIT",
-                f"the gate used more than {text.size(limits.memory)} of memory (limits.memory)",
-            )
-        return self.check_tmp(_ENTRIES_A_SAMPLE, on_disk if self._handle.key.strategy.runner == "landlock" else 0)
+        if len(pids) > self._limits.processes:
+            return too_many_processes(self._limits)
+        tmpfs = self._tmpfs_bytes()
+        if self._memory.is_over(pids, self._limits.memory, sum(tmpfs.values())):
+            return too_much_memory(self._limits)
+        deleted = sum(size for (device, _), size in self._memory.deleted.items() if device not in tmpfs)
+        return self._check_files(sum(tmpfs.values()) + deleted, _WALK_S, _URGENT_WALK_S)
 
-    def check_tmp(self, entries: int | None = None, nameless: int = 0) -> tuple[str, str] | None:
-        """Without `entries`, all of the run's folder is measured now."""
-        if self._tmpfs_bytes() + self._folder_bytes(entries) + nameless <= self._limits.tmp_bytes:
+    def last_sample(self) -> Stop | None:
+        """Once the gate has ended, only its files are left to measure."""
+        self.close()
+        return self._check_files(sum(self._tmpfs_bytes().values()), _LAST_WALK_S, _LAST_URGENT_WALK_S, has_ended=True)
+
+    def close(self) -> None:
+        for usage in self._used_at_start:
+            usage.reset()
+
+    def _check_files(self, total: int, walk_s: float, urgent_walk_s: float, has_ended: bool = False) -> Stop | None:
+        """Others write to the same file system, so its growth proves nothing. It only says when to look hard.
+
+        Looking hard takes longer, and opens closed folders for a moment, which could upset a test of permissions.
+        """
+        most, elsewhere = self._limits.tmp_bytes, total
+        for usage, used in self._used_at_start.items():
+            is_urgent = elsewhere + _used_bytes(usage.folder) - used > most // 2
+            total += usage.measure(urgent_walk_s if is_urgent else walk_s, may_unlock=is_urgent or has_ended)
+        if total <= most:
             return None
-        most = text.size(self._limits.tmp_bytes)
-        return "MEMORY_LIMIT", f"the gate wrote more than {most} of temporary files (limits.tmp_bytes)"
+        return "MEMORY_LIMIT", (
+            f"the gate wrote more than {text.size(most)} of temporary files, "
+            f"counting each as at least {text.size(ENTRY_BYTES)} (limits.tmp_bytes)"
+        )
 
     def _tree(self) -> list[int]:
         """The gate's processes. The walk stops once there are too many."""
+        from .memory import read
+
         facts = self._handle.facts
         found = [facts["monitor"]]
         for pid in found:
             for thread in paths.listing(f"/proc/{pid}/task"):
-                found += map(int, _read(thread.path + "/children").split())
+                found += map(int, read(thread.path + "/children").split())
             if len(found) > self._limits.processes + 8:
                 break
         return list(set(found) - {facts["monitor"], *facts["helpers"]})
 
-    def _resident(self, pids: list[int]) -> int:
-        sizes, ticks = [], 0
-        for pid in pids:
-            if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
-                ticks += sum(map(int, fields[11:15]))
-                sizes.append(int(fields[21]) * _PAGE or _resident_by_thread(pid))
-        self.cpu_s = max(self.cpu_s, ticks / _TICKS)
-        self.max_rss_bytes = max([self.max_rss_bytes, *sizes])
-        return sum(sizes)
-
-    def _tmpfs_bytes(self) -> int:
+    def _tmpfs_bytes(self) -> dict[int, int]:
+        """What each of the sandbox's own file systems holds, by device. Linux counts it for us."""
         if self._handle.key.strategy.runner != "bwrap":
-            return 0
+            return {}
         root = f"/proc/{self._handle.facts['monitor']}/root"
+        folders = [root + path for path in bwrap.own_tmpfs(self._handle.key.access)]
         try:
-            usages = [os.statvfs(root + path) for path in bwrap.own_tmpfs(self._handle.key.access)]
+            return {os.stat(folder).st_dev: _used_bytes(folder) for folder in folders}
         except OSError:
-            return 0  # the monitor is gone; the supervisor is about to hear of it
-        return sum((usage.f_blocks - usage.f_bfree) * usage.f_frsize for usage in usages)
-
-    def _folder_bytes(self, entries: int | None) -> int:
-        if not self._handle.folder:
-            return 0
-        if self._walk is None or entries is None:
-            self._walk, self._walked = _sizes(self._handle.folder), 0
-        for count, size in enumerate(self._walk):
-            self._walked += size
-            if count == entries:
-                break
-        else:
-            self._walk, self._on_disk = None, self._walked
-        return max(self._on_disk, self._walked) - self._allowance
+            return {}  # the monitor is gone; the supervisor is about to hear of it
 
 
-def _read(path: str) -> bytes:
+def too_much_memory(limits: Limits) -> Stop:
+    return "MEMORY_LIMIT", f"the gate used more than {text.size(limits.memory)} of memory (limits.memory)"
+
+
+def too_many_processes(limits: Limits) -> Stop:
+    return "PROCESS_LIMIT", f"the gate had more than {limits.processes} processes (limits.processes)"
+
+
+def _used_bytes(folder: str) -> int:
+    """Of the whole file system that the folder lies on."""
     try:
-        with open(path, "rb", 0) as file:
-            return file.readall()
+        system = os.statvfs(folder)
     except OSError:
-        return b""  # the process has just ended
-
-
-def _resident_by_thread(pid: int) -> int:
-    """A process whose first thread has exited reports no memory, though its other threads hold some."""
-    sizes = [_read(thread.path + "/statm").split() for thread in paths.listing(f"/proc/{pid}/task")]
-    return max((int(size[1]) for size in sizes if size), default=0) * _PAGE
-
-
-def _proportional(pids: list[int]) -> int:
-    import psutil
-
-    total = 0
-    for pid in pids:
-        try:
-            size: int = psutil.Process(pid).memory_full_info().pss
-        except psutil.Error:
-            size = 0  # ended, or not dumpable
-        total += size or _resident_by_thread(pid)
-    return total
-
-
-def _nameless_files(pids: list[int]) -> tuple[int, int]:
-    """Bytes in open files that no walk would find: memfds that are not mapped, and deleted files."""
-    memfds: dict[int, int] = {}
-    deleted: dict[int, int] = {}
-    for pid in pids:
-        for entry in paths.listing(f"/proc/{pid}/fd"):
-            try:
-                found = entry.stat()
-                if stat.S_ISREG(found.st_mode) and not found.st_nlink and found.st_blocks:
-                    kind = memfds if os.readlink(entry.path).startswith("/memfd:") else deleted
-                    kind[found.st_ino] = found.st_blocks * 512
-            except OSError:
-                continue
-    maps = b"".join(_read(f"/proc/{pid}/maps") for pid in pids) if memfds else b""
-    return sum(size for inode, size in memfds.items() if b" %d " % inode not in maps), sum(deleted.values())
-
-
-def _sizes(root: str) -> Iterator[int]:
-    pending, linked = [root], set()
-    while pending:
-        for entry in paths.listing(pending.pop()):
-            try:
-                found = entry.stat(follow_symlinks=False)
-            except OSError:
-                continue
-            if stat.S_ISDIR(found.st_mode):
-                pending.append(entry.path)
-            elif found.st_nlink > 1:
-                if found.st_ino in linked:
-                    continue
-                linked.add(found.st_ino)
-            yield found.st_blocks * 512
+        return 0
+    return (system.f_blocks - system.f_bfree) * system.f_frsize + (system.f_files - system.f_ffree) * ENTRY_BYTES

@@ -14,22 +14,67 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from .mask import Mask
+
 _LEAST_TAIL = 1 << 16  # hints and the loop guard read this much, however small the cap
+_IN_REACH = 1 << 14  # how much of what came before the first redraw a cursor can go back over
 
 
-class Stream:
-    def __init__(self, name: str, capture: Capture) -> None:
-        import hashlib
+class Ends:
+    """The start and the end of some bytes, and how many there were."""
 
-        self.name = name
+    def __init__(self, shown_bytes: int) -> None:
         self.total = 0
         self.head = b""
         self.tail = bytearray()
+        self._shown_bytes = shown_bytes
+
+    def add(self, data: bytes) -> None:
+        window = max(self._shown_bytes, _LEAST_TAIL)
+        self.total += len(data)
+        self.head += data[: self._shown_bytes - len(self.head)]
+        self.tail += data[-window:]
+        del self.tail[:-window]
+
+
+class _Redrawn(Ends):
+    """A stream's ends once its redrawn lines are collapsed. It takes over from `so_far` at the first redraw."""
+
+    def __init__(self, so_far: Ends, capture: Capture) -> None:
+        from .screen import Screen
+
+        super().__init__(capture.shown_bytes)
+        self.screen = Screen()
+        self._mask = capture.new_mask()  # again: what is erased may have lain in the middle of a secret
+        in_reach = bytes(so_far.tail[-_IN_REACH:])
+        self.total = so_far.total - len(in_reach)
+        self.head = so_far.head[: self.total]
+        self.tail = so_far.tail[:-_IN_REACH]
+        self.feed(in_reach)
+
+    def feed(self, data: bytes) -> None:
+        done = self.screen.feed(data)
+        self.add(self._mask.feed(done) if self._mask else done)
+
+    def close(self) -> None:
+        rest = self.screen.flush()
+        self.add(self._mask.feed(rest) + self._mask.flush() if self._mask else rest)
+
+
+class Stream(Ends):
+    """What a gate printed on one stream, with secrets masked."""
+
+    def __init__(self, name: str, capture: Capture) -> None:
+        import hashlib
+
+        super().__init__(capture.shown_bytes)
+        self.name = name
         self.hash = hashlib.sha256()
         self.spill: str | None = None
         self.problem: str | None = None  # why there is no spill
         self._capture = capture
-        self._mask = cap.Mask(capture.secrets) if capture.secrets else None
+        self._mask = capture.new_mask()
+        self._redrawn: _Redrawn | None = None
         self._fd: int | None = None
 
     def feed(self, data: bytes) -> None:
@@ -38,17 +83,16 @@ class Stream:
     def _keep(self, data: bytes) -> None:
         if not data:
             return
-        capture = self._capture
-        window = max(capture.shown_bytes, _LEAST_TAIL)
-        self.total += len(data)
-        self.head += data[: capture.shown_bytes - len(self.head)]
-        self.tail += data[-window:]
-        del self.tail[:-window]
+        if not self._redrawn and (b"\r" in data or b"\x1b" in data or b"\b" in data):
+            self._redrawn = _Redrawn(self, self._capture)
+        if self._redrawn:
+            self._redrawn.feed(data)
+        self.add(data)
         self.hash.update(data)
         if not self.problem:
             self._write(data)
-        if capture.watch:
-            capture.watch(self.name, data)
+        if self._capture.watch:
+            self._capture.watch(self.name, data)
 
     def _write(self, data: bytes) -> None:
         try:
@@ -65,19 +109,25 @@ class Stream:
     def close(self) -> None:
         if self._mask:
             self._keep(self._mask.flush())
+        if self._redrawn:
+            self._redrawn.close()
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None
 
     def need(self) -> int:
         """The budget that would show it whole."""
-        return cap.cost(self.head) if self.total == len(self.head) else self._capture.shown_bytes + 1
+        ends = self._redrawn or self
+        return cap.cost(ends.head) if ends.total == len(ends.head) else self._shown_bytes + 1
 
     def shown(self, budget: int) -> Output:
+        ends = self._redrawn or self
         if self.need() <= budget:
-            return Output(text.decode(self.head), self.total)
+            lost_frames = self._redrawn and self._redrawn.screen.overwrote
+            return Output(text=text.decode(ends.head), bytes=self.total, spill=self.spill if lost_frames else None)
         where = f"all of it is in {text.line(self.spill)}" if self.spill else f"not kept: {self.problem}"
-        return Output(cap.cut(self.head, bytes(self.tail), self.total, budget, where), self.total, True, self.spill)
+        words = cap.cut(ends.head, bytes(ends.tail), ends.total, budget, where)
+        return Output(text=words, bytes=self.total, truncated=True, spill=self.spill)
 
 
 class Capture:
@@ -92,8 +142,15 @@ class Capture:
         watch: Callable[[str, bytes], None] | None,
     ) -> None:
         self.state, self.run_id, self.shown_bytes, self.watch = state, run_id, shown_bytes, watch
-        self.secrets = list(map(os.fsencode, secrets))
+        self._secrets = secrets
         self.streams = [Stream(name, self) for name in spills.STREAMS]
+
+    def new_mask(self) -> Mask | None:
+        if not self._secrets:
+            return None
+        from .mask import Mask
+
+        return Mask(self._secrets)
 
     @property
     def total(self) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
 import fcntl
 import os
 import time
@@ -18,13 +17,15 @@ from gaterunner.result import Usage
 from gaterunner.util import text
 from gaterunner.util.record import Record
 
+from . import cgroup
 from .limits import Meter
 from .output import Capture
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+
+    from gaterunner.kernel.launcher.messages import Ended, LastReport
 
 SAMPLE_S = 0.05
 _LONGEST_SAMPLE_S = 0.5
@@ -43,9 +44,21 @@ class Ending(Record):
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, handle: SandboxHandle, capture: Capture, cancel: Cancel, copied_bytes: int) -> None:
+    """`copy` is the folder that takes a scratch gate's writes. `cgroups` is where the run gets a cgroup of its own."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        handle: SandboxHandle,
+        capture: Capture,
+        cancel: Cancel,
+        *,
+        copy: str | None,
+        cgroups: str | None,
+    ) -> None:
         self._plan, self._handle, self._capture, self._cancel = plan, handle, capture, cancel
-        self._meter = Meter(handle, plan.policy.limits, copied_bytes)
+        self._meter = Meter(handle, plan.policy.limits, copy)
+        self._cgroups = cgroups
         self._streams = dict(zip(handle.pipes, capture.streams, strict=True))
         self._narrow = set(handle.pipes)
         self._stop: tuple[str, str] | None = None
@@ -53,16 +66,28 @@ class Supervisor:
 
     def run(self, started: Callable[[], None]) -> Ending:
         """Start the gate, call `started`, and return when the whole tree is gone, even on an exception."""
+        limited = None
+        if self._cgroups:
+            limited = cgroup.confine(self._cgroups, self._plan.policy.limits, self._handle.facts["gate"])
+        try:
+            ending = self._run(started)
+            return ending._replace(stop=ending.stop or limited.stop()) if limited else ending
+        finally:
+            self._meter.close()
+            if limited:
+                limited.remove()
+
+    def _run(self, started: Callable[[], None]) -> Ending:
         handle = self._handle
-        go = spec.start_message(self._plan, handle.key, handle.folder)
+        start = spec.start_message(self._plan, handle.key, handle.folder)
         begun = time.monotonic()
         try:
-            wire.send(handle.channel, go)
+            handle.start(start)  # type: ignore[arg-type, unused-ignore]
             started()
             report = self._watch(begun)
         except BaseException:
             self._kill()
-            wire.receive(handle.channel)
+            handle.last_report()
             raise
         duration_s = time.monotonic() - begun
         self._drain()
@@ -73,9 +98,9 @@ class Supervisor:
             self._stop = self._stop or ("CANCELLED", "the Runner was closed while the gate ran")
         meter = self._meter
         usage = Usage(round(max(ended["cpu_s"], meter.cpu_s), 3), max(ended["max_rss_bytes"], meter.max_rss_bytes))
-        return Ending(ended["status"], self._stop or self._overflow() or meter.check_tmp(), duration_s, usage)
+        return Ending(ended["status"], self._stop or self._overflow() or meter.last_sample(), duration_s, usage)
 
-    def _watch(self, begun: float) -> Any:
+    def _watch(self, begun: float) -> LastReport | None:
         channel, deadline = self._handle.channel.fileno(), begun + self._plan.call.timeout_s
         sample_at = begun + SAMPLE_S
         while True:
@@ -84,7 +109,7 @@ class Supervisor:
             events = wire.readable([channel, *cancels, *self._streams], wake_at - time.monotonic())
             # The monitor's word ends the run, and not the pipes' closing: a background child may hold them.
             if channel in events:
-                return wire.receive(self._handle.channel)
+                return self._handle.last_report()
             for fd in events.keys() & self._streams.keys():
                 self._read(fd)
             now = time.monotonic()
@@ -130,14 +155,11 @@ class Supervisor:
             self._kill()
             return
         self._kill_at = time.monotonic() + grace_s
-        try:
-            wire.send(self._handle.channel, "terminate")
-        except OSError:
-            pass  # the monitor is gone, which the channel is about to show
+        self._handle.terminate()
 
     def _kill(self) -> None:
         self._kill_at = float("inf")
-        self._handle.channel.shutdown(_socket.SHUT_WR)
+        self._handle.kill()
 
     def _timeout(self) -> tuple[str, str]:
         seconds, most = self._plan.call.timeout_s, self._plan.policy.limits.max_timeout_s
@@ -155,15 +177,15 @@ class Supervisor:
         return None
 
 
-def _ended(report: Any, plan: Plan) -> dict[str, Any]:
+def _ended(report: LastReport | None, plan: Plan) -> Ended:
     """The monitor's account of a gate that did start."""
     if report is None:
         raise Refusal("INTERNAL", "the launcher was killed, and the gate with it; its verdict is unknown")
-    kind, detail = report
-    if kind == "failed":
-        raise SetupError(detail)
-    if detail["not_started"]:
-        step, why = detail["not_started"]
+    if report[0] == "failed":
+        raise SetupError(report[1])
+    ended = report[1]
+    if ended["not_started"]:
+        step, why = ended["not_started"]
         if step == "cwd":
             raise Refusal("BAD_REQUEST", f"the gate cannot enter {text.line(plan.call.cwd)}: {why}")
         raise Refusal(
@@ -171,5 +193,4 @@ def _ended(report: Any, plan: Plan) -> dict[str, Any]:
             f"the interpreter {text.line(plan.interpreter)} could not be started: {why}; "
             "if it needs a file that gates cannot see, name that under `read`",
         )
-    ended: dict[str, Any] = detail
     return ended

@@ -1,0 +1,175 @@
+"""Measuring what a gate's processes hold, from /proc.
+
+Resident size misses memory that no process has touched through a mapping: a memfd that was filled with write(), a
+shared mapping whose pages were dropped from the page tables, or a System V segment that was detached. So these
+objects are found and measured as such, each once, whoever holds it and however.
+
+Some cannot be measured without privileges: an object that is mapped and no longer open, one in flight in a socket,
+and those of a process that has hidden its descriptors. They are all shared memory, so none can be larger than the
+growth of the host's shared memory during the run, and that stands in for them.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from gaterunner.util import paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    Identity = tuple[int, int]  # a device and an inode
+
+_TICKS = os.sysconf("SC_CLK_TCK")
+_IN_MEMORY = ("/memfd:", "/dev/zero")  # how /proc names a memfd, and an anonymous shared mapping
+_DELETED = " (deleted)"
+# For each table in /proc/sysvipc: the columns that count, and the bytes that Linux keeps for one of each.
+_IPC_COLUMNS = {b"rss": 1, b"swap": 1, b"cbytes": 1, b"qnum": 64, b"nsems": 64}
+
+
+class Memory:
+    """One run's memory. Each sample also updates the attributes."""
+
+    def __init__(self, ipc_tables: Sequence[int], run_folder: str) -> None:
+        self.cpu_s = 0.0
+        self.max_rss_bytes = 0
+        self.deleted: dict[Identity, int] = {}  # files that are held and have no name, which no walk can find
+        self._ipc_tables = ipc_tables
+        self._run_folder = run_folder
+        self._shared_at_start = _host_shared()
+        self._objects: dict[Identity, int] = {}
+        self._was_hiding = False
+
+    def is_over(self, pids: list[int], most: int, in_tmpfs: int) -> bool:
+        """Take a sample. `in_tmpfs` is the gate's share of the host's shared memory that `tmp_bytes` covers."""
+        statuses = dict(_status(pid) for pid in pids)
+        self._note_usage(pids, statuses)
+        objects = self._shared_objects(statuses, in_tmpfs) + sum(map(_ipc_bytes, self._ipc_tables))
+        besides = sum(status.get(b"VmPTE", 0) for status in statuses.values())
+        if besides + objects + sum(map(_resident, statuses.values())) <= most:
+            return False
+        # Proportional sizes count a page once however many processes share it, but cost far more to read.
+        mapped = 0
+        for folder, status in statuses.items():
+            sizes = _sizes(folder + "/smaps_rollup") or {b"Pss": _resident(status)}
+            besides += sizes[b"Pss"] + sizes.get(b"SwapPss", 0) - sizes.get(b"Pss_Shmem", 0)
+            mapped += sizes.get(b"Pss_Shmem", 0)
+        return besides + max(mapped, objects) > most  # an object's mapped pages are among its own
+
+    def _note_usage(self, pids: list[int], statuses: dict[str, dict[bytes, int]]) -> None:
+        ticks = sum(sum(map(int, read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15])) for pid in pids)
+        self.cpu_s = max(self.cpu_s, ticks / _TICKS)
+        self.max_rss_bytes = max([self.max_rss_bytes, *(status.get(b"VmRSS", 0) for status in statuses.values())])
+
+    def _shared_objects(self, statuses: dict[str, dict[bytes, int]], in_tmpfs: int) -> int:
+        held = _Held(self._run_folder)
+        for folder, status in statuses.items():
+            if status:  # else it has ended
+                held.add_descriptors(folder)
+                held.add_mappings(folder)
+        # One that was closed since the last sample is taken to be as large as it was then.
+        unmeasured = {identity: size for identity, size in held.unmeasured.items() if identity not in held.in_memory}
+        remembered = {identity: size for identity, size in self._objects.items() if identity in unmeasured}
+        self._objects = held.in_memory | remembered
+        self.deleted = held.deleted
+        known = sum(self._objects.values())
+        # Honest programs pass descriptors too, but the other end takes them long before the next sample.
+        is_hiding, self._was_hiding = held.is_hiding and self._was_hiding, held.is_hiding
+        if not (is_hiding or unmeasured):
+            return known
+        growth = max(_host_shared() - self._shared_at_start - in_tmpfs - known, 0)
+        return known + (growth if is_hiding else min(growth, sum(unmeasured.values())))
+
+
+class _Held:
+    """The nameless files of some processes, each once."""
+
+    def __init__(self, run_folder: str) -> None:
+        self.in_memory: dict[Identity, int] = {}
+        self.deleted: dict[Identity, int] = {}
+        self.unmeasured: dict[Identity, int] = {}  # in memory, with how far into each the mappings reach
+        self.is_hiding = False
+        self._run_folder = run_folder
+
+    def add_descriptors(self, process: str) -> None:
+        try:
+            numbers = os.listdir(process + "/fd")
+        except OSError as error:
+            self.is_hiding |= isinstance(error, PermissionError)
+            return
+        for number in numbers:
+            try:
+                found = os.stat(f"{process}/fd/{number}")
+                if stat.S_ISSOCK(found.st_mode):
+                    in_flight = read(f"{process}/fdinfo/{number}").partition(b"scm_fds:")[2].split()
+                    self.is_hiding |= in_flight[:1] not in ([], [b"0"])
+                elif stat.S_ISREG(found.st_mode) and not found.st_nlink:
+                    self._add(os.readlink(f"{process}/fd/{number}"), found)
+            except OSError:
+                continue  # just closed
+
+    def add_mappings(self, process: str) -> None:
+        for row in os.fsdecode(read(process + "/maps")).split("\n"):
+            if not row.endswith(_DELETED):
+                continue
+            addresses, _, offset, device, inode, name = row.split(maxsplit=5)
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            identity = os.makedev(*(int(part, 16) for part in device.split(":"))), int(inode)
+            is_in_memory = name.startswith(_IN_MEMORY)
+            is_temporary = self._run_folder and paths.within(name, self._run_folder)
+            if identity in self.in_memory or identity in self.deleted or not (is_in_memory or is_temporary):
+                continue
+            try:
+                self._add(name, os.stat(f"{process}/map_files/{start:x}-{end:x}"))  # only root may
+            except OSError:
+                if is_in_memory:
+                    reach = int(offset, 16) + end - start
+                    self.unmeasured[identity] = max(self.unmeasured.get(identity, 0), reach)
+
+    def _add(self, name: str, found: os.stat_result) -> None:
+        kind = self.in_memory if name.startswith(_IN_MEMORY) else self.deleted
+        kind[found.st_dev, found.st_ino] = found.st_blocks * 512
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", 0) as file:
+            return file.readall()
+    except OSError:
+        return b""  # the process has just ended
+
+
+def _sizes(path: str) -> dict[bytes, int]:
+    """The rows of a /proc file that look like `VmRSS:  1024 kB`, in bytes."""
+    rows = (row.split() for row in read(path).split(b"\n") if row.endswith(b" kB"))
+    return {row[0].rstrip(b":"): int(row[1]) << 10 for row in rows if len(row) == 3 and row[1].isdigit()}
+
+
+def _status(pid: int) -> tuple[str, dict[bytes, int]]:
+    """A process's folder in /proc, and its sizes. Once its first thread has exited, only the others' show any."""
+    folder = f"/proc/{pid}"
+    if b"VmRSS" in (status := _sizes(folder + "/status")):
+        return folder, status
+    for thread in paths.listing(folder + "/task"):
+        if b"VmRSS" in (status := _sizes(thread.path + "/status")):
+            return f"/proc/{thread.name}", status
+    return folder, {}
+
+
+def _resident(status: dict[bytes, int]) -> int:
+    return status.get(b"VmRSS", 0) + status.get(b"VmSwap", 0)
+
+
+def _host_shared() -> int:
+    return _sizes("/proc/meminfo").get(b"Shmem", 0)
+
+
+def _ipc_bytes(table: int) -> int:
+    """What the System V objects in one table hold. The monitor opened it, so it lists the sandbox's own."""
+    os.lseek(table, 0, os.SEEK_SET)
+    with open(table, "rb", 0, closefd=False) as file:
+        header, *rows = (row.split() for row in file.readall().splitlines())
+    weights = [_IPC_COLUMNS.get(name, 0) for name in header]
+    return sum(int(value) * weight for row in rows for value, weight in zip(row, weights, strict=False) if weight)
