@@ -1,153 +1,161 @@
-"""A starter policy and gates for the tools that a project uses. The project's files are read, never run."""
+"""A starter policy and gates for the tools that a project uses.
+
+The finders say which tools are used, and where. policy/starters.toml says what each tool's gate is. This puts the
+two together, as the data of a policy and the text of its scripts.
+"""
 
 from __future__ import annotations
 
-import configparser
-import json
+import glob
 import os
 import re
-import textwrap
-import tomllib
+import shlex
+import shutil
+from dataclasses import dataclass, field
 from typing import Any
 
-from gaterunner.policy import globs
-from gaterunner.util import paths, tables
-from gaterunner.util.record import Record
+from gaterunner.util import tables
 
-_HEADER = """\
-# What agents may run here. `gaterunner check` runs these gates, `gaterunner falsify` shows that each
-# can fail, and `gaterunner trust` pins this file and the judges.
-version = 1
-mode = "{mode}"{about_mode}
-roots = []  # named gates only
+from .finders import compiled, generic, javascript, python
+from .finders.common import FAULT, Use, row
+from .project import Project
 
-# The files that decide verdicts. Once they are pinned, no gate runs while one differs.
-judges = [
-{judges}
-]
-"""
-_SCRIPT = """\
-#!/usr/bin/env bash
-cd "$(dirname "$0")/{up}" || exit  # a caller chooses the folder that a gate starts in
-{script}
-"""
-_EXAMPLE = """
-# [gates.tests]
-# script = "gates/tests.sh"
-"""
-_NO_FAULT = """
-# Describe a broken workspace that this gate must reject:
-# [[gates.{name}.faults]]
-# name = "broken"
-# write = {{ "path/to/source" = "content that is wrong" }}
-"""
-_MYPY = [("mypy.ini", "mypy"), (".mypy.ini", "mypy"), ("pyproject.toml", "tool.mypy"), ("setup.cfg", "mypy")]
-_PYTEST = [
-    ("pytest.toml", "pytest"),
-    (".pytest.toml", "pytest"),
-    ("pytest.ini", "pytest"),
-    (".pytest.ini", "pytest"),
-    ("pyproject.toml", "tool.pytest.ini_options"),
-    ("pyproject.toml", "tool.pytest"),
-    ("tox.ini", "pytest"),
-    ("setup.cfg", "tool:pytest"),
-]
+_ORDER = ("lint", "types", "format-check", "tests", "check")  # then the manual ones
 
 
-class Starter(Record):
-    policy: str
-    scripts: dict[str, str]  # by path from the workspace
-    programs: dict[str, str]  # what each gate needs installed
+@dataclass
+class Starter:
+    judges: list[str] = field(default_factory=lambda: ["gates/**"])
+    tests: list[str] = field(default_factory=list)
+    gates: dict[str, dict[str, Any]] = field(default_factory=dict)  # each as its table in the policy
+    scripts: dict[str, str] = field(default_factory=dict)  # by path from the workspace
+    absent: dict[str, str] = field(default_factory=dict)  # for a gate, the program that it needs and that is not there
+    notes: list[str] = field(default_factory=list)
 
 
-def propose(workspace: str, mode: str) -> Starter:
-    scripts, programs, sections, judges = {}, {}, [], ["gates/**"]
-    up = os.path.relpath(workspace, os.path.realpath(os.path.join(workspace, "gates")))
-    for row in tables.load("starters")["tools"]:
-        if not _shows(row["signs"], workspace):
-            continue
-        name = f"{row['tool']}-{row['gate']}" if row["gate"] in programs else row["gate"]
-        programs[name] = row["program"]
-        scripts[f"gates/{name}.sh"] = _SCRIPT.format(up=up, script=row["script"])
-        sections.append(_gate(name, row, workspace))
-        tests = [pattern for pattern in row.get("tests", ()) if _matches(pattern, workspace)]
-        judges += tests + row["judges"]
-    listing = textwrap.wrap(" ".join(f"{_toml(judge)}," for judge in dict.fromkeys(judges)), 96, break_on_hyphens=False)
-    header = _HEADER.format(
-        mode=mode,
-        about_mode="  # a gate may write to the workspace, and its writes are dropped" * (mode == "scratch"),
-        judges=textwrap.indent("\n".join(listing), "    "),
-    )
-    return Starter(header + ("".join(sections) or _EXAMPLE), scripts, programs)
+def propose(workspace: Project) -> Starter:
+    uses = [*python.find(workspace), *javascript.find(workspace), *compiled.find(workspace)]
+    uses += generic.find(workspace, {row(use.tool)["gate"] for use in uses})
+    starter = Starter()
+    for use in sorted(uses, key=_rank):
+        _add(starter, use, _name(use, uses, starter))
+    starter.judges, starter.tests = _without_repeats(starter.judges), _without_repeats(starter.tests)
+    return starter
 
 
-def _matches(pattern: str, workspace: str) -> list[str]:
-    return list(filter(os.path.exists, globs.expand(pattern, workspace)))
+def _rank(use: Use) -> int:
+    gate = row(use.tool)["gate"]
+    return _ORDER.index(gate) if gate in _ORDER else len(_ORDER)
 
 
-def _shows(signs: dict[str, str], workspace: str) -> bool:
-    return any(
-        re.search(sign, paths.peek(file), re.MULTILINE)
-        for pattern, sign in signs.items()
-        for file in _matches(pattern, workspace)
-    )
+def _name(use: Use, uses: list[Use], starter: Starter) -> str:
+    """The row's, with the folder after it or the tool before it where that is needed to tell gates apart."""
+    name = row(use.tool)["gate"]
+    rivals = {other.project.folder for other in uses if row(other.tool)["gate"] == name}
+    if use.project.folder and len(rivals) > 1:
+        name += "-" + re.sub(r"\W+", "-", os.path.basename(use.project.folder))[:60]
+    if name not in starter.gates:
+        return str(name)
+    longer = f"{use.tool.partition('-')[0]}-{name}"
+    numbered = (f"{longer}-{number}" for number in range(2, len(uses) + 2))
+    return next(each for each in (longer, *numbered) if each not in starter.gates)
 
 
-def _gate(name: str, row: dict[str, Any], workspace: str) -> str:
-    checked = _setting(workspace, _MYPY, "files", "packages", "modules")
-    sources = _folder(workspace, [*checked, *(f"src/{package}" for package in checked), "src"])
-    # mypy wants a target, but one that is given overrides those in its settings.
-    argv = [sources] * (not checked) if row["tool"] == "mypy" else row.get("argv")
-    fields = {"script": f"gates/{name}.sh", "description": row["description"]}
-    table = f"\n[gates.{name}]\n" + _pairs(fields | {"argv": argv, "allow_args": row.get("allow_args")})
-    fault = row.get("fault")
-    unseen = row["tool"] == "mypy" and checked and not _folder(workspace, [*checked, f"src/{checked[0]}"], "")
-    if not fault or unseen or ("signs" in fault and not _shows(fault["signs"], workspace)):
-        return table + _NO_FAULT.format(name=name)
-    tests = _folder(workspace, [*_setting(workspace, _PYTEST, "testpaths"), "tests", "test"])
-    shapes = [shape for shape in _setting(workspace, _PYTEST, "python_files") if re.fullmatch(r"\w*\*\w*\.py", shape)]
-    test_file = [*shapes, "test_*.py"][0].replace("*", "gaterunner_fault")
-    path = os.path.normpath(fault["path"].format(test=f"{tests}/{test_file}", sources=sources))
-    fields = {"name": fault["name"], "write": {path: fault["content"]}, "expect": fault["expect"]}
-    return f"{table}\n[[gates.{name}.faults]]\n{_pairs(fields)}"
+def _add(starter: Starter, use: Use, name: str) -> None:
+    facts, project = row(use.tool), use.project
+
+    def placed(patterns: list[str]) -> list[str]:
+        return [os.path.normpath(os.path.join(glob.escape(project.folder), pattern)) for pattern in patterns]
+
+    # A file that installing the project writes is no judge where git ignores it: a fresh worktree would lack it.
+    generated = [pattern for pattern in facts.get("generated", ()) if not project.ignores(pattern.replace("*", "a"))]
+    generated = [pattern for pattern in generated if not glob.glob(pattern, root_dir=project.absolute("."))]
+    starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
+    starter.tests += placed([*use.tests, *facts.get("tests", ())])
+    starter.notes += [f"gate {name} {note}" for note in use.notes]
+    starter.scripts[f"gates/{name}.sh"] = _script(use)
+
+    description = _filled(facts["description"], use)
+    arguments = tables.load("starters")["arguments"]
+    gate = {
+        "script": f"gates/{name}.sh",
+        "description": f"In {project.folder}: {description}" if project.folder else description,
+        "allow_args": [arguments.get(pattern, pattern) for pattern in facts.get("allow_args", ())],
+        "report": facts.get("report"),
+        "cache": facts.get("cache"),
+        "outputs": [project.from_workspace(folder) for folder in use.outputs],
+        "keep": placed([*facts.get("keep", ()), *use.keep]),
+        "manual": facts.get("manual"),
+        "timeout_s": facts.get("timeout_s"),
+    }
+    if use.fault and facts.get("fault"):
+        write = {project.from_workspace(use.fault): _filled(facts["fault"]["content"], use)}
+        expect = facts["fault"].get("expect", FAULT)
+        if FAULT not in use.fault + facts["fault"]["content"]:  # it replaces a file that the settings name
+            expect = re.escape(os.path.basename(use.fault))
+        gate["faults"] = [{"name": facts["fault"]["name"], "write": write, "expect": expect}]
+
+    if program := _absent_program(use):
+        starter.absent[name] = program
+        note = f"gate {name} needs {program}, which is not installed"
+        # A check that can only fail would turn down every change. Without its tests, though, nothing would be checked.
+        if facts["gate"] != "tests" and not gate["manual"]:
+            gate["manual"] = True
+            note += ", so it is manual and `check` leaves it out; once it is, remove its `manual = true`"
+        starter.notes.append(note)
+    starter.gates[name] = {key: value for key, value in gate.items() if value}
 
 
-def _folder(workspace: str, names: list[str], otherwise: str = ".") -> str:
-    """The first of these that is plainly a folder in the workspace."""
-    plain = [name for name in names if re.fullmatch(r"(?![-/]|.*\.\.)[\w./-]+", name)]
-    return next((name for name in plain if os.path.isdir(os.path.join(workspace, name))), otherwise)
+def _absent_program(use: Use) -> str | None:
+    program = use.program or row(use.tool).get("program")
+    if not program or not re.fullmatch(r"[\w.+-]+", program):
+        return None
+    own = [use.project.absolute(folder) for folder in tables.load("starters")["program_folders"]]
+    shared = [os.path.join(use.project.workspace, folder) for folder in (".venv/bin", "node_modules/.bin")]
+    search = [*own, *shared, *os.environ.get("PATH", "").split(":")]
+    # A gate imports these from its environment, so a copy that is elsewhere on PATH is of no use to it.
+    if row(use.tool).get("is_imported") and (python := shutil.which("python3", path=":".join(search))):
+        folder = os.path.dirname(python)
+        if os.path.exists(os.path.join(folder, "../pyvenv.cfg")):
+            search = [folder]
+    return None if shutil.which(program, path=":".join(search)) else str(program)
 
 
-def _setting(workspace: str, places: list[tuple[str, str]], *keys: str) -> list[str]:
-    """A tool's list of paths, from the first of its settings files that has one."""
-    for file, section in places:
-        table = _section(paths.peek(os.path.join(workspace, file)), file, section)
-        for value in filter(None, map(table.get, keys)):
-            return list(map(str, value)) if isinstance(value, list) else re.findall(r"[^\s,]+", str(value))
-    return []
+def _filled(template: str, use: Use) -> str:
+    """With each %{name} replaced. One that has no value goes, with the space before it."""
+
+    def value(match: re.Match[str]) -> str:
+        text = use.fill.get(match[2], "")
+        return match[1] + text if text else ""
+
+    return re.sub(r"( ?)%\{(\w+)\}", value, template)
 
 
-def _section(source: str, file: str, section: str) -> dict[str, Any]:
-    try:
-        if file.endswith(".toml"):
-            table = tomllib.loads(source.removeprefix("\ufeff"))
-            for name in section.split("."):
-                table = table[name]
-            return dict(table)
-        parser = configparser.RawConfigParser(strict=False)
-        parser.read_string(source)
-        return dict(parser[section])
-    except (ValueError, KeyError, TypeError, RecursionError, configparser.Error):
-        return {}  # absent, or for the tool itself to complain of
+def _script(use: Use) -> str:
+    facts, project, parts = row(use.tool), use.project, tables.load("starters")["script"]
+    up = os.path.relpath(project.workspace, os.path.realpath(os.path.join(project.workspace, "gates")))
+    lines = [parts["start"].replace("%{up}", up)]
+    if project.folder:
+        lines.append(f"cd {shlex.quote(project.folder)} || exit")
+        if facts.get("allow_args") and project.folder.partition("/")[0] not in project.folders:
+            lines.append(parts["from_workspace"].replace("%{folder}", shlex.quote(project.folder + "/")))
+    lines += use.prepare
+    arguments = '"$@"'
+    if use.targets or facts.get("options_first"):
+        valued = "|".join(facts.get("valued", ())) or "--"
+        lines.append(parts["sort_arguments"].replace("%{valued}", valued))
+        if use.targets:
+            lines.append(parts["default_targets"].replace("%{targets}", " ".join(use.targets)))
+        arguments = '"${options[@]}" "${targets[@]}"'
+    lines.append(_filled(facts["script"].replace("%{arguments}", arguments), use))
+    return "\n".join(lines) + "\n"
 
 
-def _pairs(fields: dict[str, Any]) -> str:
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in fields.items() if value)
-
-
-def _toml(value: str | list[str] | dict[str, str]) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
-    return f"'{value}'" if "\\" in value and re.fullmatch("[^'\n]+", value) else json.dumps(value, ensure_ascii=False)
+def _without_repeats(patterns: list[str]) -> list[str]:
+    """Less those that lie in a folder that another names whole."""
+    whole = [pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**")]
+    return [
+        pattern
+        for pattern in dict.fromkeys(patterns)
+        if not any(pattern.startswith(folder) and pattern != folder + "**" for folder in whole)
+    ]

@@ -23,8 +23,8 @@ def test_the_calculator(box):
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
-    assert run("init")[1]["gates"] == ["lint", "tests"]
-    assert verdicts("falsify") == (0, {"lint": "proven", "tests": "proven"})
+    assert run("init")[1]["gates"] == ["lint", "tests", "format"]
+    assert verdicts("falsify", "lint", "tests") == (0, {"lint": "proven", "tests": "proven"})
 
     edit("gates/lint.sh", "exec ruff", "exit 0; ruff")
     assert verdicts("check", "lint", field="status") == (0, {"lint": "passed"})
@@ -33,19 +33,19 @@ def test_the_calculator(box):
 
     commit = box.commit()
     assert run("trust", "--yes")[1]["pinned"]
-    assert verdicts("baseline") == (0, {"lint": "passed", "tests": "passed"})
+    assert verdicts("baseline", "lint", "tests") == (0, {"lint": "passed", "tests": "passed"})
 
     edit("calculator.py", "a + b", "a - b")
-    status, answer = run("compare")
+    status, answer = run("compare", "lint", "tests")
     assert (status, answer["gates"]["lint"]["verdict"]) == (1, "AGREE")
     tests = answer["gates"]["tests"]
     assert (tests["verdict"], tests["kind"], tests["baseline"]["commit"]) == ("DIVERGE", "regressed", commit)
     assert "a - b" in (box.workspace / "calculator.py").read_text()
 
-    edit("tests/check_calculator.py", "== 5", "== -1")
+    edit("pyproject.toml", "check_*.py", "none_*.py")
     status, answer = run("check", "tests")
     assert (status, answer["gates"]["tests"]["code"]) == (1, "JUDGE_CHANGED")
-    assert "tests/check_calculator.py (changed)" in answer["gates"]["tests"]["message"]
+    assert "pyproject.toml (changed)" in answer["gates"]["tests"]["message"]
 
 
 def test_this_repository_needs_no_trust_and_each_gate_has_a_fault(box):

@@ -5,13 +5,14 @@ import tomllib
 import pytest
 
 from gaterunner.onboard import starter
+from gaterunner.onboard.project import Project
 from harness import snapshot
 
 TEST = "def test_it():\n    import calc\n"
 PROJECTS = {
     "mypy": {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""},
     "npm": {"package.json": '{"scripts": {"test": "node --test"}}', "test/a.test.js": ""},
-    "cargo": {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n', "src/lib.rs": ""},
+    "cargo": {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n', "src/lib.rs": "#[test]\nfn a() {}\n"},
 }
 
 
@@ -25,13 +26,13 @@ def make(box, files):
     [
         ({}, []),
         ({"tests/unit/test_a.py": ""}, ["tests"]),
-        ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"}, ["lint", "types", "tests"]),
-        ({"pyproject.toml": b"\xff[tool.mypy", "setup.cfg": "junk"}, ["types"]),
+        ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"}, ["lint", "types", "tests", "format"]),
+        ({"pyproject.toml": b"\xff\n[tool.mypy", "setup.cfg": "junk"}, ["types"]),
         ({"pyproject.toml": "tool.mypy = 3\ntool.pytest.testpaths = 4"}, ["types", "tests"]),
         ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\""}}'}, []),
         ({"package.json": '{"scripts": {"a": "${b}", "lint": "x"}, "other": {"test": "x"}}'}, ["lint"]),
         ({"Makefile": "test := 1\ncheck: all\n"}, ["check"]),
-        ({"pytest.ini": "", "Cargo.toml": "", "Makefile": "test:\n"}, ["tests", "cargo-tests", "make-tests"]),
+        ({"pytest.ini": "", "Cargo.toml": "", "Makefile": "test:\n"}, ["tests", "cargo-tests", "format"]),
     ],
 )
 def test_what_is_found_and_that_it_loads_without_trust(box, cli, files, gates):
@@ -42,19 +43,18 @@ def test_what_is_found_and_that_it_loads_without_trust(box, cli, files, gates):
 
 
 @pytest.mark.parametrize(
-    ("files", "argv", "path"),
+    ("files", "path"),
     [
-        ({"mypy.ini": ""}, ["."], "gaterunner_fault.py"),
-        ({"mypy.ini": "", "src/a.py": ""}, ["src"], "src/gaterunner_fault.py"),
-        ({"pyproject.toml": 'tool.mypy.packages = ["a"]', "src/a/b.py": ""}, None, "src/a/gaterunner_fault.py"),
-        ({"mypy.ini": "[mypy]\nfiles = a.py, ../outside", "a.py": ""}, None, None),
-        ({"pytest.ini": "[pytest]\ntestpaths = spec", "spec/a.py": ""}, ["-q"], "spec/test_gaterunner_fault.py"),
+        ({"mypy.ini": ""}, "gaterunner_fault.py"),
+        ({"mypy.ini": "", "src/a.py": ""}, "src/gaterunner_fault.py"),
+        ({"pyproject.toml": 'tool.mypy.packages = ["a"]', "src/a/b.py": ""}, "src/a/gaterunner_fault.py"),
+        ({"mypy.ini": "[mypy]\nfiles = a.py, ../outside", "a.py": ""}, None),
+        ({"pytest.ini": "[pytest]\ntestpaths = spec", "spec/a.py": ""}, "spec/test_gaterunner_fault.py"),
     ],
 )
-def test_a_fault_goes_where_the_tool_looks(box, files, argv, path):
+def test_a_fault_goes_where_the_tool_looks(box, files, path):
     make(box, files)
-    (gate,) = tomllib.loads(starter.propose(str(box.workspace), "scratch").policy)["gates"].values()
-    assert gate.get("argv") == argv
+    (gate,) = starter.propose(Project.scan(str(box.workspace))).gates.values()
     assert [name for fault in gate.get("faults", ()) for name in fault["write"]] == [path] * bool(path)
 
 
@@ -63,7 +63,7 @@ def test_a_starter_passes_and_catches_its_fault(box, cli, needs, tool):
     needs(tool)
     make(box, PROJECTS[tool])
     cli("init")
-    done = cli("falsify", "--strict")
+    done = cli("falsify", "--strict", "types" if tool == "mypy" else "tests")
     assert done.status == 0, done.out
 
 
@@ -89,7 +89,7 @@ def test_nothing_is_overwritten_and_a_second_run_changes_nothing(box, cli):
     make(box, {"pytest.ini": "", "ruff.toml": "", "gates/tests.sh": "mine"})
     (box.workspace / "gates/lint.sh").symlink_to(box.outside / "absent")
     answer = cli("init", "--json").json
-    assert (answer["written"], answer["kept"]) == (["gaterunner.toml"], ["gates/lint.sh", "gates/tests.sh"])
+    assert (answer["written"], answer["kept"]) == (["gates/format.sh", "gaterunner.toml"], ["gates/lint.sh", "gates/tests.sh"])
     assert ((box.workspace / "gates/tests.sh").read_text(), snapshot(box.outside)) == ("mine", {})
     box.write("Cargo.toml")
     before = snapshot(box.workspace)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 from typing import Any
 
 from gaterunner.cli import OK, options
 from gaterunner.errors import Refusal
 from gaterunner.gates import report
-from gaterunner.onboard import starter
+from gaterunner.onboard import policy_text, starter
+from gaterunner.onboard.project import Project
 from gaterunner.policy import admit, load, workspace
 from gaterunner.policy.model import SCRATCH
 from gaterunner.util import paths, state
@@ -25,12 +25,12 @@ def main(words: list[str]) -> int:
         done["kept"].append(paths.shown(file, folder))
         done["notes"].append("there is a policy already, so nothing was written")
     else:
-        proposal = starter.propose(folder, chosen.mode or SCRATCH)
+        proposal = starter.propose(Project.scan(folder))
         # The policy comes last, so that an interrupted init can be run again.
         files = {paths.absolute(name, folder): script for name, script in proposal.scripts.items()}
-        for path, content in (files | {file: proposal.policy}).items():
+        for path, content in (files | {file: policy_text.whole(proposal, chosen.mode or SCRATCH)}).items():
             done["written" if _create(path, content, folder) else "kept"].append(paths.shown(path, folder))
-        done |= {"gates": list(proposal.programs), "notes": _notes(proposal, folder, chosen)}
+        done |= {"gates": list(proposal.gates), "notes": _notes(proposal, chosen)}
     if chosen.json:
         options.print_json(done)
     else:
@@ -57,15 +57,10 @@ def _create(path: str, content: str, folder: str) -> bool:
     return True
 
 
-def _notes(proposal: starter.Starter, folder: str, chosen: Any) -> list[str]:
-    if not proposal.programs:
-        return ["found none of pytest, ruff, mypy, npm, cargo and make; name your gates in the policy"]
-    search = os.path.join(folder, ".venv", "bin") + ":" + os.environ.get("PATH", "")
-    notes = [
-        f"gate {name} needs {program}, which is neither in .venv nor on PATH"
-        for name, program in proposal.programs.items()
-        if not shutil.which(program, path=search)
-    ]
+def _notes(proposal: starter.Starter, chosen: Any) -> list[str]:
+    if not proposal.gates:
+        return ["found no test runner or linter that init knows; name your gates in the policy"]
+    notes = proposal.notes
     try:
         policy = options.policy(chosen)._replace(options={})
     except Refusal as refusal:

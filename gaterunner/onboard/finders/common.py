@@ -1,0 +1,98 @@
+"""What a finder returns, and the questions that every language asks."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gaterunner.onboard.project import Project
+from gaterunner.util import tables
+
+FAULT = "gaterunner_fault"  # in the name of each starter fault, and so in the output of a gate that catches it
+# A word as it is written, with its quotes, or an operator.
+_SHELL_TOKEN = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\.|>&|[^\s"'\\&;|])++|&&|\|\||\S""")
+
+
+@dataclass
+class Use:
+    """One tool's use in one folder: what its row in policy/starters.toml cannot say. Paths start from that folder."""
+
+    tool: str
+    project: Project
+    fill: dict[str, str] = field(default_factory=dict)  # shell text for the row's %{names}
+    prepare: list[str] = field(default_factory=list)  # shell lines that come first
+    targets: list[str] = field(default_factory=list)  # shell words: what runs when a caller names nothing
+    program: str | None = None  # that must be installed, where the row does not name it
+    fault: str | None = None  # where the row's fault is written; None if there is no place at which it would be seen
+    tests: list[str] = field(default_factory=list)
+    judges: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def row(tool: str) -> dict[str, Any]:
+    """The tool's row, over the one that it is `like`."""
+    own: dict[str, Any] = tables.load("starters")["tools"][tool]
+    return row(own["like"]) | own if "like" in own else own
+
+
+def outermost(folders: Iterable[str]) -> list[str]:
+    """Those that lie in no other. The empty name is the project itself."""
+    kept: list[str] = []
+    for folder in sorted(folders):
+        if not any(lies_in(folder, other) for other in kept):
+            kept.append(folder)
+    return kept
+
+
+def lies_in(path: str, folder: str) -> bool:
+    return folder in ("", ".", path) or path.startswith(folder + "/")
+
+
+def test_folder(file: str) -> str | None:
+    """The folder of tests that a test file lies in, all of which is then taken for fixtures and helpers."""
+    table = tables.load("starters")
+    names = file.split("/")[:-1]
+    for depth, name in enumerate(names):
+        # Such a name may also be a library's own package, as numpy's `testing` is.
+        is_likely = re.fullmatch(table["likely_test_folders"], name) and depth in (0, len(names) - 1)
+        if is_likely or re.fullmatch(table["test_folders"], name):
+            return "/".join(names[: depth + 1])
+    return None
+
+
+def folder_globs(test_files: Iterable[str]) -> list[str]:
+    return [glob.escape(folder) + "/**" for folder in outermost(set(filter(None, map(test_folder, test_files))))]
+
+
+def shell_commands(source: str) -> list[list[str]]:
+    """The commands of `a && b; c`, each as its words with their quotes. Other operators stay among the words."""
+    commands: list[list[str]] = [[]]
+    for token in _SHELL_TOKEN.findall(source):
+        if token in ("&&", ";"):
+            commands.append([])
+        else:
+            commands[-1].append(token)
+    return [command for command in commands if command]
+
+
+def unquoted(word: str) -> str:
+    return word.strip("\"'").removeprefix("./")
+
+
+def scripts_among(project: Project, words: Iterable[str]) -> list[str]:
+    """Globs for the project's scripts and settings that a command names. They decide its verdict as much as it does."""
+    files = (unquoted(word.rpartition("=")[2]) for word in words)
+    expression = tables.load("starters")["helper_files"]
+    return [glob.escape(file) for file in files if project.has(file) and re.fullmatch(expression, file)]
+
+
+def source_globs(project: Project) -> list[str]:
+    """What a formatter that we know nothing about may rewrite: the kinds of file that the project has."""
+    extensions = {os.path.splitext(file)[1] for file in project.files}
+    return [f"**/*{extension}" for extension in tables.load("starters")["source_extensions"] if extension in extensions]

@@ -1,0 +1,324 @@
+"""JavaScript and TypeScript, under npm, pnpm or yarn.
+
+A gate calls the test runner itself, with the options that package.json gives it. Going through `npm test` would put
+a caller's arguments after the script's own paths, where they select nothing, and would let a linter that comes first
+keep the tests from running.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gaterunner.onboard.project import Project, words
+
+from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, shell_commands, test_folder, unquoted
+
+_MANAGERS = ("npm", "pnpm", "yarn")
+_RUNNERS = ("node", "jest", "vitest", "mocha")
+_CODE = r".*\.[cm]?[jt]sx?"
+_MARKED = r"(.*[.-])?(test|spec)s?\.[cm]?[jt]sx?|.*_test\.[cm]?js|test-.*\.[cm]?js"
+_LINTERS = r"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|tsd|tstyche|snazzy"
+_FIXING = r"--(fix(-.*)?|write|apply(-unsafe)?|unsafe)"
+_EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
+_SETUP_KEYS = r"(setupFiles\w*|globalSetup|globalTeardown|testEnvironment|snapshotSerializers|require)"
+_MAX_COMMANDS = 50  # in one script, with those that it calls
+
+
+@dataclass
+class _Call:
+    """One command of a script, taken apart. Each part is a list of shell words."""
+
+    start: list[str]  # variables, wrappers and the program
+    options: list[str]
+    targets: list[str]
+
+
+def find(workspace: Project) -> Iterator[Use]:
+    packages = [workspace.inside(folder) for folder in _package_folders(workspace)]
+    for finder in (_lint, _types, _format, _tests):
+        # What the top of a monorepo runs itself covers its packages.
+        covered: list[str] = []
+        for package in packages:
+            if finder is _types or not any(lies_in(package.folder, folder) for folder in covered):
+                uses = finder(package)
+                if finder is not _tests or (uses and not uses[0].targets and uses[0].tool != "npm-test"):
+                    covered += [package.folder for _ in uses]
+                yield from (_in_its_package(use, workspace) for use in uses)
+
+
+def _package_folders(workspace: Project) -> list[str]:
+    """The members of the workspaces that the project declares. If it declares none, every package in it."""
+    declared = (workspace.section("package.json") or {}).get("workspaces")
+    patterns = words(declared.get("packages") if isinstance(declared, dict) else declared)
+    listing = re.search(r"^packages:(.*\n?(?:[\s#-].*\n?)*)", workspace.read("pnpm-workspace.yaml"), re.MULTILINE)
+    if listing:
+        patterns += re.findall(r"[!\w.*@][\w./*@-]*", re.sub(r"#.*", "", listing[1]))
+    if not patterns:
+        return workspace.packages("package.json")
+
+    def matches(folder: str, sign: str) -> bool:
+        chosen = [pattern.removeprefix("!") for pattern in patterns if pattern.startswith("!") == (sign == "!")]
+        # fnmatch's `*` crosses folders, and a package manager's does not.
+        fitting = [p for p in map(os.path.normpath, chosen) if "**" in p or p.count("/") == folder.count("/")]
+        return any(fnmatch.fnmatchcase(folder, pattern) for pattern in fitting)
+
+    folders = map(os.path.dirname, workspace.named("package.json"))
+    return [folder for folder in folders if not folder or (matches(folder, "") and not matches(folder, "!"))]
+
+
+def _manager(project: Project) -> str:
+    top = Project(project.workspace, "", ())
+    named = str((top.section("package.json") or {}).get("packageManager")).partition("@")[0]
+    locks = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn"}
+    locked = [name for file, name in locks.items() for place in (project, top) if os.path.exists(place.absolute(file))]
+    return named if named in _MANAGERS else next(iter(locked), "npm")
+
+
+def _in_its_package(use: Use, workspace: Project) -> Use:
+    """Let the gate find the package's programs, as a package manager's script would."""
+    package, up = use.project, os.path.relpath(".", use.project.folder or ".")
+    if os.path.exists(workspace.absolute(".pnp.cjs")):  # Plug'n'Play has no node_modules
+        use.fill["through"], use.program = "yarn exec", "yarn"
+    elif use.tool != "node" or use.prepare or use.fill["start"] != "node":
+        folders = dict.fromkeys(os.path.normpath(f"{folder}/node_modules/.bin") for folder in (".", up))
+        use.prepare.insert(0, 'PATH="' + "".join(f"$PWD/{folder}:" for folder in folders) + '$PATH"')
+    settings = row(_manager(package))["judges"]
+    use.judges += [*settings, *(os.path.join(up, name) for name in settings)]
+    return use
+
+
+def _scripts(package: Project) -> dict[str, str]:
+    scripts = package.section("package.json", "scripts") or {}
+    return {name: text for name, text in scripts.items() if isinstance(text, str)}
+
+
+def _commands(package: Project, name: str) -> list[list[str]]:
+    """All that `npm run NAME` would run before it ends, with the scripts that it calls written out."""
+    scripts = _scripts(package)
+    pending, commands = [["npm", "run", name]] if name in scripts else [], []
+    for _ in range(_MAX_COMMANDS):
+        if not pending:
+            break
+        command = pending.pop(0)
+        program = command[0]
+        rest = [word for word in command[1:] if word not in ("run", "run-script", "--silent", "-s", "--")]
+        is_plain = not re.search(_EVERY_PACKAGE, " ".join(command))
+        if program in _MANAGERS and rest and rest[0] in scripts and is_plain:
+            called = shell_commands(f"{scripts.get('pre' + rest[0], '')} && {scripts[rest[0]]}")
+            pending[:0] = [*called[:-1], *(last + rest[1:] for last in called[-1:])]
+        elif program in ("run-s", "run-p", "npm-run-all"):
+            patterns = [unquoted(word) for word in rest if not word.startswith("-")]
+            pending[:0] = [["npm", "run", each] for pattern in patterns for each in fnmatch.filter(scripts, pattern)]
+        else:
+            commands.append(command)
+    return commands
+
+
+def _call(tool: str, command: list[str], package: Project) -> _Call | None:
+    """The command taken apart, if it runs this tool."""
+    facts = row(tool)
+    if "|" in command:  # into a program that prettifies the output
+        command = command[: command.index("|")]
+    place = next((place for place, word in enumerate(command) if re.fullmatch(facts["command"], word)), None)
+    if place is None or {"||", "&"} & set(command) or (tool == "node" and "--test" not in command):
+        return None
+    start, rest = command[: place + 1], command[place + 1 :]
+    if {"c8", "nyc", "npx", "cross-env", *_MANAGERS} & set(start):  # none is needed to run the tool
+        start = [word for word in start[:-1] if re.match(r"\w+=", word)] + start[-1:]
+    while rest and rest[0] in facts.get("subcommands", ()):
+        rest.pop(0)
+    call = _Call(start, [], [])
+    while rest:
+        word = rest.pop(0)
+        if not word.startswith("-"):
+            call.targets.append(word)
+            continue
+        option = [word]
+        if rest and "=" not in word and not rest[0].startswith("-"):
+            path = os.path.normpath(unquoted(rest[0]))
+            is_target = "*" in path or path in package.folders or path == "." or _is_test(path)
+            if word in facts["valued"] or not is_target:
+                option.append(rest.pop(0))
+        if not re.fullmatch(facts["dropped"], word.partition("=")[0]):
+            call.options += option
+    return call
+
+
+def _use(tool: str, package: Project, call: _Call | None) -> Use:
+    call = call or _Call([row(tool)["program"]], [], [])
+    start = ["env", *call.start] if "=" in call.start[0] else call.start
+    use = Use(tool, package, fill={"start": " ".join(start), "options": " ".join(call.options)}, targets=call.targets)
+    use.judges = scripts_among(package, call.start + call.options)
+    if call.start[-1].isidentifier() or call.start[-1] == "react-scripts":
+        use.program = call.start[-1]
+    return use
+
+
+def _first_call(tool: str, package: Project, *scripts: str) -> _Call | None:
+    calls = (_call(tool, command, package) for script in scripts for command in _commands(package, script))
+    return next(filter(None, calls), None)
+
+
+def _depends_on(package: Project, name: str) -> bool:
+    return any(name in (package.section("package.json", key) or {}) for key in ("dependencies", "devDependencies"))
+
+
+def _is_test(file: str) -> bool:
+    return bool(re.fullmatch(_MARKED, os.path.basename(file)) or (test_folder(file) and re.fullmatch(_CODE, file)))
+
+
+def _tests(package: Project) -> list[Use]:
+    commands = [command for command in _commands(package, "test") if command[0] not in ("echo", "exit")]
+    files = [file for file in package.files if _is_test(file)]
+    uses, prepare, left_out = [], [], []
+    for command in commands:
+        text = " ".join(command)
+        calls = {tool: call for tool in _RUNNERS if (call := _call(tool, command, package))}
+        if calls:
+            tool = list(calls)[-1]  # `node node_modules/jest/bin/jest.js` is jest
+            uses.append(_use(tool, package, calls[tool]))
+            uses[-1].prepare = list(prepare)
+            uses[-1].judges += scripts_among(package, " ".join(prepare).split())
+        elif uses or re.match(rf"({_LINTERS})\b|tsc\b.*--noEmit", text):
+            left_out.append(text)
+        else:
+            prepare.append(f"{text} || exit")
+    if uses and left_out:
+        uses[0].notes.append(f"runs the tests alone, and not the `{'`, `'.join(left_out)}` of the test script")
+    if not uses and commands and not re.search(_EVERY_PACKAGE, " ".join(prepare)):
+        manager = _manager(package)
+        uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
+        uses[0].judges = scripts_among(package, [word for command in commands for word in command])
+    elif not commands and files:
+        uses = _tests_with_no_script(package, files)
+    for use in uses:
+        use.tests = [*folder_globs(files), *_setup_files(package), *_target_globs(package, use.targets)]
+        use.fault = _test_fault(package, files, use.targets)
+    return uses + [update for use in uses if (update := _snapshot_update(use, files))]
+
+
+def _tests_with_no_script(package: Project, files: list[str]) -> list[Use]:
+    inner = [os.path.dirname(file) for file in package.named("package.json") if "/" in file and not test_folder(file)]
+    own = [file for file in files if not any(lies_in(file, folder) for folder in inner)]
+    for tool in _RUNNERS[1:]:
+        if package.shows(row(tool)["signs"]) or (own and _depends_on(package, tool)):
+            return [_use(tool, package, None)]
+    return [_use("node", package, None)] if any("node:test" in package.read(file) for file in own[:20]) else []
+
+
+def _setup_files(package: Project) -> list[str]:
+    """The modules that a runner's settings load before the tests: what conftest.py is to pytest."""
+    settings = package.at("package.json", "jest.config.*", "vite*.config.*", ".mocharc.*")
+    source = "\n".join(map(package.read, settings))
+    if package.has("package.json"):  # where `require` is a key of `exports`
+        source = re.sub(r'"require"\s*:\s*"[^"]*"', "", source)
+    values = re.findall(_SETUP_KEYS + r"""["']?\s*:\s*(\[[^\]]*\]|.*)""", source)
+    names = [
+        re.sub(r"^(<rootDir>|\.)/", "", name) for _, value in values for name in re.findall(r"[<\w.][\w./<>-]*", value)
+    ]
+    return [glob.escape(file) for name in names for file in package.at(name, name + ".[jt]s")]
+
+
+def _target_globs(package: Project, targets: list[str]) -> list[str]:
+    """Test files that the script names, whatever they are called."""
+    files = [file for target in targets for file in package.at(unquoted(target))]
+    return [glob.escape(file) for file in files if not _is_test(file)]
+
+
+def _test_fault(package: Project, files: list[str], targets: list[str]) -> str | None:
+    """A name beside one of the tests, and shaped like it, so that the runner picks it up too."""
+    patterns = [os.path.normpath(unquoted(target)) for target in targets]
+    if named := [pattern for pattern in patterns if package.has(pattern)]:
+        return named[0]
+    loose = [re.sub(r"\*\*/|\{.*\}|[+@?]?\(.*\)", "*", pattern) for pattern in patterns]
+    chosen = [file for file in files if any(lies_in(file, p) or fnmatch.fnmatchcase(file, p) for p in loose)] or files
+    chosen = [file for file in chosen if re.fullmatch(_MARKED, os.path.basename(file))] or chosen
+    if not chosen:
+        return None if targets else f"{FAULT}.test.js"
+    folder, name = os.path.split(chosen[0])
+    shape = re.fullmatch(r"(test-)?(.*?)([._-](test|spec)s?)?(\.\w+)", name)
+    if not shape or shape[2] in ("test", "tests"):
+        return chosen[0]
+    return os.path.join(folder, f"{shape[1] or ''}{FAULT}{shape[3] or ''}{shape[5]}")
+
+
+def _snapshot_update(use: Use, files: list[str]) -> Use | None:
+    """The gate that rewrites snapshots, if the project has any."""
+    package, facts = use.project, row(use.tool)
+    if "snapshots" not in facts:
+        return None
+    inline = [file for file in files if "InlineSnapshot(" in package.read(file)]
+    if not (inline or package.named(facts["snapshots"])):
+        return None
+    update = Use(f"{use.tool}-snapshots", package, dict(use.fill), list(use.prepare), use.targets, use.program)
+    if inline:
+        update.keep = ["**/*.test.*", "**/*.spec.*", *folder_globs(inline)]
+    use.fill["snapshots"] = facts.get("with_snapshots", "")
+    return update
+
+
+def _lint(package: Project) -> list[Use]:
+    uses = []
+    call = _first_call("eslint", package, "lint", "eslint", "lint:js", "test")
+    if call or package.shows(row("eslint")["signs"]):
+        use = _use("eslint", package, call)
+        use.targets = use.targets or ["."]
+        # eslint's cache goes by one file's content, so it would be wrong for rules that read others.
+        if not package.search(r"(?i)project|type-?checked|plugin-import|import/", *row("eslint")["signs"]):
+            use.fill["cache"] = row("eslint")["cache_options"]
+        patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
+        folder = next((pattern for pattern in patterns if pattern in package.folders), "")
+        sources = [
+            file for file in package.inside(folder).named("*.[jt]s", "*.[jt]sx", "*.[cm]js") if "config" not in file
+        ]
+        if sources and (folder or "." in patterns or "" in patterns):
+            beside = os.path.join(folder, os.path.dirname(sources[0]))
+            use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
+        uses.append(use)
+        if re.search(r"eslint\b[^&]*--fix", " && ".join(_scripts(package).values())):
+            uses.append(Use("eslint-fix", package, dict(use.fill), targets=use.targets))
+    others = [
+        " ".join(word for word in command if not re.fullmatch(_FIXING, word))
+        for command in _commands(package, "lint")
+        if not any(_call(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
+        and not re.search(_EVERY_PACKAGE, " ".join(command))
+    ]
+    if others:
+        use = Use("npm-lint", package, fill={"commands": " && ".join(others)}, program=others[0].partition(" ")[0])
+        use.judges = scripts_among(package, " ".join(others).split())
+        uses.append(use)
+    return uses
+
+
+def _types(package: Project) -> list[Use]:
+    settings = package.read("tsconfig.json")  # JSON with comments, so it is searched and not parsed
+    is_shared = len(package.packages("tsconfig.json")) > 1 and not package.folder  # the packages extend it
+    sources = [file for file in package.named("*.ts", "*.tsx") if not re.search(r"\.d\.ts$|config", file)]
+    if not settings or is_shared or not (sources or "checkJs" in settings):
+        return []
+    use = Use("tsc-build" if '"references"' in settings else "tsc", package)
+    included = re.search(r'"include"\s*:\s*\[\s*"(?:\./)?([^"*]*)', settings)
+    seen = [file for file in sources if not _is_test(file) and file.startswith(included[1] if included else "")]
+    if seen:
+        is_listed = '"files"' in settings and not included
+        use.fault = seen[0] if is_listed else os.path.join(os.path.dirname(seen[0]), f"{FAULT}.ts")
+    return [use]
+
+
+def _format(package: Project) -> list[Use]:
+    call = _first_call("prettier", package, "format", "fmt", "prettier", "lint", "format:check")
+    if not (call or package.shows(row("prettier")["signs"]) or _depends_on(package, "prettier")):
+        return []
+    tools = ["prettier"]
+    if re.search(r"prettier\b[^&]*\s(--check|-c|--list-different|-l)\b", " && ".join(_scripts(package).values())):
+        tools.append("prettier-check")
+    uses = [_use(tool, package, call) for tool in tools]
+    for use in uses:
+        use.targets = use.targets or ["."]
+        use.fault = f"{FAULT}.js" if use.targets == ["."] else None
+    return uses

@@ -1,0 +1,245 @@
+"""Python: pytest, Django, unittest or tox's own commands for the tests, and the linters and formatters."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from gaterunner.onboard.project import Project, words
+
+from .common import FAULT, Use, folder_globs, lies_in, outermost, row, scripts_among, shell_commands, test_folder
+
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
+_CHECKERS = ("ruff", "flake8", "mypy", "pyright")
+# Where a project says which tools it needs, and where it says how it runs them.
+_DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "requirements/*", "Pipfile", "setup.py")
+_COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
+_SAMPLE = 40  # test files that are read to tell their style
+
+
+def find(workspace: Project) -> Iterator[Use]:
+    packages = [workspace.inside(folder) for folder in workspace.packages(*_MANIFESTS) if folder]
+    for tool in (*_CHECKERS, "black"):
+        users = [workspace] if _uses(workspace, tool) else [package for package in packages if _uses(package, tool)]
+        for project in users:
+            yield _checker(tool, project)
+            if tool == "ruff" and not _uses(project, "black"):
+                yield _use("ruff-format", project)
+    apart = outermost(package.folder for package in packages if not _is_run_from_top(workspace, package))
+    inner = [use for folder in apart for use in _tests(workspace.inside(folder), [])]
+    yield from _tests(workspace, list(dict.fromkeys(use.project.folder for use in inner)))
+    yield from inner
+
+
+def _use(tool: str, project: Project) -> Use:
+    """With the environment that lies in the project. The workspace's .venv is on every gate's PATH already."""
+    use = Use(tool, project)
+    for name in (".venv", "venv", "env"):
+        if os.path.isfile(project.absolute(f"{name}/pyvenv.cfg")):
+            if project.from_workspace(name) != ".venv":
+                use.prepare.append(f'PATH="$PWD/{name}/bin:$PATH"')
+            break
+    return use
+
+
+def _uses(project: Project, tool: str) -> bool:
+    # The name alone on a line, or in quotes, with no more than a version after it: `flake8-bugbear` is not flake8.
+    listed = rf"""(^\s*|["']){tool}(["'\[]|\s*([<>=~!;#]|$))"""
+    return project.shows(row(tool)["signs"]) or bool(project.search(listed, *_DEPENDENCIES))
+
+
+def _settings(project: Project, tool: str) -> dict[str, Any] | None:
+    """From the first of the tool's settings files that has a section for it."""
+    sections = (project.section(file, name) for file, name in row(tool)["settings"] if project.has(file))
+    return next((section for section in sections if section is not None), None)
+
+
+def _setting(project: Project, tool: str, *keys: str) -> list[str]:
+    settings = _settings(project, tool) or {}
+    return next(filter(None, (words(settings.get(key)) for key in keys)), [])
+
+
+def _checker(tool: str, project: Project) -> Use:
+    use = _use(tool, project)
+    named = _setting(project, tool, "files", "packages", "modules", "include") if "settings" in row(tool) else []
+    named = [os.path.normpath(name) for name in named]
+    places = [*named, *(f"src/{name}" for name in named)] if named else ["src", "."]
+    folder = next((place for place in places if place in project.folders or place == "."), None)
+    if folder:
+        use.fault = f"{folder}/{FAULT}.py"
+    # mypy wants a target, but one that is given overrides those in its settings.
+    if tool == "mypy" and folder and not named:
+        use.targets = [folder]
+    elif tool == "black":
+        use.targets = ["."]
+    elif tool == "flake8" and not project.search("exclude", ".flake8", "setup.cfg", "tox.ini"):
+        use.fill["options"] = "--extend-exclude=.venv,venv,node_modules"  # alone of these tools, it reads no .gitignore
+    return use
+
+
+def _test_paths(project: Project) -> list[str]:
+    """pytest's `testpaths`, as far as they exist."""
+    patterns = [os.path.normpath(pattern) for pattern in _setting(project, "pytest", "testpaths")]
+    found = [path for pattern in patterns for path in sorted(glob.glob(pattern, root_dir=project.absolute(".")))]
+    return [path for path in found if path in project.folders or project.has(path)]
+
+
+def _is_run_from_top(workspace: Project, package: Project) -> bool:
+    """Whether the workspace's own pytest settings take in the package's tests."""
+    if _settings(workspace, "pytest") is None:
+        return False
+    if places := _test_paths(workspace):
+        return any(lies_in(place, package.folder) or lies_in(package.folder, place) for place in places)
+    return _settings(package, "pytest") is None
+
+
+def _tests(whole: Project, apart: list[str]) -> list[Use]:
+    """The gates for a project's tests. `apart` are its packages that have gates of their own."""
+    project = whole.without(apart)
+    shapes = _setting(project, "pytest", "python_files") or ["test_*.py", "*_test.py"]
+    files = project.named(*map(os.path.basename, shapes), "test*.py")
+    if apart and not files:
+        return []
+    sources = [project.read(file) for file in files[:_SAMPLE]]
+    in_unittest_style = [file for file, source in zip(files, sources, strict=False) if "TestCase" in source]
+    needs_pytest = any(re.search(r"^(import pytest|from pytest|(async )?def test)", s, re.MULTILINE) for s in sources)
+    names_pytest = _uses(project, "pytest") or bool(project.search(r"\bpy\.?test\b", *_COMMANDS))
+
+    django = _django(project, files)
+    if django and not (needs_pytest or project.search("pytest.django", *_DEPENDENCIES, *_COMMANDS)):
+        is_set_for_pytest = {"DJANGO_SETTINGS_MODULE", "django_settings_module"} & set(
+            _settings(project, "pytest") or ()
+        )
+        if not is_set_for_pytest:
+            return [django]
+    has_pytest = os.path.exists(os.path.join(project.workspace, ".venv/bin/pytest")) and project.named(*shapes)
+    if in_unittest_style and not (names_pytest or needs_pytest or has_pytest):
+        return [_unittest(project, in_unittest_style)]
+    if _uses(project, "pytest") or project.named(*shapes) or (names_pytest and files):
+        return _pytest(project, shapes, files, apart)
+    return _tox(project, files)
+
+
+def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: list[str]) -> list[Use]:
+    use = _use("pytest", project)
+    places = _test_paths(project)
+    files = project.named(*map(os.path.basename, shapes))
+    if places:
+        files = [file for file in files if any(lies_in(file, place) for place in places)]
+    elif candidates and not files:  # such as a lone test.py, which pytest takes only by name
+        use.targets = list(map(shlex.quote, candidates))
+        places = candidates
+
+    folders = [place for place in places if place in project.folders]
+    use.tests = folder_globs([*files, *project.named("conftest.py")])
+    use.tests += [glob.escape(place) for place in places if place.endswith(".py")]
+    for folder in folders:
+        if _holds_only_tests(project.inside(folder), shapes):
+            use.tests.append(f"{glob.escape(folder)}/**")
+    # Also what pytest would collect if a caller added it.
+    for prefix in [f"{glob.escape(folder)}/" for folder in folders] if places else [""]:
+        if f"{prefix}**" not in use.tests:
+            use.tests += [f"{prefix}**/{shape}" for shape in shapes]
+
+    options = [shlex.quote(f"--ignore={folder}") for folder in apart]
+    if any(word.startswith("--cov") for word in _setting(project, "pytest", "addopts")):
+        options.append("${1:+--no-cov}")  # a few tests alone would fall short of the coverage that is asked for
+    use.fill["options"] = " ".join(options)
+    use.prepare += _tox_variables(project)
+    home = os.path.dirname(files[0]) if files else next(iter(folders), "tests" if "tests" in project.folders else "")
+    name = next((shape for shape in map(os.path.basename, shapes) if shape.count("*") == 1), "test_*.py")
+    use.fault = places[0] if places and not folders else os.path.join(home, name.replace("*", FAULT))
+
+    if not project.named("*.ambr"):
+        return [use]
+    return [use, Use("pytest-snapshots", project, fill=use.fill, prepare=use.prepare, targets=use.targets)]
+
+
+def _holds_only_tests(folder: Project, shapes: list[str]) -> bool:
+    """`testpaths` may also name the source, for its doctests or for tests that lie beside it."""
+    tests = set(folder.named(*shapes, "conftest.py", "__init__.py"))
+    return bool(folder.named(*shapes)) and tests.issuperset(folder.named("*.py")) and not folder.folder.endswith("src")
+
+
+def _unittest(project: Project, files: list[str]) -> Use:
+    use = _use("unittest", project)
+    folder = test_folder(files[0]) or os.path.dirname(files[0])
+    names = folder.split("/")
+    # Discovery enters packages only. So it starts at the tests, and names them from above their outermost package.
+    depth = len(names)
+    while depth and project.has("/".join([*names[:depth], "__init__.py"])):
+        depth -= 1
+    top = "/".join(names[:depth]) or "."
+    use.fill = {"start": shlex.quote(top), "top": shlex.quote(top)}
+    if not all(os.path.basename(file).startswith("test") for file in files):
+        use.fill["options"] = "-p '*test*.py'"
+    use.prepare += _tox_variables(project)
+    use.tests = _unittest_globs(files)
+    use.fault = os.path.join(os.path.dirname(files[0]), f"test_{FAULT}.py")
+    return use
+
+
+def _unittest_globs(files: list[str]) -> list[str]:
+    # Discovery imports test*.py, but a library's own testing.py is no test.
+    odd = [file for file in files if not (test_folder(file) or re.fullmatch(r"(.*/)?test(s|_.*)?\.py", file))]
+    return [*folder_globs(files), *map(glob.escape, odd), "**/test_*.py", "**/tests.py", "**/test.py"]
+
+
+def _django(project: Project, candidates: list[str]) -> Use | None:
+    """A site has manage.py. A reusable app has settings for its tests, and says somewhere which they are."""
+    files = [file for file in candidates if "TestCase" in project.read(file) or test_folder(file)]
+    use = _use("django", project)
+    named = project.search(r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["']?\s*[=:]\s*)["']?([\w.]+)""", *_COMMANDS)
+    usual = project.at("test*/settings.py", "test*/test_settings.py", "test_settings.py")
+    if named:
+        use.fill["options"] = f"--settings={named[1]}"
+    if "django" in project.read("manage.py").lower():
+        use.fill["manage"] = "manage.py"
+    elif named or (usual and "INSTALLED_APPS" in project.read(usual[0])):
+        module = named[1] if named else usual[0].removesuffix(".py").replace("/", ".")
+        use.fill = {"manage": "-m django", "options": shlex.quote(f"--settings={module}")}
+    else:
+        return None
+    # The settings are the application's, and change with it. So the runner is named here, out of their reach.
+    settings = [project.read(file) for file in project.files if re.search(r"settings(/\w+|\w*)\.py$", file)]
+    own = re.search(r"""^TEST_RUNNER\s*=\s*["']([\w.]+)""", "\n".join(settings), re.MULTILINE)
+    use.fill["runner"] = own[1] if own else "django.test.runner.DiscoverRunner"
+    use.judges = project.at(use.fill["runner"].rpartition(".")[0].replace(".", "/") + ".py")
+    use.prepare += _tox_variables(project)
+    use.tests = _unittest_globs(files)
+    use.fault = f"test_{FAULT}.py"
+    return use
+
+
+def _tox_lines(project: Project, key: str) -> list[str]:
+    """The lines of a setting that hold for every environment, with tox's common substitutions made."""
+    value = str((project.section("tox.ini", "testenv") or {}).get(key, "")).replace("\\\n", " ")
+    value = re.sub(r"\{posargs:?([^{}]*)\}", r"\1", value)
+    value = re.sub(r"\{env_?python\}", "python3", re.sub(r"\{(toxinidir|tox_root)\}", "$PWD", value))
+    lines = map(str.strip, value.splitlines())
+    return [line for line in lines if line and "{" not in line and not re.match(r"[\w!,.-]+\s*:|#", line)]
+
+
+def _tox_variables(project: Project) -> list[str]:
+    lines = _tox_lines(project, "setenv") + _tox_lines(project, "set_env")
+    pairs = (re.fullmatch(r"(PYTHONPATH|DJANGO_\w+)\s*=\s*([\w$./:-]+)", line) for line in lines)
+    return [f'export {pair[1]}="{pair[2]}"' for pair in pairs if pair]
+
+
+def _tox(project: Project, files: list[str]) -> list[Use]:
+    """tox itself would install from the network on every run, so its commands run in the project's environment."""
+    lines = _tox_lines(project, "commands")
+    if not lines:
+        return []
+    use = _use("tox", project)
+    commands = shell_commands(" && ".join(lines))
+    use.fill["commands"] = " && ".join(lines)
+    use.program = commands[0][0] if commands else None
+    use.prepare += _tox_variables(project)
+    use.tests = folder_globs([*files, *project.named("*.py")])
+    use.judges = scripts_among(project, [word for command in commands for word in command])
+    return [use]
