@@ -12,7 +12,10 @@ TEST = "def test_it():\n    import calc\n"
 PROJECTS = {
     "mypy": {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""},
     "npm": {"package.json": '{"scripts": {"test": "node --test"}}', "test/a.test.js": ""},
-    "cargo": {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n', "src/lib.rs": "#[test]\nfn a() {}\n"},
+    "cargo": {
+        "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n',
+        "src/lib.rs": "#[test]\nfn a() {}\n",
+    },
 }
 
 
@@ -26,7 +29,10 @@ def make(box, files):
     [
         ({}, []),
         ({"tests/unit/test_a.py": ""}, ["tests"]),
-        ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"}, ["lint", "types", "tests", "format"]),
+        (
+            {"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"},
+            ["lint", "types", "tests", "format"],
+        ),
         ({"pyproject.toml": b"\xff\n[tool.mypy", "setup.cfg": "junk"}, ["types"]),
         ({"pyproject.toml": "tool.mypy = 3\ntool.pytest.testpaths = 4"}, ["types", "tests"]),
         ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\""}}'}, []),
@@ -89,7 +95,10 @@ def test_nothing_is_overwritten_and_a_second_run_changes_nothing(box, cli):
     make(box, {"pytest.ini": "", "ruff.toml": "", "gates/tests.sh": "mine"})
     (box.workspace / "gates/lint.sh").symlink_to(box.outside / "absent")
     answer = cli("init", "--json").json
-    assert (answer["written"], answer["kept"]) == (["gates/format.sh", "gaterunner.toml"], ["gates/lint.sh", "gates/tests.sh"])
+    assert (answer["written"], answer["kept"]) == (
+        ["gates/format.sh", "gaterunner.toml"],
+        ["gates/lint.sh", "gates/tests.sh"],
+    )
     assert ((box.workspace / "gates/tests.sh").read_text(), snapshot(box.outside)) == ("mine", {})
     box.write("Cargo.toml")
     before = snapshot(box.workspace)
