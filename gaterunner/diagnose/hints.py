@@ -7,7 +7,7 @@ import os
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Observer, Run, Strategy
 from gaterunner.kernel.supervise.output import Capture
-from gaterunner.policy import environment
+from gaterunner.policy import environment, pins
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
@@ -30,7 +30,10 @@ class Hints(Observer):
     def on_end(self, run: Run | None, result: Result) -> list[str]:
         if run is None or (result.exit_code is None and result.signal is None):  # the gate never ran
             return []
-        return explain(result, run.plan, run.strategy, run.output)
+        hints = explain(result, run.plan, run.strategy, run.output)
+        if advice := pins.advice(run.plan.policy):
+            hints.append(advice)
+        return hints
 
 
 def explain(result: Result, plan: Plan, strategy: Strategy, capture: Capture) -> list[str]:

@@ -34,14 +34,18 @@ _SHORTEST_SECRET = 4  # masking "1" or "on" would garble all output, and give th
 
 
 def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], pinned: bool) -> dict[str, str]:
+    """Each of these outranks those before: the tools' homes, the table's rows, the policy's [env], the gate's own."""
     venv = os.path.join(policy.workspace, ".venv")
     has_venv = os.path.isdir(venv + "/bin")
+    connect = policy.connect + (call.gate.connect if call.gate else ())
+    proxy: dict[str, str] = {}
     if call.mode == DANGER:
         env = dict(environ, PYTHONUNBUFFERED="1")
     else:
         conditions = {
             "always": True,
-            "offline": policy.network == "none",
+            # A Unix socket is no way to a package index, but a local port may be.
+            "offline": policy.network == "none" and all(entry.startswith("/") for entry in connect),
             "caches": pinned or call.mode != WORKSPACE_WRITE,
             "read-only": call.mode == READ_ONLY,
             "venv": has_venv,
@@ -49,14 +53,28 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
         }
         rows = [row for name, row in tables.load("toolchains")["env"].items() if conditions[name]]
         env = tools.env | {name: text.replace("{private}", PRIVATE) for row in rows for name, text in row.items()}
-    env["PATH"] = ":".join((venv + "/bin",) * has_venv + tools.path)
+        if connect and policy.network == "none":
+            proxy = _proxy_variables(connect)
+    env |= proxy
+    env["PATH"] = ":".join(tools.path)
     if has_venv:
+        env["PATH"] = ":".join((venv + "/bin", *tools.path))
         env["VIRTUAL_ENV"] = venv
-    for table in [policy.env, *([call.gate.env] if call.gate else [])]:
-        env |= {name: environ[name] for name in table.passed if name in environ} | table.set
+    for table in [policy.env, call.gate.env] if call.gate else [policy.env]:
+        # The operator's own proxy is out of the gate's reach, so it must not replace ours.
+        env |= {name: environ[name] for name in table.passed if name in environ and name not in proxy} | table.set
     if call.gate and call.gate.report:
         env["GATERUNNER_REPORT"] = f"{PRIVATE}/{REPORT}"
     return env
+
+
+def _proxy_variables(connect: tuple[str, ...]) -> dict[str, str]:
+    """None if every entry is local, since there is then no proxy."""
+    from . import network  # it imports re and ipaddress, which a gate without `connect` must not pay for
+
+    if not (url := network.proxy_url(connect)):
+        return {}
+    return {name: text.replace("{proxy}", url) for name, text in tables.load("toolchains")["proxy"].items()}
 
 
 def secrets(policy: Policy, environ: Mapping[str, str]) -> tuple[str, ...]:

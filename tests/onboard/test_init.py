@@ -11,7 +11,10 @@ from harness import snapshot
 TEST = "def test_it():\n    import calc\n"
 PROJECTS = {
     "mypy": {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""},
-    "npm": {"package.json": '{"scripts": {"test": "node --test"}}', "test/a.test.js": ""},
+    "npm": {
+        "package.json": '{"scripts": {"test": "node --test"}}',
+        "test/a.test.js": "require('node:test')('a', () => {})",
+    },
     "cargo": {
         "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n',
         "src/lib.rs": "#[test]\nfn a() {}\n",

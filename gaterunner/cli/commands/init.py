@@ -8,7 +8,7 @@ from typing import Any
 from gaterunner.cli import OK, options
 from gaterunner.errors import Refusal
 from gaterunner.gates import report
-from gaterunner.onboard import policy_text, starter
+from gaterunner.onboard import policy_text, starter, unguarded
 from gaterunner.onboard.project import Project
 from gaterunner.policy import admit, load, workspace
 from gaterunner.policy.model import SCRATCH
@@ -25,12 +25,13 @@ def main(words: list[str]) -> int:
         done["kept"].append(paths.shown(file, folder))
         done["notes"].append("there is a policy already, so nothing was written")
     else:
-        proposal = starter.propose(Project.scan(folder))
+        project = Project.scan(folder)
+        proposal = starter.propose(project)
         # The policy comes last, so that an interrupted init can be run again.
         files = {paths.absolute(name, folder): script for name, script in proposal.scripts.items()}
         for path, content in (files | {file: policy_text.whole(proposal, chosen.mode or SCRATCH)}).items():
             done["written" if _create(path, content, folder) else "kept"].append(paths.shown(path, folder))
-        done |= {"gates": list(proposal.gates), "notes": _notes(proposal, chosen)}
+        done |= {"gates": list(proposal.gates), "notes": _notes(proposal, project, chosen)}
     if chosen.json:
         options.print_json(done)
     else:
@@ -57,7 +58,7 @@ def _create(path: str, content: str, folder: str) -> bool:
     return True
 
 
-def _notes(proposal: starter.Starter, chosen: Any) -> list[str]:
+def _notes(proposal: starter.Starter, project: Project, chosen: Any) -> list[str]:
     if not proposal.gates:
         return ["found no test runner or linter that init knows; name your gates in the policy"]
     notes = proposal.notes
@@ -66,4 +67,4 @@ def _notes(proposal: starter.Starter, chosen: Any) -> list[str]:
     except Refusal as refusal:
         return [*notes, refusal.message]
     check, falsify, trust = (report.command(policy, name) for name in ("check", "falsify", "trust"))
-    return [*notes, f"next: `{check}`, `{falsify}`, then `{trust}`"]
+    return [*notes, *unguarded.warnings(policy, project), f"next: `{check}`, `{falsify}`, then `{trust}`"]

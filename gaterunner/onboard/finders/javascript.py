@@ -175,7 +175,9 @@ def _is_test(file: str) -> bool:
 def _tests(package: Project) -> list[Use]:
     commands = [command for command in _commands(package, "test") if command[0] not in ("echo", "exit")]
     files = [file for file in package.files if _is_test(file)]
-    uses, prepare, left_out = [], [], []
+    uses: list[Use] = []
+    prepare: list[str] = []
+    left_out: list[str] = []
     for command in commands:
         text = " ".join(command)
         calls = {tool: call for tool in _RUNNERS if (call := _call(tool, command, package))}
