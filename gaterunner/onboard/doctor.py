@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel.launcher import linux
 from gaterunner.kernel.launcher.linux import SetupError
-from gaterunner.kernel.sandbox import host as hosts
 from gaterunner.kernel.sandbox import seccomp
 from gaterunner.kernel.sandbox.strategy import ABI_SOCKET_FILES, bwrap_remedy
 from gaterunner.ledger import reader
@@ -32,6 +34,11 @@ _CONTAINER = (
     "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
 )
 _WSL = "WSL 1 has neither namespaces nor Landlock: use WSL 2 (`wsl --set-version NAME 2`), and `wsl --update`"
+_TOO_OLD = "this bwrap is too old; install version 0.6.1 or later, or name one with GATERUNNER_BWRAP"
+_BROKEN = "user namespaces work, so the fault lies with this bwrap; install it again, or set GATERUNNER_BWRAP"
+_CLONE_NEWUSER = 0x10000000
+# What bwrap says where AppArmor or a container lets a namespace be made, and then withholds what it is for.
+_WITHHELD = re.compile(r"(?i)(uid map|gid map|RTM_NEW\w+|mount|namespace|make / slave).*(denied|not permitted)")
 # The first whose file holds the text explains why user namespaces fail.
 _CAUSES = (
     ("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", _APPARMOR),
@@ -59,24 +66,69 @@ def _host(session: Session) -> Iterator[Check]:
     host, system = session.kernel.host, os.uname()
     is_wsl = "microsoft" in system.release.lower()
     yield _check("kernel", True, f"Linux {system.release} on {system.machine}, Python {sys.version.split()[0]}", None)
-    remedy = _WSL if is_wsl else "it needs Linux 5.13, landlock among lsm= at boot, and in a container Docker 23"
-    if host.abi:
-        remedy = "the Landlock runner denies Unix sockets below ABI 9, unless the gap host-sockets is accepted"
-    yield _check("Landlock", host.abi >= ABI_SOCKET_FILES, f"ABI {host.abi}" if host.abi else "none", remedy)
-    version = host.bwrap and hosts.bwrap_version(host.bwrap)
-    found = f"{host.bwrap}, {version or 'does not run'}" if host.bwrap else "none"
-    yield _check("bwrap", version, found, bwrap_remedy(host))
-    refusal = hosts.user_namespace_refusal()
-    # AppArmor lets the namespace be made and then withholds its capabilities, so bwrap has the last word.
-    tried = _mode(session.policy._replace(runner="bwrap"), READ_ONLY) if host.bwrap else {"usable": not refusal}
-    found = "available" if tried["usable"] else str(refusal or tried["problem"])
-    yield _check("user namespaces", tried["usable"], found, namespace_remedy(is_wsl))
+    yield _landlock(host.abi, is_wsl)
+    yield from _bwrap_and_namespaces(session, is_wsl)
     try:
         yield _check("libseccomp", True, seccomp.version(), None)
     except SetupError as error:
         yield _check("libseccomp", False, "none", str(error))
-    strace = hosts.helper("strace", session.kernel.untrusted, session.kernel.environ)
+    strace = session.kernel.helper("strace")
     yield _check("strace", strace, strace or "none", "only `run --trace` needs it: install the strace package")
+
+
+def _landlock(abi: int, is_wsl: bool) -> Check:
+    if not abi:
+        remedy = "it needs Linux 5.13, landlock among lsm= at boot, and in a container Docker 23"
+        return _check("Landlock", False, "none", _WSL if is_wsl else remedy)
+    remedy = "the Landlock runner denies Unix sockets below ABI 9, unless the gap host-sockets is accepted"
+    return _check("Landlock", abi >= ABI_SOCKET_FILES, f"ABI {abi}", remedy)
+
+
+def _bwrap_and_namespaces(session: Session, is_wsl: bool) -> Iterator[Check]:
+    """bwrap is really tried. If it fails, user namespaces are blamed only where there is evidence against them."""
+    host = session.kernel.host
+    version = bwrap_version(host.bwrap) if host.bwrap else None
+    failure = _bwrap_failure(session.policy) if version else None
+    refusal = None if version and not failure else user_namespace_refusal()
+    if failure and not refusal and _WITHHELD.search(failure):
+        refusal = f"made, but of no use: {failure}"
+    if not version:
+        yield _check("bwrap", False, f"{host.bwrap}, does not run" if host.bwrap else "none", bwrap_remedy(host))
+    elif failure and not refusal:
+        remedy = _TOO_OLD if "Unknown option" in failure else _BROKEN
+        yield _check("bwrap", False, f"{host.bwrap}, {version}, fails: {failure}", remedy)
+    else:
+        yield _check("bwrap", True, f"{host.bwrap}, {version}", None)
+    yield _check("user namespaces", not refusal, refusal or "available", namespace_remedy(is_wsl))
+
+
+def bwrap_version(bwrap: str) -> str | None:
+    try:
+        done = subprocess.run([bwrap, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=5)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.decode(errors="replace").strip() or None
+
+
+def _bwrap_failure(policy: Policy) -> str | None:
+    """Why bwrap cannot build the plainest sandbox, in its own words if it had any."""
+    problem: str | None = _mode(policy._replace(runner="bwrap"), READ_ONLY)["problem"]
+    if problem and (own_words := re.search(r"bwrap failed \((.*)\)", problem, re.DOTALL)):
+        return own_words[1]
+    return problem
+
+
+def user_namespace_refusal() -> str | None:
+    """Why this process may not make a user namespace, if it may not. A child finds out by trying."""
+    if not (pid := os.fork()):
+        try:
+            linux.call("unshare", _CLONE_NEWUSER)
+        except OSError as error:
+            os._exit(error.errno or 1)
+        finally:
+            os._exit(0)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return f"denied ({os.strerror(abs(code))})" if code else None
 
 
 def namespace_remedy(is_wsl: bool, root: str = "") -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterator
+from typing import Any
 
 from gaterunner.cli import FINDING, OK, options
 from gaterunner.errors import PolicyError
@@ -21,13 +23,21 @@ def main(words: list[str]) -> int:
     if chosen.json:
         options.print_json(report)
     else:
-        rows = []
-        for check in report["checks"]:
-            rows.append(f"{'ok' if check['ok'] else 'lack':5} {check['name']:16} {check['found']}")
-            rows += [f"{'':22} {check['remedy']}"] * (not check["ok"])
-        for mode, gets in report["modes"].items():
-            how = f"{gets['runner']} ({gets['workspace']}), gaps: {', '.join(gets['gaps']) or 'none'}"
-            rows.append(f"{'ok' if gets['usable'] else 'lack':5} {mode:16} {how if gets['runner'] else 'no runner'}")
-            rows += [f"{'':22} {gets['problem']}"] * (not gets["usable"])
-        print(*map(line, rows + [f"warning: {warning}" for warning in report["warnings"]]), sep="\n")
+        print(*map(line, _rows(report)), sep="\n")
     return OK if report["ok"] else FINDING
+
+
+def _rows(report: dict[str, Any]) -> Iterator[str]:
+    for check in report["checks"]:
+        yield from _finding(check["name"], check["found"], check["remedy"], ok=check["ok"])
+    for mode, gets in report["modes"].items():
+        how = f"{gets['runner']} ({gets['workspace']}), gaps: {', '.join(gets['gaps']) or 'none'}"
+        yield from _finding(mode, how if gets["runner"] else "no runner", gets["problem"], ok=gets["usable"])
+    for warning in report["warnings"]:
+        yield f"warning: {warning}"
+
+
+def _finding(name: str, found: str, remedy: str | None, *, ok: bool) -> Iterator[str]:
+    yield f"{'ok' if ok else 'lack':5} {name:16} {found}"
+    if not ok:
+        yield f"{'':22} {remedy}"
