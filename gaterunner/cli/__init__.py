@@ -9,6 +9,8 @@ from gaterunner.errors import Refusal
 from gaterunner.util.text import line, quoted
 from gaterunner.util.version import VERSION
 
+from . import endings
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -50,47 +52,86 @@ COMMANDS = {name: job for commands in TASKS.values() for name, job in commands.i
 
 
 def main() -> NoReturn:
-    status = dispatch(sys.argv[1:])
-    if sys.argv[1:2] == ["run"] and status != COULD_NOT_RUN:
+    words = sys.argv[1:]
+    endings.catch_all()
+    try:
+        status = dispatch(words)
+    except SystemExit as ending:
+        status = int(ending.code or 0)
+    except KeyboardInterrupt:
+        status = 130
+    except Exception as error:
+        if sys.flags.dev_mode:  # PYTHONDEVMODE=1 shows the traceback
+            raise
+        status = _fail("INTERNAL", f"{type(error).__name__}: {error}", words)  # exit 1 would pass for a finding
+    if endings.received and status > 128:
+        status = 128 + endings.received[0]
+    if words[:1] == ["run"] and status != COULD_NOT_RUN:
         os._exit(status)  # all is flushed and closed, and Python's own shutdown is a tenth of a short call
     sys.exit(status)
 
 
 def dispatch(words: list[str]) -> int:
-    for name in ("stdout", "stderr") if words[:1] != ["serve"] else ():
-        if getattr(sys, name) is None:  # the shell closed it
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    """Run a command, and return its exit status. After --help, wrong usage or a signal, it raises."""
+    _prepare_streams(words)
+    try:
+        try:
+            return _command(words)
+        finally:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+    except BrokenPipeError:
+        _drop_unwritten()
+        return 141
+    except Refusal as refusal:
+        return _fail(refusal.code, refusal.message, words)
+    except OSError as error:
+        return _fail("INTERNAL", str(error), words)
+
+
+def _prepare_streams(words: list[str]) -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None and words[:1] != ["serve"]:  # the shell closed it
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+
+
+def _command(words: list[str]) -> int:
     command = words[0] if words else ""
     if command == "--version":
         print("gaterunner", VERSION)
         return OK
     if command not in COMMANDS:
         return _help(command)
-    try:
-        status: int = __import__(f"gaterunner.cli.commands.{command}", fromlist=["main"]).main(words[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit
-        return 141
-    except KeyboardInterrupt:
-        return 130
-    except Refusal as refusal:
-        return _fail(refusal.code, refusal.message, words)
-    except OSError as error:
-        return _fail("INTERNAL", str(error), words)
+    status: int = __import__(f"gaterunner.cli.commands.{command}", fromlist=["main"]).main(words[1:])
     return status
 
 
 def _fail(code: str, message: str, words: list[str]) -> int:
+    """Say so on whichever stream still takes it: the failure may be that one does not."""
+    said = [(sys.stderr, line(f"gaterunner: {code}: {message}"))]
     if "--json" in words and words[0] != "serve":
         import json
 
-        print(json.dumps({"ok": False, "code": code, "message": message}))
-    print(line(f"gaterunner: {code}: {message}"), file=sys.stderr)
+        said.insert(0, (sys.stdout, json.dumps({"ok": False, "code": code, "message": message})))
+    for stream, sentence in said:
+        try:
+            print(sentence, file=stream, flush=True)
+        except OSError:
+            continue
+    _drop_unwritten()
     return COULD_NOT_RUN
+
+
+def _drop_unwritten() -> None:
+    """Python would try again at exit, complain, and exit 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _help(command: str) -> int:

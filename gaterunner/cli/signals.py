@@ -15,9 +15,12 @@ def run_async(work: Callable[..., Awaitable[T]], *args: Any) -> T:
     """Exits with 128+N after signal N. An exception of `work` is raised as it is, not in a group."""
     outcome: list[T] = []
     failure: list[BaseException] = []
+    heeded = [signal.SIGINT, signal.SIGTERM]  # endings.py turns the other fatal signals into SIGTERM
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        heeded.append(signal.SIGHUP)
 
     async def main() -> None:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as received:
+        with trio.open_signal_receiver(*heeded) as received:
             async with trio.open_nursery() as nursery:
 
                 async def listen() -> None:

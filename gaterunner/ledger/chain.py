@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
-
-from gaterunner.util.record import Record
 
 from .reader import Damaged, snapshot
 from .store import COLUMNS, GENESIS, LedgerError, link
@@ -17,7 +16,8 @@ _ROWS = f"SELECT {', '.join(COLUMNS)}, hash FROM rows"
 RECENT_ROWS = 1000
 
 
-class Audit(Record):
+@dataclass(frozen=True)
+class Audit:
     rows: int
     problems: list[str]
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _ARGV_BYTES = 4096
 _FAILING_BYTES = 4096
 _REACHED_BYTES = 4096
+_MESSAGE_CHARACTERS = 4096
 _LARGEST_SCRIPT = 64 << 20  # a larger one is not hashed, which would hold up the call
 _SANDBOX = ("mode", "runner", "enforcement", "gaps")
 
@@ -49,7 +50,9 @@ class Entry(Observer):
         self._body: dict[str, Any] = {"script_digest": None}
         self._problem: str | None = None
         if span:
-            self._body |= {"span": span.id, "trial": span.trial}
+            self._body["span"] = span.id
+        if span and span.trial:
+            self._body["trial"] = True
 
     def while_building(self) -> None:
         self._open_ledger()
@@ -70,6 +73,8 @@ class Entry(Observer):
         if run and run.reached:
             body["reached"] = _fitting(run.reached, _REACHED_BYTES)
             body["reached_omitted"] = len(run.reached) - len(body["reached"])
+        if result.code == "PROTECTED_PATH":  # it says where a path went, and an interrupted command prints no result
+            body["message"] = (result.message or "")[:_MESSAGE_CHARACTERS]
         if result.tests:
             body["tests"] = _tests(result.tests)
         self._append("end", result, fields, body)

@@ -1,22 +1,23 @@
-"""Questions about past runs. Each is at most two scans: an index would be paid for by every call."""
+"""Questions about past runs. Each is a scan or two: an index would be paid for by every call."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
-
-from gaterunner.util.record import Record
 
 from .reader import Damaged
 from .store import storable
 
 UNFINISHED = "unfinished"
-# The gate had its say. A refusal, a host's error and a cancellation tell nothing about it.
-_VERDICT = "kind = 'end' AND status IN ('passed', 'failed', 'stopped') AND code IS NOT 'CANCELLED'"
+# The gate had its say. A refusal, a host's error and a cancellation tell nothing about it, and nor does a trial
+# (see spans.py). Searching the text is much quicker than parsing it, and as sure: a string's quotes are escaped.
+_VERDICT = """kind = 'end' AND status IN ('passed', 'failed', 'stopped') AND code IS NOT 'CANCELLED'
+    AND NOT instr(body, '"trial": true')"""
 # Two runs on one tree should agree only if they were the same call.
-_CALL = "json_extract(body, '$.argv', '$.cwd', '$.timeout_s', '$.sandbox.mode', '$.policy_digest')"
+_CALL = "json_extract(body, '$.argv', '$.argv_sha256', '$.cwd', '$.timeout_s', '$.sandbox.mode', '$.policy_digest')"
 _TEXTS = ("run_id", "workspace", "gate", "script", "status", "code", "tree")
 _FROM_BODY = (
     "argv",
@@ -30,13 +31,19 @@ _FROM_BODY = (
     "stderr",
     "script_digest",
     "policy_digest",
+    "started",
+    "span",
+    "message",
+    "tests",
 )
+_RARE = {"trial": False, "argv_omitted": 0, "reached": [], "reached_omitted": 0}  # a row has these only if they differ
 # A refused call's script is as the caller spelled it, which from the command line is absolute.
 _TERMS = {"since": "at >= :since", "script": "script IN (:script, workspace || '/' || :script)"}
 _LAST_TIME = 253402300800  # the year 10000
 
 
-class Filter(Record):
+@dataclass(frozen=True)
+class Filter:
     """None matches everything."""
 
     workspace: str | None = None
@@ -50,6 +57,16 @@ class Filter(Record):
         terms = [_TERMS.get(name, f"{name} = :{name}") for name in given]
         values = {name: storable(value) if isinstance(value, str) else value for name, value in given.items()}
         return " AND ".join(terms) or "1", values
+
+
+@dataclass(frozen=True)
+class SpanRow:
+    id: str
+    parent: str | None
+    name: str
+    workspace: str
+    started: float
+    ended: float | None  # None while it lasts, or if gaterunner was killed
 
 
 def runs(db: sqlite3.Connection, wanted: Filter, status: str | None, limit: int) -> list[dict[str, Any]]:
@@ -77,14 +94,24 @@ def _run(db: sqlite3.Connection, seq: int) -> dict[str, Any]:
     at, duration_s, source, *texts = db.execute(query, (seq,)).fetchone()
     try:
         body = json.loads(source)
-        is_whole = all(isinstance(word, str) for word in body["argv"]) and 0 <= at < _LAST_TIME
-    except (ValueError, TypeError, KeyError, RecursionError):
+        is_whole = all(isinstance(word, str) for word in body["argv"]) and _is_time(at)
+        is_whole = is_whole and _are_texts(body.get("span"), body.get("message"), *body.get("reached", ()))
+        is_whole = is_whole and _is_time(body.get("started", at)) and _is_time(abs(duration_s or 0))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         is_whole = False
     if not (is_whole and isinstance(duration_s, float | None) and _are_texts(*texts)):
         raise Damaged(f"row {seq} of the ledger is damaged")
     run = dict(zip(_TEXTS, texts, strict=True))
     run |= {"status": run["status"] or UNFINISHED, "at": at, "duration_s": duration_s}
-    return run | {name: body.get(name) for name in _FROM_BODY}
+    return (
+        run
+        | {name: body.get(name) for name in _FROM_BODY}
+        | {name: body.get(name, default) for name, default in _RARE.items()}
+    )
+
+
+def _is_time(seconds: object) -> bool:
+    return isinstance(seconds, int | float) and 0 <= seconds < _LAST_TIME
 
 
 def _are_texts(*values: object) -> bool:
@@ -94,7 +121,9 @@ def _are_texts(*values: object) -> bool:
 def summary(db: sqlite3.Connection, wanted: Filter) -> list[dict[str, Any]]:
     """Each named gate's record, and a script's too if it was asked for."""
     where, values = wanted.sql()
-    where += f" AND {_VERDICT} AND typeof(duration_s) = 'real'" + " AND gate IS NOT NULL" * (wanted.script is None)
+    where += f" AND {_VERDICT} AND typeof(duration_s) = 'real'"
+    if wanted.script is None:
+        where += " AND gate IS NOT NULL"
     times: dict[tuple[Any, ...], list[float]] = defaultdict(list)
     passes: dict[tuple[Any, ...], int] = defaultdict(int)
     query = f"SELECT workspace, gate, status = 'passed', duration_s FROM rows WHERE {where}"
@@ -105,6 +134,8 @@ def summary(db: sqlite3.Connection, wanted: Filter) -> list[dict[str, Any]]:
         raise Damaged("a row of the ledger is damaged")
     mixed = any(0 < passes[key] < len(times[key]) for key in times)
     flaky = _flaky_trees(db, where, values) if mixed else {}
+    has_failures = any(passes[key] < len(times[key]) for key in times)
+    flaky_tests = _flaky_tests(db, where, values) if has_failures else {}
     return [
         {
             "workspace": key[0],
@@ -114,6 +145,7 @@ def summary(db: sqlite3.Connection, wanted: Filter) -> list[dict[str, Any]]:
             "pass_rate": passes[key] / len(times[key]),
             "median_s": _median(times[key]),
             "flaky_trees": flaky.get(key, 0),
+            "flaky_tests": sorted(flaky_tests.get(key, ())),
         }
         for key in sorted(times, key=lambda key: (key[0] or "", key[1] or ""))
     ]
@@ -126,6 +158,54 @@ def _flaky_trees(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> 
             GROUP BY tree, gate, workspace, {_CALL} HAVING min(status = 'passed') < max(status = 'passed'))
         GROUP BY workspace, gate"""
     return {(workspace, gate): count for workspace, gate, count in db.execute(query, values)}
+
+
+def _flaky_tests(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> dict[tuple[Any, ...], set[str]]:
+    query = f"""
+        SELECT workspace, gate, json_group_array(DISTINCT json_extract(body, '$.tests')) FROM rows
+        WHERE {where} AND tree IS NOT NULL AND instr(body, '"tests": {{') AND status != 'stopped'
+        GROUP BY tree, gate, workspace, {_CALL} HAVING count(*) > 1"""
+    flaky: dict[tuple[Any, ...], set[str]] = defaultdict(set)
+    for workspace, gate, reports in db.execute(query, values):
+        try:
+            flaky[workspace, gate] |= _disputed(json.loads(reports))
+        except (TypeError, KeyError):
+            raise Damaged("a row of the ledger is damaged") from None
+    return flaky
+
+
+def _disputed(reports: list[dict[str, Any]]) -> set[str]:
+    """The tests that failed in one report of a call, and passed in another.
+
+    A row names only its failures. So a test is taken to have passed where a report names all of its failures, this
+    is not among them, and no fewer tests ran: a run that stopped early proves nothing of the tests that it missed.
+    """
+    whole = [report for report in reports if len(report["failing"]) == report["failed"]]
+    found: set[str] = set()
+    for report in reports:
+        for other in whole:
+            if other["passed"] + other["failed"] >= report["passed"] + report["failed"]:
+                found.update(map(str, set(report["failing"]).difference(other["failing"])))
+    return found
+
+
+def spans_around(db: sqlite3.Connection, ids: set[str]) -> list[SpanRow]:
+    """These spans, with all others of the checks and vets that they are steps of."""
+    if not (ids and db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spans'").fetchone()):
+        return []
+    query = """
+        WITH RECURSIVE
+            up(id, parent) AS (
+                SELECT id, parent FROM spans WHERE id IN (SELECT value FROM json_each(?))
+                UNION SELECT spans.id, spans.parent FROM spans JOIN up ON spans.id = up.parent),
+            down(id) AS (SELECT id FROM up UNION SELECT spans.id FROM spans JOIN down ON spans.parent = down.id)
+        SELECT id, parent, name, workspace, started, ended FROM spans WHERE id IN down"""
+    spans = [SpanRow(*row) for row in db.execute(query, (json.dumps(list(ids)),))]
+    for span in spans:
+        is_text = _are_texts(span.id, span.parent, span.name, span.workspace)
+        if not (is_text and _is_time(span.started) and _is_time(span.ended or 0)):
+            raise Damaged("a span of the ledger is damaged")
+    return spans
 
 
 def _median(numbers: list[float]) -> float:

@@ -40,7 +40,6 @@ def main(words: list[str]) -> int:
         for number, row in rows:
             found = True
             # A pipe or a file gets the bytes as they were.
-            sys.stdout.buffer.write(
-                b"%d:" % number * bool(pattern) + (text.decode(row).encode() if is_terminal else row)
-            )
+            shown = text.decode(row).encode() if is_terminal else row
+            sys.stdout.buffer.write(b"%d:%b" % (number, shown) if pattern else shown)
     return FINDING if pattern and not found else OK
