@@ -124,7 +124,7 @@ class ActiveCall:
         started: Callable[[], None],
     ) -> Run:
         policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id
-        self._update(sandbox=strategy.sandbox(plan.access.mode))
+        self._update(sandbox=strategy.sandbox(plan.access.mode)._replace(connect=list(plan.access.connect)))
         capture = Capture(policy.state, run_id, policy.limits.output_bytes, self._secrets, self._observers.on_output)
         run = self._run = Run(
             plan=plan,
