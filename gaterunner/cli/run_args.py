@@ -1,15 +1,21 @@
-"""The words of `run` and `explain`: options, then a script or a gate, then words that are the script's."""
+"""The words of `run` and `explain`: options, then a script or a gate, then words that are the script's.
+
+These are parsed here, and never by argparse, which only lays out the help. It would take options and `--` from
+among the script's words, and importing it would add 15% to the instructions that `gaterunner run` executes.
+"""
 
 from __future__ import annotations
 
 from types import SimpleNamespace
 
 from gaterunner.policy.model import Request
+from gaterunner.util.text import line, quoted
 
-from . import options
+from . import OK, options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import argparse
     from typing import Any
 
 FLAGS: dict[str, dict[str, Any]] = {
@@ -20,42 +26,51 @@ FLAGS: dict[str, dict[str, Any]] = {
 
 
 def parse(command: str, words: list[str], flags: dict[str, dict[str, Any]]) -> tuple[Any, Request]:
+    """`flags` are described as for argparse. Exits 0 after --help, and 2 after wrong usage."""
     known = options.COMMON | flags
-    own, rest = _split(words, known)
-    chosen = _quick(own, known)
-    if chosen is None or not (rest or chosen.gate or command == "explain"):
-        parser = options.parser(command, flags)
-        parser.usage = f"gaterunner {command} [OPTION...] (SCRIPT | --gate NAME) [ARG...]"
-        chosen = parser.parse_args(own)
-        if not (rest or chosen.gate or command == "explain"):
-            parser.error("give a SCRIPT, or --gate NAME")
-    script = options.from_shell(rest.pop(0)) if rest and chosen.gate is None else None
-    return chosen, Request(script, rest, chosen.gate, options.from_shell(chosen.cwd), None, chosen.timeout)
-
-
-def _split(words: list[str], known: dict[str, dict[str, Any]]) -> tuple[list[str], list[str]]:
-    """argparse would take a `--` from among the script's words. After --gate, an unknown option is the gate's."""
-    at, has_gate = 0, False
-    while at < len(words) and words[at].startswith("-") and words[at] != "--":
-        flag, equals, _ = words[at].partition("=")
-        if has_gate and flag not in known:
-            break
-        has_gate = has_gate or flag == "--gate"
-        at += 2 if flag in known and not equals and known[flag].get("action") != "store_true" else 1
-    return words[:at], words[at + (words[at : at + 1] == ["--"]) :]
-
-
-def _quick(words: list[str], known: dict[str, dict[str, Any]]) -> Any:
-    """Well-formed options, without the cost of importing argparse. None for all else, which is left to it."""
     values = {flag: settings.get("default") for flag, settings in known.items()}
-    pending = words[::-1]
-    try:
-        while pending:
-            settings = known[flag := pending.pop()]
-            value = settings.get("action") == "store_true" or settings.get("type", str)(pending.pop())
-            if value not in settings.get("choices", [value]):
-                return None
-            values[flag] = [*(values[flag] or ()), value] if settings.get("action") == "append" else value
-    except (KeyError, IndexError, ValueError):
-        return None
-    return SimpleNamespace(**{flag[2:].replace("-", "_"): value for flag, value in values.items()})
+    rest = list(words)
+    while rest and rest[0].startswith("-"):
+        flag, equals, attached = rest[0].partition("=")
+        if rest[0] == "--":
+            del rest[0]
+            break
+        if flag not in known and values["--gate"] is not None:
+            break  # the gate's own option
+        if flag in ("-h", "--help"):
+            _usage(command, flags).print_help()
+            raise SystemExit(OK)
+        del rest[0]
+        try:
+            if flag not in known:
+                raise ValueError("there is no such option")
+            values[flag] = _value(known[flag], values[flag], attached if equals else None, rest)
+        except ValueError as error:
+            _usage(command, flags).error(line(f"argument {flag}: {error}"))
+    chosen = SimpleNamespace(**{flag[2:].replace("-", "_"): value for flag, value in values.items()})
+    if not (rest or chosen.gate or command == "explain"):
+        _usage(command, flags).error("give a SCRIPT, or --gate NAME")
+    script = options.from_shell(rest.pop(0)) if rest and chosen.gate is None else None
+    cwd = options.from_shell(chosen.cwd)
+    return chosen, Request(script=script, argv=rest, gate=chosen.gate, cwd=cwd, mode=None, timeout_s=chosen.timeout)
+
+
+def _value(settings: dict[str, Any], so_far: Any, attached: str | None, rest: list[str]) -> Any:
+    """One option's new value: from after its `=`, or else taken off `rest`. Raises ValueError."""
+    if settings.get("action") == "store_true":
+        if attached is not None:
+            raise ValueError("it takes no value")
+        return True
+    if attached is None and not rest:
+        raise ValueError("it needs a value")
+    word = rest.pop(0) if attached is None else attached
+    if "choices" in settings and word not in settings["choices"]:
+        raise ValueError(f"{quoted(word)} is not one of {', '.join(settings['choices'])}")
+    value = settings.get("type", str)(word)
+    return [*(so_far or ()), value] if settings.get("action") == "append" else value
+
+
+def _usage(command: str, flags: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
+    parser = options.parser(command, flags)
+    parser.usage = f"gaterunner {command} [OPTION...] (SCRIPT | --gate NAME) [ARG...]"
+    return parser

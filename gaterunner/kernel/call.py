@@ -7,7 +7,7 @@ import time
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import judges
-from gaterunner.policy.model import Request
+from gaterunner.policy.model import DANGER, Request
 from gaterunner.policy.plan import Plan, Planner
 from gaterunner.policy.staging import Staging
 from gaterunner.result import Result, Sandbox
@@ -19,7 +19,6 @@ from .launcher.linux import SetupError, signals
 from .observer import Observers, Run
 from .sandbox.handle import SandboxHandle
 from .sandbox.pool import Pool, Unavailable
-from .supervise import quarantine
 from .supervise.output import Capture
 from .supervise.supervisor import Ending, Supervisor
 
@@ -78,7 +77,7 @@ class ActiveCall:
     def _tell_end(self) -> None:
         if self._swept and self._result.code != "PROTECTED_PATH":  # the call went wrong too, which must not hide this
             also = [self._result.message] if self._result.message else []
-            self._update(status="stopped", code="PROTECTED_PATH", message=self._swept, hints=also)
+            self._update(status="stopped", code="PROTECTED_PATH", message=self._swept, hints=self._result.hints + also)
         if self._secrets:
             self._result = _mask(self._secrets).result(self._result)
         if self._run and self._result.changes:
@@ -141,18 +140,13 @@ class ActiveCall:
         self._cancel.check()
         copy = scratch.work if scratch else None
         supervisor = Supervisor(plan, handle, capture, self._cancel, copy=copy, cgroups=cgroups)
-        watch = quarantine.AbsentPathWatch(plan, run_id)
         try:
-            ending = supervisor.run(started)
+            ending = self._run_and_sweep(plan, lambda: supervisor.run(started))
         finally:
-            try:
-                watch.sweep()
-            finally:
-                self._swept = watch.message()
-                capture.close()
+            capture.close()
         self._conclude(ending, self._swept or _disturbed_judges(plan))
         stdout, stderr = capture.shown()
-        self._update(stdout=stdout, stderr=stderr, hints=self._result.hints + watch.hints)
+        self._update(stdout=stdout, stderr=stderr)
         if scratch:
             changes, omitted = scratch.changes()
             self._update(changes=changes, changes_omitted=omitted)
@@ -165,6 +159,21 @@ class ActiveCall:
         ):
             spills.prune(policy.state, run_id)
         return run
+
+    def _run_and_sweep(self, plan: Plan, run: Callable[[], Ending]) -> Ending:
+        if not plan.access.writable or plan.access.mode == DANGER:
+            return run()  # nothing can appear, or nothing is protected
+        from .supervise.quarantine import AbsentPathWatch
+
+        watch = AbsentPathWatch(plan, self._result.run_id)
+        self._update(hints=watch.hints)
+        try:
+            return run()
+        finally:
+            try:
+                watch.sweep()
+            finally:
+                self._swept = watch.message()
 
     def _conclude(self, ending: Ending, tampering: str | None) -> None:
         stop, also = ending.stop, []
@@ -181,7 +190,7 @@ class ActiveCall:
             signal=number and _signal_name(number),
             duration_s=round(ending.duration_s, 4),
             usage=ending.usage,
-            hints=also,
+            hints=self._result.hints + also,
         )
 
 

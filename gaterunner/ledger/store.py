@@ -6,10 +6,10 @@ only an `end`. Rows are never changed, so a run that never finished is a `start`
 
 from __future__ import annotations
 
+import _sqlite3 as sqlite3  # `sqlite3` imports datetime, which is 4% of the instructions of `gaterunner run`
 import _thread
 import json
 import os
-import sqlite3
 import time
 from hashlib import sha256
 
@@ -18,6 +18,7 @@ from gaterunner.util import state
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from sqlite3 import Connection
     from typing import Any
 
     from gaterunner.kernel import Cancel
@@ -73,14 +74,14 @@ def storable(text: str | None) -> str | None:
     return text and text.encode(errors="backslashreplace").decode()
 
 
-def check_version(db: sqlite3.Connection, path: str) -> int:
+def check_version(db: Connection, path: str) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise LedgerError(f"{path} is of version {version}, from a later gaterunner, and is left as it is")
     return version
 
 
-def connect_gently(path: str, wait_s: float = _WAIT_S) -> sqlite3.Connection:
+def connect_gently(path: str, wait_s: float = _WAIT_S) -> Connection:
     """A connection for reading, which leaves the files as it found them.
 
     On closing, a writable one folds a write-ahead log into the file. A read-only one leaves an empty log behind.
@@ -100,7 +101,7 @@ class Ledger:
     def __init__(self, state_folder: str) -> None:
         self._state = state_folder
         self._path = os.path.join(state_folder, FILE_NAME)
-        self._db: sqlite3.Connection | None = None
+        self._db: Connection | None = None
         self._inode: int | None = None
         self._gave_up = False
 
@@ -115,14 +116,14 @@ class Ledger:
     ) -> None:
         """Add a span, or give one its end. Raises LedgerError."""
 
-        def put(db: sqlite3.Connection) -> None:
+        def put(db: Connection) -> None:
             db.execute(_SPANS)
             row = (span_id, parent, storable(name), storable(workspace), started, ended)
             db.execute("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?)", row)
 
         self._write(put, None)
 
-    def _write(self, change: Callable[[sqlite3.Connection], None], cancel: Cancel | None) -> None:
+    def _write(self, change: Callable[[Connection], None], cancel: Cancel | None) -> None:
         begun = time.monotonic()
         while True:
             try:
@@ -140,7 +141,7 @@ class Ledger:
             self._gave_up = False
             return
 
-    def _commit(self, change: Callable[[sqlite3.Connection], None]) -> None:
+    def _commit(self, change: Callable[[Connection], None]) -> None:
         db = self._connection()
         with db:
             db.execute("BEGIN IMMEDIATE")
@@ -149,7 +150,7 @@ class Ledger:
                     db.execute(statement)
             change(db)
 
-    def _insert(self, db: sqlite3.Connection, values: dict[str, Any]) -> None:
+    def _insert(self, db: Connection, values: dict[str, Any]) -> None:
         head = db.execute("SELECT seq, hash FROM head").fetchone()
         if not (head and isinstance(head[0], int) and isinstance(head[1], str)):
             raise LedgerError(f"{self._path} is damaged; see `gaterunner verify`")
@@ -158,7 +159,7 @@ class Ledger:
         db.execute(f"INSERT INTO rows VALUES ({', '.join('?' * len(row))})", row)
         db.execute("UPDATE head SET seq = ?, hash = ?", (row[0], row[-1]))
 
-    def _connection(self) -> sqlite3.Connection:
+    def _connection(self) -> Connection:
         """Opened again if the file was removed: rows written to the old one would be lost."""
         try:
             inode = os.stat(self._path).st_ino

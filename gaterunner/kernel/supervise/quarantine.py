@@ -23,7 +23,6 @@ import stat
 from binascii import crc32
 
 from gaterunner.policy.access import protected_names
-from gaterunner.policy.model import DANGER
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, state, text, work
 
@@ -46,11 +45,10 @@ class AbsentPathWatch:
         self._fd: int | None = None
         self._moves: dict[str, str | OSError] = {}  # where each path went, or why it could not
         self._unchecked: dict[str, str] = {}  # what could not be looked at, and why
-        if plan.access.writable and plan.access.mode != DANGER:
-            try:
-                self._absent |= self._join().intersection(plan.guards.protected)
-            except OSError:
-                pass  # without a state folder, a run knows only what it saw itself
+        try:
+            self._absent |= self._join().intersection(plan.guards.protected)
+        except OSError:
+            pass  # without a state folder, a run knows only what it saw itself
 
     def _join(self) -> set[str]:
         """Add our absent paths to the shared file, and return those of the runs under way."""
@@ -98,8 +96,6 @@ class AbsentPathWatch:
 
     def _sweep(self) -> None:
         plan = self._plan
-        if not plan.access.writable or plan.access.mode == DANGER:
-            return
         self._remove_each(self._absent)
         if plan.policy.judges or plan.policy.protect:  # globs can have new matches
             try:
@@ -113,7 +109,7 @@ class AbsentPathWatch:
         for suspect in sorted(suspects):  # a folder comes before what lies in it, and takes that along
             try:
                 if planted := _planted(suspect, self._plan):
-                    from .moving import move_aside
+                    from .moving import move_aside  # seldom needed, and it imports shutil
 
                     self._moves[planted] = move_aside(planted, self._plan, self._run_id)
             except Exception as error:
