@@ -21,7 +21,7 @@ class NothingSelected(Refusal):
 
 
 def named(policy: Policy, names: Sequence[str] | None) -> list[str]:
-    """These gates, or all of them, in the policy's order."""
+    """These gates, or all that are not manual, in the policy's order."""
     if not policy.gates:
         lack = "names no gates" if os.path.lexists(policy.file) else "does not exist, so there are no named gates"
         raise NothingSelected(f"{policy.file} {lack}; `gaterunner init` writes a starter policy")
@@ -30,7 +30,11 @@ def named(policy: Policy, names: Sequence[str] | None) -> list[str]:
     for name in names or ():
         if not (isinstance(name, str) and name in policy.gates):
             raise NothingSelected(f"no gate is named {quoted(name)}; named gates: {listed(list(policy.gates), 20)}")
-    return [name for name in policy.gates if not names or name in names]
+    if names:
+        return [name for name in policy.gates if name in names]
+    if usual := [name for name, gate in policy.gates.items() if not gate.manual]:
+        return usual
+    raise NothingSelected(f"every gate is manual, so name one: {listed(list(policy.gates), 20)}")
 
 
 def with_needs(policy: Policy, names: Iterable[str]) -> list[str]:
@@ -76,18 +80,8 @@ def _any_match(patterns: Iterable[str], files: Collection[str], workspace: str) 
         start, parts = globs.base(pattern, workspace)
         starts = {start, paths.Route(start).real}  # git names a file by where it really lies
         for file in files:
-            if paths.within(start, file):
-                return True
-            below = [file[len(top) :].strip("/").split("/") for top in starts if paths.within(file, top)]
-            if any(_covers(parts, names, file) for names in below):
+            places = set().union(*(globs.reached(top, parts, file) for top in starts))
+            # git names only the top of a submodule that changed, so a folder counts if a match may lie in it.
+            if paths.within(start, file) or len(parts) in places or (places and os.path.isdir(file)):
                 return True
     return False
-
-
-def _covers(parts: list[str], names: list[str], file: str) -> bool:
-    """A glob covers all that lies in a folder it matches. git names only the top of a submodule that changed."""
-    if not (parts and names):
-        return not parts or os.path.isdir(file)
-    if parts[0] == "**":
-        return _covers(parts[1:], names, file) or _covers(parts, names[1:], file)
-    return (names[0] == parts[0] or globs.matches(names[0], parts[0])) and _covers(parts[1:], names[1:], file)

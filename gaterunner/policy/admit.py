@@ -13,7 +13,7 @@ from .model import MODES, Call, Gate, Policy, Request, wider
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     Locate = Callable[[str], str]
@@ -140,18 +140,27 @@ def _argv(policy: Policy, gate: Gate | None, extra: Any) -> tuple[str, ...]:
                 "ARGV_NOT_ALLOWED",
                 f"an argument has {len(argument)} characters; at most {limits.max_arg_chars} are allowed",
             )
-    if gate and extra:
-        _check_extra(gate, extra)
+    if gate and extra and (objection := _objection(gate, extra)):
+        raise Refusal("ARGV_NOT_ALLOWED", objection)
     return argv
 
 
-def _check_extra(gate: Gate, extra: Any) -> None:
-    import re
+def accepts(gate: Gate, extra: Sequence[str]) -> bool:
+    """Whether a gate's `allow_args` let a caller add these arguments."""
+    return _objection(gate, extra) is None
 
-    for argument in extra:
-        if not any(re.fullmatch(pattern, argument) for pattern in gate.allow_args):
-            rule = "each must match one of: " + listed(list(gate.allow_args)) if gate.allow_args else "it takes none"
-            raise Refusal("ARGV_NOT_ALLOWED", f"gate {gate.name} does not take the argument {quoted(argument)}; {rule}")
+
+def _objection(gate: Gate, extra: Sequence[str]) -> str | None:
+    from gaterunner.util import patterns  # imports re, which a call with no arguments does without
+
+    try:
+        argument = patterns.first_unmatched(gate.allow_args, extra)
+    except patterns.TooSlow as error:
+        return f"gate {gate.name} could not match its allow_args against {quoted(extra)}: {error}"
+    if argument is None:
+        return None
+    rule = "each must match one of: " + listed(list(gate.allow_args)) if gate.allow_args else "it takes none"
+    return f"gate {gate.name} does not take the argument {quoted(argument)}; {rule}"
 
 
 def _mode(policy: Policy, gate: Gate | None, asked: Any) -> str:

@@ -137,13 +137,14 @@ class Search:
             if entry.is_dir(follow_symlinks=False):
                 inner[name] = set()
         for place in _with_skips(places, self._parts):
-            self._count(len(entries), folder)
-            if self._parts[place] == "**":
+            part = self._parts[place]
+            self._count(len(entries) if is_glob(part) else 1, folder)
+            if part == "**":
                 for name in inner:
                     if entries[name].path not in self._unsearched:
                         inner[name].add(place)
                 continue
-            for name in _matching(entries, self._parts[place]):
+            for name in _matching(entries, part):
                 if not self._parts[place + 1]:
                     yield entries[name].path
                 elif name in inner:

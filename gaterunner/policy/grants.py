@@ -12,7 +12,7 @@ from .model import SCRATCH, Gate, Policy, wider
 
 def written(policy: Policy) -> list[str]:
     """Where the `write` entries really lead."""
-    return [os.path.realpath(paths.absolute(entry, policy.workspace)) for entry in policy.write]
+    return [paths.Route(paths.absolute(entry, policy.workspace)).real for entry in policy.write]
 
 
 def untrusted(policy: Policy) -> list[str]:

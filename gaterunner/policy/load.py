@@ -77,7 +77,7 @@ def locate(workspace: str, named: str | None) -> str:
         raise PolicyError("BAD_POLICY", "the policy's path is empty; name a file")
     file = paths.absolute(named or FILE_NAME, workspace)
     for folder in reversed(paths.ancestors(file)):
-        if os.path.realpath(folder) == workspace:
+        if paths.Route(folder).real == workspace:
             return os.path.join(workspace, paths.shown(file, folder))
     return file
 
@@ -148,11 +148,9 @@ def validate(file: str, source: bytes) -> dict[str, Any]:
     """What a policy file says, checked and normalised for `assemble`. `file` is for messages. Raises PolicyError."""
     if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
-    checkers = (
-        os.path.join(os.path.dirname(__file__), "schema.py"),
-        os.path.join(os.path.dirname(__file__), "network.py"),
-        os.path.join(tables.DATA, "policy", "syscalls.toml"),
-    )
+    # The answer is kept on disk, for as long as neither the file nor the code that checks it changes.
+    checkers = [os.path.join(os.path.dirname(__file__), name) for name in ("schema.py", "network.py")]
+    checkers.append(os.path.join(tables.DATA, "policy", "syscalls.toml"))
     key = repr(list(map(paths.stamp, checkers))).encode() + source
     given = tables.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
     try:
@@ -163,16 +161,9 @@ def validate(file: str, source: bytes) -> dict[str, Any]:
 
 
 def _validated(file: str, source: bytes) -> dict[str, Any]:
-    import tomllib
-
     from . import schema
 
     try:
-        return schema.validate(tomllib.loads(source.decode().removeprefix("\ufeff")))
-    except UnicodeDecodeError:
-        problem = "is not UTF-8 text; save it as UTF-8"
-    except (ValueError, RecursionError) as error:
-        problem = f"is not valid TOML: {error}"
+        return schema.validate(schema.parse(source))
     except schema.Invalid as error:
-        problem = str(error)
-    raise PolicyError("BAD_POLICY", f"{file}: {line(problem)}")
+        raise PolicyError("BAD_POLICY", f"{file}: {line(str(error))}") from None

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
+import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from gaterunner.util import tables
-from gaterunner.util.text import quoted
+from gaterunner.util.text import listed, quoted
 
+from . import globs
 from .model import GAPS, MODES, PRIVATES, REPORTS, RUNNERS
 
 Checker = Callable[[Any, str], Any]
@@ -16,18 +19,35 @@ _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 _MOST = 1 << 50  # more than any host has, and well within the kernel's integers
 
+# Bounds on the work of loading a policy, which a caller may have written. Each is far above any real one.
+_MOST_KEY_PARTS = 16  # tomllib takes quadratic time and memory on a.b.c...
+_MOST_ITEMS = 60_000
+_MOST_PATH_CHARS = 4095
+_MOST_PATTERN_COST = 60_000  # see _compile_cost
+_STRING_OR_COMMENT = re.compile(
+    r"""
+      "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^']++ | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n]++ | \\. )*+ "?
+    | ' [^'\n]*+ '?
+    | \# [^\n]*+
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+
 
 class Invalid(Exception):
     def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key}: {problem}")
+        """`key` is empty if the fault is the whole file's."""
+        super().__init__(f"{key[:300]}: {problem}" if key else problem)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 
     choices = list(known)
-    close = difflib.get_close_matches(word, choices)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices)}"
+    close = difflib.get_close_matches(word[:100], choices[:100])
+    return f"did you mean {close[0]!r}?" if close else f"use one of: {listed(choices, 100)}"
 
 
 def _expect(holds: object, value: Any, key: str, wanted: str) -> Any:
@@ -114,18 +134,28 @@ def _size(value: Any, key: str) -> Any:
     return count
 
 
-def _pattern(value: Any, key: str) -> Any:
-    try:
-        re.compile(_text(value, key))
-    except (re.error, OverflowError) as error:
-        raise Invalid(key, f"{quoted(value)} is not a regular expression ({error})") from None
-    return value
+def _path(value: Any, key: str) -> Any:
+    return _expect(0 < len(_text(value, key)) <= _MOST_PATH_CHARS, value, key, "a path")
+
+
+def _inner_path(value: Any, key: str) -> Any:
+    """By its spelling. Whoever uses it must still follow no link."""
+    is_inside = _path(value, key)[0] not in "/~" and ".." not in value.split("/")
+    return _expect(is_inside, value, key, 'a path from the workspace, with no ".."')
+
+
+def _output(value: Any, key: str) -> Any:
+    parts = os.path.normpath(_inner_path(value, key)).split("/")
+    is_folder = not globs.is_glob(value) and parts != ["."] and ".git" not in parts
+    return _expect(is_folder, value, key, 'one folder of the build\'s own, such as "build", with no wildcard')
 
 
 def _interpreter(value: Any, key: str) -> Any:
     wanted = 'one program, such as "python3", with no flags: the script is always its first argument'
     # Only a path may hold a space, and nothing in it may look like an option.
-    is_program = isinstance(value, str) and re.fullmatch(r"(?!-)(?!.*\s-)(\S+|\S*/.*\S)", _text(value, key))
+    words = _text(value, key).split() if isinstance(value, str) else []
+    is_program = words and value == value.strip() and (len(words) == 1 or "/" in words[0])
+    is_program = is_program and not any(word.startswith("-") for word in words)
     return _expect(is_program, value, key, wanted)
 
 
@@ -165,13 +195,12 @@ def _gate_env(value: Any, key: str) -> Any:
     return {"set": _VARIABLES(value, key)} if is_plain else _ENV(value, key)
 
 
-_path = _matching(r".+", "a path")
 _variable = _matching(r"[^=]+", "a variable's name")
 _gate_name = _matching(r"\w[\w.:-]{0,99}", "a name of letters, digits and _ . : -")
 _PATHS = _list_of(_path)
 _VARIABLES = _map_of(_variable, _text)
 _ENV = _table({"pass": _list_of(_variable), "set": _VARIABLES})
-_FAULT = _table({"name": _text, "write": _map_of(_path, _text), "patch": _path, "expect": _pattern}, "name")
+_FAULT = _table({"name": _text, "write": _map_of(_path, _text), "patch": _path, "expect": _text}, "name")
 _LIMITS = {
     "timeout_s": _seconds,
     "max_timeout_s": _seconds,
@@ -189,7 +218,7 @@ _GATE = {
     "script": _path,
     "description": _text,
     "argv": _list_of(_text),
-    "allow_args": _list_of(_pattern),
+    "allow_args": _list_of(_text),
     "inputs": _PATHS,
     "needs": _list_of(_gate_name),
     "mode": _one_of(*MODES),
@@ -198,9 +227,9 @@ _GATE = {
     "faults": _list_of(_fault),
     "report": _one_of(*REPORTS),
     "cache": _flag,
-    "outputs": _PATHS,
+    "outputs": _list_of(_output),
     "connect": _list_of(_connection),
-    "keep": _PATHS,
+    "keep": _list_of(_inner_path),
     "manual": _flag,
 }
 _TOP = {
@@ -216,7 +245,7 @@ _TOP = {
     "protect": _PATHS,
     "hide": _PATHS,
     "judges": _PATHS,
-    "tests": _PATHS,
+    "tests": _list_of(_inner_path),
     "connect": _list_of(_connection),
     "private": _list_of(_one_of(*PRIVATES)),
     "allow_syscalls": _list_of(_syscall),
@@ -227,11 +256,68 @@ _TOP = {
 }
 
 
+def parse(source: bytes) -> dict[str, Any]:
+    """The TOML document, in bounded time. Raises Invalid."""
+    try:
+        text = source.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        raise Invalid("", "is not UTF-8 text; save it as UTF-8") from None
+    syntax = _STRING_OR_COMMENT.sub("", text)
+    if sum(map(syntax.count, "=,.[")) > _MOST_ITEMS:
+        raise Invalid("", f"has more than {_MOST_ITEMS:,} keys and values; a policy is a short text file")
+    if any(piece.count(".") >= _MOST_KEY_PARTS for piece in re.split("[=,\n]", syntax)):
+        raise Invalid("", f"has a key of more than {_MOST_KEY_PARTS} parts, or text that lacks its quotes")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid("", f"is not valid TOML: {str(error)[:300]}") from None
+
+
 def validate(document: dict[str, Any]) -> dict[str, Any]:
     """The document normalised: lists as tuples, sizes as bytes. Raises Invalid."""
-    given: dict[str, Any] = _table(_TOP)(document, "")
-    _check_needs({name: gate.get("needs", ()) for name, gate in given.get("gates", {}).items()})
+    try:
+        given: dict[str, Any] = _table(_TOP)(document, "")
+    except (ValueError, RecursionError):  # from spelling out a wrong value for the message
+        raise Invalid("", "holds a number that is far too long, or lists nested far too deep") from None
+    gates = given.get("gates", {})
+    _check_needs({name: gate.get("needs", ()) for name, gate in gates.items()})
+    _check_manual(gates)
+    _check_patterns(given)
     return given
+
+
+def _check_manual(gates: dict[str, Any]) -> None:
+    for name, gate in gates.items():
+        for other in gate.get("needs", ()):
+            if gates[other].get("manual") and not gate.get("manual"):
+                raise Invalid(f"gates.{name}.needs", f"{other} is manual, so only a manual gate may need it")
+
+
+def _check_patterns(given: dict[str, Any]) -> None:
+    """Regular expressions must compile, and neither they nor the globs may take long to."""
+    expressions: dict[str, str] = {}  # each with its key
+    wildcards = [glob for key in ("judges", "tests", "protect", "hide") for glob in given.get(key, ())]
+    for name, gate in given.get("gates", {}).items():
+        wildcards += gate.get("inputs", ()) + gate.get("keep", ())
+        for index, pattern in enumerate(gate.get("allow_args", ())):
+            expressions[pattern] = f"gates.{name}.allow_args[{index}]"
+        for index, fault in enumerate(gate.get("faults", ())):
+            if "expect" in fault:
+                expressions[fault["expect"]] = f"gates.{name}.faults[{index}].expect"
+    parts = {part for glob in wildcards for part in glob.split("/") if globs.is_glob(part)}
+    if sum(map(_compile_cost, [*expressions, *parts])) > _MOST_PATTERN_COST:
+        raise Invalid("", "its patterns and globs are too many or too long together; use fewer, and simpler ones")
+    for pattern, key in expressions.items():
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError, ValueError) as error:
+            raise Invalid(key, f"{quoted(pattern)} is not a regular expression ({error})") from None
+
+
+def _compile_cost(pattern: str) -> int:
+    """In units of one plain character. `re` builds a table for each [class], and fills it one letter at a time."""
+    wide_ranges = re.findall(r"-(?:[^\0-\xff]|\\[uUN])", pattern) if "[" in pattern else []
+    return len(pattern) + 40 * pattern.count("[") + 2000 * len(wide_ranges)
 
 
 def _check_needs(needs: dict[str, tuple[str, ...]]) -> None:

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from gaterunner.errors import PolicyError
+from gaterunner.kernel import Cancel
+from gaterunner.ledger import chain
 from gaterunner.policy import access
 from gaterunner.policy.model import DANGER
-from gaterunner.util import text
+from gaterunner.result import Result
+from gaterunner.session.aio import cancellable
+from gaterunner.session.core import Session
+from gaterunner.util import text, work
 
 from . import store, tracked, tree
 from .walk import NoDigest
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Iterable
-    from typing import Any, Protocol, TypeVar
 
-    from gaterunner.kernel import Cancel
-    from gaterunner.result import Result
-    from gaterunner.session.core import Session
+class Verdicts(Protocol):
+    @property
+    def gates(self) -> dict[str, Result]: ...
+    @property
+    def skipped(self) -> dict[str, str]: ...
 
-    class Verdicts(Protocol):
-        @property
-        def gates(self) -> dict[str, Result]: ...
-        @property
-        def skipped(self) -> dict[str, str]: ...
 
-    R = TypeVar("R", bound=Verdicts)
+R = TypeVar("R", bound=Verdicts)
 
 
 async def attested(
@@ -38,8 +40,6 @@ async def attested(
     reports. Pass them, as absolute paths: they are left out of the digest, and the receipt names them.
     Otherwise writing one into the workspace makes the receipt stale at once. Never pass a caller's path.
     """
-    from gaterunner.session.aio import cancellable
-
     left_out = tree.inside(session.policy.workspace, outputs)
     try:
         before = await cancellable(lambda cancel: _survey(session, cancel))
@@ -53,15 +53,18 @@ async def attested(
 
 
 def _survey(session: Session, cancel: Cancel) -> tree.Tree:
-    return tree.survey(session.policy, lambda folder: tracked.ask(session, folder), tree.Meter(cancel.check))
+    def ask(folder: str) -> bytes | None:
+        listing = tracked.ask(session, folder, cancel)
+        cancel.check()  # or a cancelled git would be taken for a broken one
+        return listing
+
+    return tree.survey(session.policy, ask, tree.Meter(cancel.check))
 
 
 def _conclude(
     session: Session, before: tree.Tree, left_out: list[bytes], report: Verdicts, cancel: Cancel
 ) -> tuple[dict[str, Any] | None, str | None]:
-    from gaterunner.ledger import chain
-
-    from . import envelope, keys, statement
+    from . import envelope, keys, statement  # cryptography is slow to import, and most checks sign nothing
 
     policy = session.policy
     modes = {name: result.sandbox.mode for name, result in report.gates.items() if result.sandbox}
@@ -76,9 +79,10 @@ def _conclude(
                 f"the workspace changed during the check: {text.listed(changed)}; "
                 "check again when nothing else writes there, and list in .gitignore what the gates write"
             )
-        said = statement.build(policy, before, left_out, report.gates, report.skipped, chain.head(policy.state))
+        with work.cancellable(cancel.check):
+            said = statement.build(policy, before, left_out, report.gates, report.skipped, chain.head(policy.state))
         sealed = envelope.seal(said, keys.obtain(policy.state))
-    except (NoDigest, keys.BadKey) as error:
+    except (NoDigest, keys.BadKey, PolicyError) as error:
         return None, text.line(str(error))
     try:
         store.keep(session, sealed)

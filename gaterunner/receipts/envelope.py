@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from gaterunner.util import paths, text
-from gaterunner.util.record import Record
 
 from . import keys
 
@@ -23,14 +23,15 @@ class Malformed(Exception):
     """A file is not a receipt that this release reads; the text says why."""
 
 
-class Envelope(Record):
+@dataclass(frozen=True)
+class Envelope:
     payload: bytes
     signatures: list[tuple[object, bytes]]  # each with its key's id
 
     def is_signed_by(self, key: Ed25519PublicKey) -> bool:
-        """DSSE makes the key's id a mere hint. Every receipt has one, so a receipt without it was edited."""
+        """The key's id is optional in DSSE. A signature without one is tried with any key."""
         for key_id, signature in self.signatures:
-            if key_id == keys.identity(key):
+            if key_id in (None, "", keys.identity(key)):
                 try:
                     key.verify(signature, _signed_bytes(self.payload))
                 except InvalidSignature:

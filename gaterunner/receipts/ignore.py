@@ -88,7 +88,8 @@ def _route(tokens: list[bytes]) -> bytes:
     pieces = [b""]
     for count, part in enumerate(parts, 1):
         deep = len(part) == 1 and part[0].startswith(b"**")
-        pieces += [b""] * deep
+        if deep:
+            pieces.append(b"")
         if not deep or count == len(parts):  # a closing ** is all that lies in a folder, but not the folder
             pieces[-1] += _name(part) + b"/"
     return _joined(pieces, b"(?:[^/]++/)*")
@@ -123,4 +124,4 @@ def _bracket(token: bytes) -> bytes:
             members += _CLASSES[named]
         else:
             return _NEVER
-    return b"(?!/)[%b%b]" % (b"^" * negated, members) if members else _NEVER
+    return b"(?!/)[%b%b]" % (b"^" if negated else b"", members) if members else _NEVER

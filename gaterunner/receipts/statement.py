@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from gaterunner.policy import pins
@@ -38,6 +39,9 @@ _SHAPE = {
         "ledger": ({"seq": int, "hash": str}, None),
     },
 }
+# The same for the predicate's fields that an older receipt lacks, or that only `vet` writes.
+_OPTIONAL = {"changed_tests": [str], "unsearched": [str], "connect": {"*": [str]}, "vet": {"verdict": str}}
+MOST_CHANGED_TESTS = 1000  # a receipt names the first so many
 
 
 def build(
@@ -57,10 +61,11 @@ def build(
         "issued_at": time.time(),
         "policy_digest": pins.policy_digest(policy),
         "judges_pinned": policy.pinned,
-        "changed_tests": pins.changed_tests(policy) if policy.pinned else [],
+        "changed_tests": pins.changed_tests(policy)[:MOST_CHANGED_TESTS],
         "unsearched": list(policy.unsearched),
         "left_out": [os.fsdecode(path) for path in left_out],
         "gates": {name: _gate(result, script_digest(policy, name, tree)) for name, result in results.items()},
+        "connect": _connections(policy, results),
         "not_run": {name: skipped.get(name, "not selected") for name in not_run},
         "ledger": head and {"seq": head[0], "hash": head[1]},
     }
@@ -68,6 +73,12 @@ def build(
         predicate["vet"] = vet
     subject = {"name": "workspace", "digest": {"sha256": tree.digest(left_out)}}
     return {"_type": STATEMENT_TYPE, "subject": [subject], "predicateType": PREDICATE_TYPE, "predicate": predicate}
+
+
+def _connections(policy: Policy, names: Iterable[str]) -> dict[str, list[str]]:
+    """What `connect` granted, for each of these gates that had any."""
+    granted = {name: policy.connect + policy.gates[name].connect for name in names if name in policy.gates}
+    return {name: list(dict.fromkeys(entries)) for name, entries in granted.items() if entries}
 
 
 def _gate(result: Result, digest: str | None) -> dict[str, Any]:
@@ -93,13 +104,17 @@ def parse(payload: bytes) -> dict[str, Any]:
     if (kind := statement.get("predicateType")) != PREDICATE_TYPE:
         named = text.quoted(kind) if isinstance(kind, str) else "missing"
         raise Malformed(f"its predicateType is {named}, not {PREDICATE_TYPE}; it may be from a later gaterunner")
-    if not _fits(statement, _SHAPE) or len(statement["subject"]) != 1:
+    if not (_fits(statement, _SHAPE) and len(statement["subject"]) == 1 and _extras_fit(statement["predicate"])):
         raise Malformed("a field of its statement is missing, or of the wrong type")
     try:
-        os.fsencode("".join(statement["predicate"]["left_out"]))
+        os.fsencode("".join(statement["predicate"]["left_out"] + statement["predicate"].get("unsearched", [])))
     except UnicodeEncodeError:
         raise Malformed("what it leaves out is not a list of paths") from None
     return statement
+
+
+def _extras_fit(predicate: dict[str, Any]) -> bool:
+    return all(_fits(predicate[key], shape) for key, shape in _OPTIONAL.items() if key in predicate)
 
 
 def _fits(value: Any, shape: Any) -> bool:

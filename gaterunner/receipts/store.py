@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
+from hashlib import sha256
+from typing import Any
 
+from gaterunner.session.core import Session
 from gaterunner.util import paths, state
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from gaterunner.session.core import Session
 
 KEEP = 200  # bounds the time that `verify` takes to read them all
 
 
 def keep(session: Session, envelope: dict[str, Any]) -> str:
     """Keep a receipt, and return its path. Keeping one twice makes one file. Raises OSError."""
-    import json
-    from hashlib import sha256
-
     content = json.dumps(envelope).encode() + b"\n"
     path = os.path.join(state.make(session.policy.state, "receipts"), sha256(content).hexdigest()[:16] + ".json")
     state.write(path, content)
@@ -44,7 +39,7 @@ def anchors(state_folder: str) -> list[tuple[int, str, str]]:
     kept = _kept(state_folder)
     if not kept:
         return []
-    from . import envelope, keys, statement
+    from . import envelope, keys, statement  # cryptography is slow to import
 
     key, found = keys.own_public(state_folder), []
     for path in kept:

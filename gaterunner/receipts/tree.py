@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from hashlib import sha256
 
+from gaterunner.errors import Refusal
 from gaterunner.policy import judges
-from gaterunner.util import paths, text
-from gaterunner.util.record import Record
+from gaterunner.policy.model import Policy
+from gaterunner.session.core import Session
+from gaterunner.util import paths, text, work
 
 from . import tracked
-from .walk import Folder, NoDigest, Walk, open_file
+from .walk import Folder, NoDigest, Walk
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-
-    from gaterunner.policy.model import Policy
-    from gaterunner.session.core import Session
-
+MAX_ENTRIES = 2_000_000
+MAX_BYTES = 16 << 30
 # A fingerprint is a by-product of a call, and must stay a small part of its time.
 FINGERPRINT_ENTRIES = 5000
 FINGERPRINT_BYTES = 32 << 20
 
 
-class Tree(Record):
+@dataclass(frozen=True)
+class Tree:
     """Paths are from the workspace, but for judges outside it, which are absolute."""
 
     contents: dict[bytes, bytes]  # each file's mode and SHA-256
@@ -34,8 +35,6 @@ class Tree(Record):
 
     def digest(self, without: Iterable[bytes] = ()) -> str:
         """No judge is ever left out."""
-        from hashlib import sha256
-
         kept = self.contents.keys() - (set(without) - self.judges)
         # Where an outside judge lies differs from one machine to the next.
         rows = [(b"../" + os.path.basename(path) if path[:1] == b"/" else path, self.contents[path]) for path in kept]
@@ -43,52 +42,55 @@ class Tree(Record):
 
 
 class Meter:
-    """Counts the work of a survey, so that it can be given up or cancelled."""
+    """Counts the work of a survey, so that it can be given up or cancelled. `bounded` is for a fingerprint."""
 
-    def __init__(self, check: Callable[[], None] = lambda: None, *, bounded: bool = False) -> None:
-        self.check, self._bounded = check, bounded
+    def __init__(self, check: Callable[[], None] | None = None, *, bounded: bool = False) -> None:
+        self.check = check
+        self._most = (FINGERPRINT_ENTRIES, FINGERPRINT_BYTES) if bounded else (MAX_ENTRIES, MAX_BYTES)
         self._entries = self._bytes = 0
 
     def count(self, entries: int, size: int = 0) -> None:
-        self.check()
+        work.check()
         self._entries += entries
         self._bytes += size
-        if self._bounded and (self._entries > FINGERPRINT_ENTRIES or self._bytes > FINGERPRINT_BYTES):
-            raise NoDigest("the tree is too large")
+        most_entries, most_bytes = self._most
+        if self._entries > most_entries or self._bytes > most_bytes:
+            raise NoDigest(
+                f"the tree is too large, at over {most_entries:,} entries or {text.size(most_bytes)}; "
+                "list in .gitignore what is no part of the project"
+            )
 
 
 def survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> Tree:
     """Read every covered file. Raises NoDigest: one that cannot be read is never passed over."""
-    root = os.fsencode(os.path.join(policy.workspace, ""))
     try:
-        walk = Walk(policy, ask, meter.count)
-        deciding = {os.fsencode(paths.shown(path, policy.workspace)): path for path in judges.find(policy).files}
-        extra = {name: os.lstat(path) for name, path in deciding.items() if name not in walk.files}
-        files = walk.files | extra
-        meter.count(len(extra), sum(found.st_size for found in files.values()))
-        contents = {
-            path: _content(path if path[:1] == b"/" else root + path, found, meter.check)
-            for path, found in files.items()
-        }
+        with work.cancellable(meter.check):
+            return _survey(policy, ask, meter)
     except OSError as error:
-        name = paths.shown(os.fsdecode(error.filename or root), policy.workspace)
+        name = paths.shown(os.fsdecode(error.filename or policy.workspace), policy.workspace)
         raise NoDigest(f"{text.line(name)} could not be read: {error.strerror}") from None
-    return Tree(contents, files, walk.folders, frozenset(deciding))
+    except Refusal as refusal:
+        if refusal.code == "CANCELLED":
+            raise
+        raise NoDigest(refusal.message) from None
 
 
-def _content(path: bytes, found: os.stat_result, check: Callable[[], None]) -> bytes:
-    from hashlib import sha256
+def _survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> Tree:
+    root = os.fsencode(policy.workspace)
+    walk = Walk(policy, ask, meter.count)
+    deciding = {os.fsencode(paths.shown(path, policy.workspace)): path for path in judges.find(policy).files}
+    extra = {name: os.lstat(path) for name, path in deciding.items() if name not in walk.files}
+    files = walk.files | extra
+    meter.count(len(extra), sum(found.st_size for found in files.values()))
+    contents = {path: _content(os.path.join(root, path), found) for path, found in files.items()}
+    return Tree(contents=contents, files=files, folders=walk.folders, judges=frozenset(deciding))
 
+
+def _content(path: bytes, found: os.stat_result) -> bytes:
     if stat.S_ISLNK(found.st_mode):
         return b"120000 " + sha256(os.readlink(path)).hexdigest().encode()
-    hasher, fd = sha256(), open_file(path)
-    try:
-        while block := os.read(fd, 1 << 16):
-            hasher.update(block)
-            check()
-    finally:
-        os.close(fd)
-    return (b"100755 " if found.st_mode & stat.S_IXUSR else b"100644 ") + hasher.hexdigest().encode()
+    mode = b"100755 " if found.st_mode & stat.S_IXUSR else b"100644 "
+    return mode + paths.digest(path, os.O_NOFOLLOW).encode()
 
 
 def fingerprint(session: Session) -> str | None:
@@ -109,19 +111,15 @@ def changes(before: Tree, after: Tree, *, gates_wrote: bool) -> list[str]:
     """What happened between two surveys. Stamps show it even where the content was put back."""
 
     def facts(tree: Tree) -> dict[str, object]:
-        return {os.fsdecode(path): (tree.contents[path], _stamp(found)) for path, found in tree.files.items()}
+        return {os.fsdecode(path): (tree.contents[path], paths.stamp_of(found)) for path, found in tree.files.items()}
 
     changed = judges.differences(facts(before), facts(after))
     for path in sorted(before.folders.keys() & after.folders.keys()):
         old, new, name = before.folders[path], after.folders[path], os.fsdecode(path) or "./"
-        if _stamp(old.found) == _stamp(new.found) or old.entries != new.entries:
+        if paths.stamp_of(old.found) == paths.stamp_of(new.found) or old.entries != new.entries:
             continue
         if old.found.st_mtime_ns == new.found.st_mtime_ns:
             changed.append(f"{name} (moved, or its mode changed)")
         elif not gates_wrote:  # a gate's passing file may have been an ignored one, and nothing says which
-            changed.append(f"{name} (something in it came and went)")
+            changed.append(f"{name} (a file in this folder was created and deleted during the check)")
     return changed
-
-
-def _stamp(found: os.stat_result) -> tuple[int, int, int]:
-    return found.st_dev, found.st_ino, found.st_ctime_ns

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from gaterunner.errors import PolicyError, Refusal
@@ -13,16 +14,17 @@ from gaterunner.policy import pins
 from gaterunner.policy.model import DANGER, Policy
 from gaterunner.session.core import Session
 from gaterunner.util import paths, text
-from gaterunner.util.record import Record
 
 from . import envelope, keys, statement, tracked, tree
 from .walk import NoDigest
 
 
-class Outcome(Record):
+@dataclass(frozen=True)
+class Outcome:
     conditions: dict[str, list[str]]  # each that could be checked, with what is wrong
     notes: list[str]
     statement: dict[str, Any] | None = None  # only if the signature is good
+    changed_tests: list[str] = field(default_factory=list)  # the approved ones
 
     @property
     def failed(self) -> dict[str, list[str]]:
@@ -30,7 +32,13 @@ class Outcome(Record):
 
 
 def verify(
-    file: str, state_folder: str, own_policy: Callable[[str], Policy], *, key_file: str | None, strict: bool
+    file: str,
+    state_folder: str,
+    own_policy: Callable[[str], Policy],
+    *,
+    key_file: str | None,
+    strict: bool,
+    vetted: bool = False,
 ) -> Outcome:
     """Check every condition that can be checked. Nothing that a receipt says is used before its signature is.
 
@@ -49,7 +57,8 @@ def verify(
         return Outcome({"receipt": [f"{file} cannot be read: {error.strerror}"]}, [])
     claims = said["predicate"]
     conditions: dict[str, list[str]] = {"receipt": [], "signature": []}
-    notes = [f"the digest leaves out {text.listed(claims['left_out'])}"] if claims["left_out"] else []
+    notes = _notes(claims)
+    changed = claims.get("changed_tests", [])
     try:
         policy = own_policy(claims["policy_digest"])
     except PolicyError as error:
@@ -63,16 +72,53 @@ def verify(
             "gaps": _gaps(policy, claims),
             "tree": _tree(policy, said, [file, key_file] if key_file else [file]),
         }
+        # The operator may have approved other tests since the receipt was signed.
+        changed = sorted({*changed, *pins.changed_tests(policy)[: statement.MOST_CHANGED_TESTS]})
         if strict:
             conditions["judges"] = _judges(policy, claims)
+        if strict and policy.tests:
+            conditions["tests"] = _tests(changed, claims)
         if key_file and paths.within(os.path.abspath(key_file), policy.workspace):
             notes.append("the key lies in the workspace, where a caller can replace it; keep it elsewhere")
+    if changed and not conditions.get("tests"):
+        notes.append(f"approved tests have changed: {text.listed(changed)}")
+    if vetted:
+        conditions["vet"] = _vet(claims)
     if key_file is None and (head := claims["ledger"]):
         try:
             conditions["ledger"] = chain.holds(state_folder, head["seq"], head["hash"])
         except LedgerError as error:
             notes.append(f"the ledger was not checked: {error}")
-    return Outcome(conditions, notes, said)
+    return Outcome(conditions, notes, said, changed)
+
+
+def _notes(claims: dict[str, Any]) -> list[str]:
+    notes = [f"{name} could connect to {text.listed(entries)}" for name, entries in claims.get("connect", {}).items()]
+    if claims["left_out"]:
+        notes.append(f"the digest leaves out {text.listed(claims['left_out'])}")
+    if "vet" in claims:
+        notes.append(f"the verdict of vet was {claims['vet']['verdict']}")
+    return notes
+
+
+def _vet(claims: dict[str, Any]) -> list[str]:
+    if "vet" not in claims:
+        return ["the receipt is of a plain check; make one with `gaterunner vet --receipt`"]
+    verdict = claims["vet"]["verdict"]
+    return [] if verdict == "accepted" else [f"the verdict was {verdict}, not accepted"]
+
+
+def _tests(changed: list[str], claims: dict[str, Any]) -> list[str]:
+    """An accepted vet ran the approved tests in place of those that had changed."""
+    if not _vet(claims):
+        vouched_for = set(claims.get("changed_tests", ()))
+        changed = [name for name in changed if name not in vouched_for]
+    if not changed:
+        return []
+    return [
+        f"approved tests have changed: {text.listed(changed)}; "
+        "make the receipt with `gaterunner vet --receipt`, or approve them with `gaterunner trust` and check again"
+    ]
 
 
 def _unsigned(sealed: envelope.Envelope, key_id: str | None) -> str:
@@ -90,8 +136,13 @@ def _policy(policy: Policy, claims: dict[str, Any]) -> list[str]:
 
 
 def _gates(policy: Policy, claims: dict[str, Any]) -> list[str]:
-    problems = [] if policy.gates else ["the policy has no gates, so nothing passed"]
-    for name in policy.gates:
+    required = [name for name, gate in policy.gates.items() if not gate.manual]
+    if not required:
+        return [
+            "every gate is manual, so nothing passed" if policy.gates else "the policy has no gates, so nothing passed"
+        ]
+    problems = []
+    for name in required:
         if not (gate := claims["gates"].get(name)):
             problems.append(f"{name} did not run: {claims['not_run'].get(name, 'the signed policy has no such gate')}")
         elif gate["status"] != "passed":
@@ -118,11 +169,12 @@ def _tree(policy: Policy, said: dict[str, Any], given: list[str]) -> list[str]:
         with Session(policy if policy.trusted else policy._replace(read=()), standby=False, record=False) as session:
             return tracked.ask(session, folder)
 
+    claims, signed = said["predicate"], said["subject"][0]["digest"]["sha256"]
     try:
-        now = tree.survey(policy, ask, tree.Meter())
+        # The digest has the judges that the signer's pin searched for, and a clone has no pin.
+        now = tree.survey(policy._replace(unsearched=tuple(claims.get("unsearched", ()))), ask, tree.Meter())
     except NoDigest as error:
         return [f"the workspace has no digest: {error}"]
-    claims, signed = said["predicate"], said["subject"][0]["digest"]["sha256"]
     left_out = [os.fsencode(path) for path in claims["left_out"]]
     # The digest has a script outside the workspace by its last name only, which two may share.
     problems = [

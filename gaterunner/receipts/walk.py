@@ -1,21 +1,22 @@
-"""Which files the digest covers. Paths are bytes, from the workspace, as git has them."""
+"""Which files the digest covers. Paths are bytes, from the workspace, as git has them.
+
+The walk reads .gitignore files as git does, and leaves out what they exclude. A file that git tracks counts
+whatever they say, so git is asked for its list, but only once something has been excluded. A repository inside
+the workspace has its own patterns and its own list.
+"""
 
 from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from gaterunner.policy import access, judges
+from gaterunner.policy.model import Policy
 from gaterunner.util import paths, text
-from gaterunner.util.record import Record
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gaterunner.policy.model import Policy
-
-    from .ignore import Rules
+from .ignore import Rules
 
 _MAX_IGNORE_BYTES = 1 << 18  # fifty times a long one; it is compiled in one piece
 
@@ -24,7 +25,8 @@ class NoDigest(Exception):
     """The tree's content cannot be told; the text says why."""
 
 
-class Folder(Record):
+@dataclass(frozen=True)
+class Folder:
     found: os.stat_result
     entries: frozenset[tuple[bytes, int]]  # every name with its inode, ignored or not
 
@@ -63,9 +65,12 @@ class Walk:
     def __init__(self, policy: Policy, ask: Callable[[str], bytes | None], tick: Callable[[int], None]) -> None:
         self.files: dict[bytes, os.stat_result] = {}
         self.folders: dict[bytes, Folder] = {}
+        self.ignored_folders: list[bytes] = []  # those that were not entered
+        self._rules: dict[bytes, tuple[Rules, ...] | None] = {}  # for each folder that was
         self._policy, self._ask, self._tick = policy, ask, tick
         self._root = os.fsencode(os.path.join(policy.workspace, ""))
-        # What no gate sees decides no verdict, is absent from a clone, and could be guessed from its digest.
+        # Leave hidden files such as .env out: they cannot affect a result, a fresh clone lacks them, and the hash
+        # could help someone to guess a secret.
         hidden = {name: paths.Route(name) for name in access.hidden_names(policy)}
         self._hidden = {self._named(name) for name in hidden if not os.path.islink(name)}
         self._state = self._named(policy.state)
@@ -76,6 +81,18 @@ class Walk:
         for name, route in hidden.items():
             if route.has_link_in([policy.workspace]):
                 self._check_target(name, route.real)
+
+    def would_ignore(self, folder: bytes) -> bool:
+        """Whether a folder at this path is ignored and holds no tracked file, or would be so if it were made."""
+        if folder + b"/" in self.folders:
+            return False
+        base, rules = b"", self._rules[b""]
+        for name in folder.split(b"/"):
+            rules = self._rules.get(base, rules)
+            if rules is None or _excludes(rules, base + name, name, is_folder=True):
+                return True
+            base += name + b"/"
+        return False
 
     def _named(self, path: str) -> bytes:
         return os.fsencode(paths.shown(path, self._policy.workspace))
@@ -104,11 +121,14 @@ class Walk:
             rules, repositories = (), (*repositories, _Repository(base, lambda: self._ask(os.fsdecode(folder))))
         if rules is not None and (own := entries.get(b".gitignore")) and own.is_file(follow_symlinks=False):
             rules = self._with_own(base, rules, bool(repositories))
+        self._rules[base] = rules
         for name, entry in entries.items():
             self._tick(0)  # under a very long .gitignore, one folder is too long to wait for a cancellation
             path, is_folder = base + name, entry.is_dir(follow_symlinks=False)
             excluded = rules is None or path in self._hidden or _excludes(rules, path, name, is_folder)
             if excluded and not any(each.tracks(path) or each.tracks(path + b"/") for each in repositories):
+                if is_folder:
+                    self.ignored_folders.append(path)
                 continue
             if is_folder and path != self._state:
                 self._pending.append((path + b"/", None if excluded else rules, repositories))
@@ -116,8 +136,6 @@ class Walk:
                 self.files[path] = entry.stat(follow_symlinks=False)
 
     def _with_own(self, base: bytes, rules: tuple[Rules, ...], in_repository: bool) -> tuple[Rules, ...]:
-        from .ignore import Rules
-
         path = base + b".gitignore"
         with open(open_file(self._root + path), "rb") as file:
             source = file.read(_MAX_IGNORE_BYTES + 1)

@@ -27,8 +27,11 @@ def check() -> None:
 
 
 class cancellable:
-    def __init__(self, check: Callable[[], None]) -> None:
-        self._inner, self._outer = check, _current.check
+    """With None for `check`, the one that is in force stays."""
+
+    def __init__(self, check: Callable[[], None] | None) -> None:
+        self._outer = _current.check
+        self._inner = check or self._outer
 
     def __enter__(self) -> None:
         _current.check = self._inner

@@ -79,12 +79,15 @@ def test_any_one_changed_field_is_detected(define, issue, failures):
     [signature] = envelope["signatures"]
     # The last character of a signature has four bits that a lax decoder drops.
     spare = signature["sig"][:-3] + chr(ord(signature["sig"][-3]) + 1) + "=="
-    others = [envelope | {"signatures": [signature | edit]} for edit in ({"keyid": ""}, {"sig": spare})]
-    for each in [*edits(envelope), *others]:
+    # DSSE makes the key's id optional, and does not sign it.
+    unnamed = [envelope | {"signatures": [{"sig": signature["sig"]} | edit]} for edit in ({}, {"keyid": ""})]
+    others = [envelope | {"signatures": [each]} for each in (signature | {"sig": spare}, {"sig": "A" * 86 + "=="})]
+    for each in [*(edit for edit in edits(envelope) if edit not in unnamed), *others]:
         receipt.write_text(json.dumps(each))
         assert list(failures(receipt)) in (["signature"], ["receipt"]), each
-    receipt.write_text(json.dumps(envelope))
-    assert not failures(receipt)
+    for each in [envelope, *unnamed]:
+        receipt.write_text(json.dumps(each))
+        assert not failures(receipt)
 
 
 def test_the_mcp_tool_gives_a_receipt_that_verifies(box, define, failures):

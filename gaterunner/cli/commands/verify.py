@@ -8,7 +8,7 @@ from gaterunner.cli import FINDING, OK, options
 from gaterunner.errors import PolicyError, Refusal
 from gaterunner.ledger import chain
 from gaterunner.ledger.store import AFRESH, LedgerError
-from gaterunner.policy import load, pins, workspace
+from gaterunner.policy import load, pins, workspace, worktrees
 from gaterunner.policy.model import Policy
 from gaterunner.receipts import keys, store
 from gaterunner.receipts.verify import verify
@@ -22,13 +22,16 @@ def main(words: list[str]) -> int:
     parser = options.parser("verify")
     parser.add_argument("receipt", metavar="RECEIPT", nargs="?", help="without one, the ledger's chain is checked")
     parser.add_argument("--key", metavar="PEM", help="a file with the signer's public key; default: this machine's")
-    parser.add_argument("--strict", action="store_true", help="the judges must have been pinned")
+    parser.add_argument(
+        "--strict", action="store_true", help="the judges must have been pinned, and no approved test changed"
+    )
+    parser.add_argument("--vetted", action="store_true", help="the receipt must be of an accepted vet")
     chosen = parser.parse_args(words)
     # An unset shell variable must not turn the question into an easier one.
     if "" in (chosen.receipt, chosen.key):
         parser.error("a file's name is empty")
-    if chosen.receipt is None and (chosen.key or chosen.strict):
-        parser.error("--key and --strict are for a receipt; name one")
+    if chosen.receipt is None and (chosen.key or chosen.strict or chosen.vetted):
+        parser.error("--key, --strict and --vetted are for a receipt; name one")
     try:
         return _receipt(chosen) if chosen.receipt else _ledger(chosen.json)
     except keys.BadKey as error:
@@ -44,11 +47,12 @@ def _receipt(chosen: argparse.Namespace) -> int:
         lambda signed: _policy(chosen, signed),
         key_file=chosen.key,
         strict=chosen.strict,
+        vetted=chosen.vetted,
     )
     failed, said = outcome.failed, outcome.statement
     if chosen.json:
         answer = {"ok": not failed, "failed": failed, "checked": list(outcome.conditions)}
-        options.print_json(answer | {"notes": outcome.notes, "statement": said})
+        options.print_json(answer | {"notes": outcome.notes, "changed_tests": outcome.changed_tests, "statement": said})
     else:
         rows = [f"{name}: {problem}" for name, problems in failed.items() for problem in _first(problems)]
         rows += [f"note: {note}" for note in outcome.notes]
@@ -67,7 +71,8 @@ def _policy(chosen: argparse.Namespace, signed: str) -> Policy:
         return options.policy(chosen)
     except PolicyError as error:
         folder = workspace.find(chosen.workspace, state.locate())
-        if error.code != "POLICY_UNTRUSTED" or pins.exists(state.locate(), folder):
+        is_held = pins.exists(state.locate(), folder) or worktrees.Homes(state.locate()).claims(folder)
+        if error.code != "POLICY_UNTRUSTED" or is_held:
             raise
         overrides = load.options(chosen.mode, chosen.runner, chosen.accept_gap)
         written = load.parse(folder, state.locate(), options.from_shell(chosen.policy), overrides)
@@ -91,9 +96,10 @@ def _ledger(as_json: bool) -> int:
 
 
 def _first(problems: list[str]) -> list[str]:
-    rest = len(problems) - _MOST_SHOWN
-    return problems[:_MOST_SHOWN] + [f"and {rest} more, which --json lists"] * (rest > 0)
+    if len(problems) <= _MOST_SHOWN:
+        return problems
+    return [*problems[:_MOST_SHOWN], f"and {len(problems) - _MOST_SHOWN} more, which --json lists"]
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
