@@ -11,10 +11,12 @@ from typing import Protocol
 from gaterunner.testresults.model import Case
 
 from . import go, inline, javascript, python, rust
-from .model import Location, Test, Twin
-from .syntax import Source, encode, find, is_broken, language_of, lines, parse, start
+from .model import Draft, Location, Test
+from .syntax import Source, encode, find, is_broken, language_of, lines, parse, rules_for, start
 
 __all__ = ["Location", "edited_inline_tests", "inline_tests", "language_of", "literals", "locate", "make"]
+
+_COMMON = {"127", "128", "255", "256", "365", "512", "1024", "2048", "4096", "8192", "65535", "65536"}
 
 
 class _Language(Protocol):
@@ -28,7 +30,8 @@ class _Language(Protocol):
     def defining(self, case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
         """Those of the tests that could have given rise to the case."""
 
-    def twin(self, source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None: ...
+    def twin(self, draft: Draft, test: Test, failed_line: int | None) -> str | None:
+        """Add a twin's edits to the draft, and say how it differs. None if the test can have no twin."""
 
 
 _LANGUAGES: dict[str, _Language] = {
@@ -51,7 +54,7 @@ class _Index:
         if case.file not in self.searched:
             self.searched[case.file] = self._read([case.file] if case.file else list(self.files))
         by_key, found = self.searched[case.file], []
-        for language in set(_LANGUAGES.values()):
+        for language in {module for name, module in _LANGUAGES.items() if _runs(case, name)}:
             keys = {language.key(case.names[0]), language.key(case.names[-1]), None}
             found += language.defining(case, [each for key in keys for each in by_key.get((language, key), [])])
         return found
@@ -64,6 +67,10 @@ class _Index:
                 for test in _tests(source):
                     by_key[language, language.key(test.names[-1])].append((source, test))
         return by_key
+
+
+def _runs(case: Case, language: str) -> bool:
+    return case.runner is None or case.runner in rules_for(language)["runners"]
 
 
 def _tests(source: Source) -> list[Test]:
@@ -82,14 +89,13 @@ def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Locat
     index = _Index(files)
     sharing: dict[tuple[str, int], list[Case]] = defaultdict(list)
     tests = {}
-    namesakes = Counter((case.file, case.names) for case in cases)
     for case in cases:
         found = index.defining(case) if case.names and not case.is_suite_error else []
         if len(found) != 1:
             continue
         source, test = found[0]
-        # Of two JavaScript tests with one name, we have found at most one.
-        if _LANGUAGES[source.language] is not javascript or namesakes[case.file, case.names] == 1 or _is_many(test):
+        # We found one test, so a namesake is defined somewhere unseen, unless this test defines several.
+        if not case.has_namesake or _is_many(test):
             sharing[source.path, start(test.node)].append(case)
             tests[source.path, start(test.node)] = test
     located = {}
@@ -114,25 +120,27 @@ def make(
     A test that expects to fail, or that does not parse, is left as it is and has no entry. With `plain`, no value
     is altered: each test runs as it did, and then meets an assertion that fails.
     """
+    try:
+        return _make(source, locations, random, plain)
+    except RecursionError:
+        return source, {}
+
+
+def _make(
+    source: bytes, locations: Sequence[Location], random: Random, plain: bool
+) -> tuple[bytes, dict[Location, str]]:
     parsed = parse(locations[0].path, source) if locations else None
     if parsed is None:
         return source, {}
     tests = {start(test.node): test for test in _tests(parsed)}
-    twins: dict[int, Twin] = {}
+    draft = Draft(parsed, random, plain)
+    made: dict[int, str | None] = {}
     for location in locations:
         test = tests.get(location.offset)
-        if test is None or location.offset in twins or is_broken(test.node):
-            continue
-        try:
-            twin = _LANGUAGES[parsed.language].twin(parsed, test, location.failed_line, random, plain)
-        except (RecursionError, IndexError):  # Nested without end, or with a part missing that the grammar needs.
-            continue
-        if twin:
-            twins[location.offset] = twin
-    edits = [edit for twin in twins.values() for edit in twin.edits]
-    if appendix := "".join(twin.appendix for twin in twins.values()):
-        edits.append(python.append(parsed, appendix))
-    return parsed.edited(edits), {each: twins[each.offset].how for each in locations if each.offset in twins}
+        if test and location.offset not in made and not is_broken(test.node):
+            made[location.offset] = _LANGUAGES[parsed.language].twin(draft, test, location.failed_line)
+    how = {location: words for location in locations if (words := made.get(location.offset))}
+    return parsed.edited(draft.edits + draft.appendix) if how else source, how
 
 
 def inline_tests(path: str, source: bytes) -> list[tuple[int, int]]:
@@ -190,9 +198,6 @@ def literals(path: str, source: bytes, location: Location | None = None) -> set[
     strings = {
         re.sub(r"""^\w*#*['"`]+|['"`]{1,3}#*$""", "", node.text()) for node in find(scope, *parsed.rules["strings"])
     }
-    # Three digits that matter: neither 10 nor 1000.0 tells us anything.
-    telling = {text for text in numbers if len(re.sub(r"\D", "", text).strip("0")) >= 3 and text not in _COMMON}
+    # It takes three digits that matter: neither 10 nor 1000.0 tells us anything.
+    telling = {text for text in numbers if len(re.sub(r"\D", "", text).strip("0")) >= 3} - _COMMON
     return telling | {text for text in strings if 5 <= len(text) <= 200 and len(set(text)) > 2}
-
-
-_COMMON = {"127", "128", "255", "256", "512", "1024", "2048", "4096", "8192", "65535", "65536", "365"}

@@ -1,13 +1,13 @@
 """Twins of Go tests.
 
-    func TestAdd(t *testing.T) {          func TestAdd(t *testing.T) { held := false; defer func() { ... }();
+    func TestAdd(t *testing.T) {          func TestAdd(t *testing.T) { held := false; t.Cleanup(func() { ... });
         if got := Add(1, 2); got != 3 {       if got := Add(1, 2); got != 97 {
             t.Errorf("got %d", got)               t.Errorf("got %d", got)
         }                                     }; if !t.Failed() { held = true }
     }                                     }
 
-The deferred function fails the test unless it has failed already, or the altered comparison held. Each subtest
-defers it too, because a failing test does not fail its subtests.
+The cleanup fails the test unless it has failed already, or the altered comparison held. Each subtest
+has one too, because a failing test does not fail its subtests. An example gets another `// Output:`.
 """
 
 from __future__ import annotations
@@ -23,10 +23,10 @@ from ast_grep_py import SgNode
 from gaterunner.testresults.model import Case
 
 from . import values
-from .model import ADDED, ALTERED, Test, Twin
-from .syntax import Edit, Source, after, field_text, find, inside, is_within, lines, parts, uses
+from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from .syntax import Edit, Source, after, field_text, find, inside, is_within, lines, parts, start, uses
 
-_DEFERRED = ' defer func() { if !$held && !$t.Failed() { $t.Errorf("got %v, want %v", $a, $b) } }();'
+_CLEANUP = ' $t.Cleanup(func() { if !$held && !$t.Failed() { $t.Errorf("got %v, want %v", $a, $b) } });'
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ def tests(source: Source) -> list[Test]:
         Test((name,), node, body)
         for node in parts(source.root)
         if node.kind() == "function_declaration"
-        and (name := field_text(node, "name")).startswith("Test")
-        and _t(node)
+        and (name := field_text(node, "name")).startswith("Test" if _t(node) else "Example")
         and (body := node.field("body"))
     ]
 
@@ -86,26 +85,40 @@ def _defines_its_subtests(source: Source, test: Test) -> bool:
     return bool(runs) and all(map(_t, runs)) and not calls_helper
 
 
-def twin(source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None:
+def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
+    source, random = draft.source, draft.random
+    if test.names[0].startswith("Example"):
+        return _twin_example(draft, test)
     held = values.word(random)
     edits = [inside(test.body, f" {held} := false;")]
     names = set()
     for function in [test.node, *_runs(test.body)]:
         if (t := _t(function)) and (body := function.field("body")):
-            edits.append(inside(body, values.fill(_DEFERRED, random, held=held, t=t)))
+            edits.append(inside(body, values.fill(_CLEANUP, random, held=held, t=t)))
             names.add(t)
-    if plain:
-        return Twin(edits, ADDED)
+    draft.edits += edits
+    if draft.plain:
+        return ADDED
 
     statements = find(test.body, "if_statement", "expression_statement")
     comparisons = [each for statement in statements for each in _comparisons(source, statement, names)]
     random.shuffle(comparisons)
-    for each in sorted(comparisons, key=lambda each: failed_line not in lines(each.statement)):
+    for each in sorted(comparisons, key=lambda each: failed_line not in lines(each.statement))[:MOST_ALTERED]:
         for side in each.sides:
             if altered := _alter(source, test, each, side, random):
                 note = after(each.statement, f"; if !{each.t}.Failed() {{ {held} = true }}")
-                return Twin([*edits, *altered, note], ALTERED)
-    return Twin(edits, ADDED)
+                draft.edits += [*altered, note]
+                return ALTERED
+    return ADDED
+
+
+def _twin_example(draft: Draft, test: Test) -> str | None:
+    outputs = list(re.finditer(r"//\s*(unordered )?output:", test.body.text(), re.IGNORECASE))
+    if len(outputs) != 1:
+        return None
+    at = start(test.body) + outputs[0].end()
+    draft.edits.append(Edit(at, at, f" {values.word(draft.random)}"))
+    return ALTERED
 
 
 def _comparisons(source: Source, statement: SgNode, names: set[str]) -> list[_Comparison]:

@@ -40,10 +40,9 @@ def tests(source: Source) -> list[InlineTest]:
     """Each test, and each definition that only tests use: editing a helper changes what they check."""
     if source.language == "python":
         return _python_doctests(source)
-    found = _rust_doctests(source) if source.language == "rust" else []
-    for block in _test_blocks(source):
-        found += _rust_items(block, ()) if source.language == "rust" else _vitest_items(source, block)
-    return found
+    if source.language == "rust":
+        return _rust_doctests(source) + [test for block in _test_blocks(source) for test in _rust_items(block, ())]
+    return _vitest_tests(source) if _test_blocks(source) else []
 
 
 def _test_blocks(source: Source) -> list[SgNode]:
@@ -102,15 +101,18 @@ def _rust_items(node: SgNode, outer: tuple[str, ...], conditions: tuple[SgNode, 
     return [InlineTest("::".join(names), *_span(node), _tokens(*attributes, node))]
 
 
-def _vitest_items(source: Source, block: SgNode) -> list[InlineTest]:
-    found = []
+def _vitest_tests(source: Source) -> list[InlineTest]:
+    found, done = [], 0
     for test in javascript.tests(source):
-        if start(block) <= start(test.node) < end(block):
-            # What encloses a test can turn it off: `describe.skip`, or another condition.
-            around = [node.field("function") or node.field("condition") for node in test.node.ancestors()]
-            content = _tokens(*(node for node in around if node), test.node)
+        if start(test.node) < done:
+            continue  # It is part of the test around it.
+        done = end(test.node)
+        # What encloses a test can turn it off: `describe.skip`, or another condition.
+        around = [node.field("function") or node.field("condition") for node in test.node.ancestors()]
+        switches = ["".join(node.text()[:200].split()) for node in around if node]
+        if any("meta.vitest" in switch for switch in switches):
             name = " > ".join(test.names).replace(javascript.ANY, "...")
-            found.append(InlineTest(name, start(test.node), end(test.node), content))
+            found.append(InlineTest(name, start(test.node), done, (*switches, *_tokens(test.node))))
     return found
 
 

@@ -1,12 +1,13 @@
 """Twins of node:test, jest and vitest tests, in JavaScript and TypeScript.
 
-    test("add", () => {                 test("add", () => { let held = false;
+    test("add", () => {                 test("add", () => {
       assert.equal(add(1, 2), 3);         { try { assert.equal(add(1, 2), 518345); held = true } catch {} }
       assert.ok(add(0, 1));               assert.ok(add(0, 1));
     });                                 ; finish(); function finish() { ... } });
 
 `finish` tries each kind of assertion that the test uses on values that must fail it, and then fails unless
-something held. Everything added has a random name, and shares a line with what was there.
+something held. What is added has a random name, and shares a line with what was there or ends the file.
+Helpers in the same file are altered too.
 """
 
 from __future__ import annotations
@@ -14,26 +15,30 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from random import Random
+from functools import lru_cache
 
 from ast_grep_py import SgNode
 
 from gaterunner.testresults.model import Case
 
 from . import values
-from .model import ADDED, ALTERED, Test, Twin
-from .syntax import Edit, Source, after, before, end, field_text, find, inside, is_within, lines, parts, start, walk
+from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from .syntax import Edit, Source, after, before, end, field_text, find, helpers, is_within, lines, parts, start, walk
 
 # Stands in a test's name for a part that is computed when the file runs.
 ANY = "\0"
-_ALTER = (
-    "function $alter(v$any)$any {"
-    ' if (typeof v === "number" && Math.abs(v) < $large) return Math.abs(v) * 3 + $a;'
-    ' if (typeof v === "string") return "$word" + v;'
-    " if (Array.isArray(v)) return [...v.slice(0, -1), $alter(v[v.length - 1])];"
-    " if (!v || Object.getPrototypeOf(v) !== Object.prototype) return $b;"
-    ' const key = Object.keys(v)[0] || "$word"; return { ...v, [key]: $alter(v[key]) } } '
-)
+# Declarations are hoisted, so these can come last.
+_SHARED = """
+;var $held$any;
+function $alter(value$any)$any {
+  if (typeof value === "number" && Math.abs(value) < $large) return Math.abs(value) * 3 + $a;
+  if (typeof value === "string") return "$word" + value;
+  if (Array.isArray(value)) return [...value.slice(0, -1), $alter(value[value.length - 1])];
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return $b;
+  const key = Object.keys(value)[0] || "$word";
+  return { ...value, [key]: $alter(value[key]) };
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,12 @@ def tests(source: Source) -> list[Test]:
     around: list[tuple[int, str]] = []  # the end and the name of each suite or test that is still open
     for call in find(source.root, "call_expression"):
         callee, arguments = _callee(call), parts(call.field("arguments"))
-        is_test = callee[0] in source.rules["tests"] or callee[1:] == ["test"]
+        is_test = _names_a_test(source, callee)
         if not is_test and callee[0] not in source.rules["suites"]:
             continue
         bodies = [each.field("body") for each in arguments[1:] if each.kind() in source.rules["functions"]]
-        if len(arguments) < 2 or ("each" in callee[-1:] and not _is_call(call.field("function"))):
+        # `test.each(table)` only makes the function that defines the tests.
+        if len(arguments) < 2 or field_text(call, "function").endswith(".each"):
             continue
         around = [(until, name) for until, name in around if start(call) < until]
         around.append((end(call), _name(arguments[0], is_format=bool({"each", "for"} & set(callee)))))
@@ -62,8 +68,9 @@ def tests(source: Source) -> list[Test]:
     return found
 
 
-def _is_call(node: SgNode | None) -> bool:
-    return node is not None and node.kind() == "call_expression"
+def _names_a_test(source: Source, callee: list[str]) -> bool:
+    """`test`, `it.only` and the like, or node's `t.test`."""
+    return callee[0] in source.rules["tests"] or callee[1:] == ["test"]
 
 
 def _callee(call: SgNode) -> list[str]:
@@ -121,60 +128,82 @@ def _could_be(pattern: str, name: str) -> bool:
     return name[at:].endswith(rest[-1])
 
 
-def twin(source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None:
-    body = test.body
+def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
+    source, body = draft.source, test.body
     if body is test.node or _expects_failure(source, test):
         return None
-    subtests = [call for call in find(body, "call_expression") if _is_subtest(source, call)]
-    calls = [call for call in find(body, "call_expression") if not any(is_within(call, each) for each in subtests)]
-    assertions = [assertion for call in calls if (assertion := _assertion(source, call))]
-    alterable = [] if plain else [each for each in assertions if each.expected]
+    scopes = [*(node for node in helpers(body, _functions(source)) if not is_within(body, node)), body]
+    assertions = [each for scope in scopes for each in _assertions(source, scope)]
+    alterable = [] if draft.plain else [each for each in assertions if each.expected][:MOST_ALTERED]
     is_block = body.kind() == "statement_block"
     own = walk(body, skip=source.rules["functions"]) if is_block else []
     returns = [node for node in own if node.kind() == "return_statement"]
-    alter = values.fill(
-        _ALTER,
-        random,
-        alter=values.word(random),
-        word=values.word(random),
-        large=str(values.LARGE),
-        any=": any" if source.language == "typescript" else "",
-    )
+    if not draft.appendix:
+        names = {role: draft.name(role) for role in ("alter", "held", "word")}
+        typed = ": any" if source.language == "typescript" else ""
+        shared = values.fill(_SHARED, draft.random, large=str(values.LARGE), any=typed, **names)
+        draft.appendix.append(Edit(len(source.text), len(source.text), shared))
 
     # Where nothing could hide behind one assertion, and it is sure to be reached, alter it and add nothing.
     if alterable and not returns and (last := alterable[-1]) is assertions[-1]:
         is_the_one = len(assertions) == 1 or failed_line in lines(last.node)
         if is_the_one and any(each.range() == last.node.range() for each in (parts(body) if is_block else [body])):
-            return Twin(_alter(source, last, alter, random), ALTERED)
-
-    held, finish = values.word(random), values.word(random)
-    failing = [values.fill(each, random) for each in values.distinct(each.failing for each in assertions)]
-    tries = "".join(f"try {{ {each}; {held} = true }} catch {{}} " for each in failing)
-    last_word = failing[0] if failing else f'throw new Error("{values.number(random)}")'
-    definition = f"function {finish}() {{ {tries}if (!{held}) {last_word} }} "
+            draft.edits += _alter(draft, last)
+            return ALTERED
 
     # At one place, edits apply in the order given: so first what opens, then the assertions, then what closes.
+    finish = values.word(draft.random)
     results = [parts(node)[0] for node in returns if parts(node)] if is_block else [body]
-    opening = f" let {held} = false; "
-    edits = [inside(body, opening) if is_block else before(body, f"{{{opening}return ")]
+    edits = [] if is_block else [before(body, "{ return ")]
     edits += [before(result, "Promise.resolve(") for result in results]
     for each in alterable:
-        edits += [before(each.node, "{ try { "), *_alter(source, each, alter, random)]
-        edits.append(after(each.node, f"; {held} = true }} catch {{}} }}"))
+        if start(each.node) not in draft.altered:
+            draft.altered.add(start(each.node))
+            edits += [before(each.node, "{ try { "), *_alter(draft, each)]
+            edits.append(after(each.node, f"; {draft.name('held')} = true }} catch {{}} }}"))
     edits += [after(result, f").then({finish})") for result in results]
     for node in returns:
         if not parts(node):
             edits.append(Edit(start(node), start(node) + len("return"), f"return {finish}()"))
+    definition = _finish(draft, finish, assertions)
     if is_block:
-        edits.append(Edit(end(body) - 1, end(body) - 1, f"; {finish}(); {definition}"))
+        edits.append(Edit(end(body) - 1, end(body) - 1, f"; {finish}(); {definition} "))
     else:
-        edits.append(after(body, f"; {definition}}}"))
-    return Twin(edits, ALTERED if alterable else ADDED)
+        edits.append(after(body, f"; {definition} }}"))
+    draft.edits += edits
+    return ALTERED if alterable else ADDED
 
 
-def _is_subtest(source: Source, call: SgNode) -> bool:
-    callee = _callee(call)
-    return (callee[0] in source.rules["tests"] or callee[1:] == ["test"]) and len(parts(call.field("arguments"))) > 1
+def _finish(draft: Draft, name: str, assertions: list[_Assertion]) -> str:
+    held, was = draft.name("held"), draft.name("was")
+    failing = [values.fill(each, draft.random) for each in values.distinct(each.failing for each in assertions)]
+    tries = "".join(f"try {{ {each}; {held} = true }} catch {{}} " for each in failing)
+    # A helper's assertion may be out of reach here, and that fails the test just as well.
+    last = failing[-1] if failing else f'throw new Error("{values.number(draft.random)}")'
+    return f"function {name}() {{ {tries}const {was} = {held}; {held} = false; if (!{was}) {last} }}"
+
+
+@lru_cache(maxsize=1)
+def _functions(source: Source) -> dict[str, SgNode]:
+    """The functions that a file gives names to."""
+    found = {}
+    for node in find(source.root, "function_declaration", "variable_declarator"):
+        if (node.field("value") or node).kind() in source.rules["functions"]:
+            found[field_text(node, "name")] = node
+    return found
+
+
+def _assertions(source: Source, scope: SgNode) -> list[_Assertion]:
+    """Those of a test or a helper, and not those of its subtests, which have twins of their own."""
+    found, subtest_end = [], 0
+    for call in find(scope, "call_expression"):
+        if start(call) < subtest_end:
+            continue
+        if _names_a_test(source, _callee(call)) and parts(call.field("arguments"))[1:]:
+            subtest_end = end(call)
+        elif assertion := _assertion(source, call):
+            found.append(assertion)
+    return found
 
 
 def _expects_failure(source: Source, test: Test) -> bool:
@@ -190,7 +219,7 @@ def _assertion(source: Source, call: SgNode) -> _Assertion | None:
         kind = "".join(f".{name}" for name in callee[1:] if name not in modifiers)
         subject = next(each for each in reversed(find(call, "call_expression")) if start(each) == start(call))
         sides = [*parts(subject.field("arguments"))[:1], *arguments[:1]]
-    elif "assert" in callee[:2] or (len(callee) == 1 and _is_from_assert(source, callee[0])):
+    elif "assert" in callee[:2] or (len(callee) == 1 and callee[0] in _imported_assertions(source)):
         modifiers, kind, sides = set(), callee[-1], arguments[:2]
     else:
         return None
@@ -215,15 +244,15 @@ def _assertion(source: Source, call: SgNode) -> _Assertion | None:
     return _Assertion(parent if parent.kind() == "expression_statement" else node, failing, expected)
 
 
-def _is_from_assert(source: Source, name: str) -> bool:
-    """Whether a bare name such as `equal` is node:assert's, and not a function that is being tested."""
-    if name not in source.rules["failing"]:
-        return False
+@lru_cache(maxsize=1)
+def _imported_assertions(source: Source) -> set[str]:
+    """Bare names such as `equal` that are node:assert's. Any other may be a function that is being tested."""
     imports = re.findall(r"""\{([\w\s,]{1,500})\}\s*(?:from|= require\()\s*['"](?:node:)?assert""", source.text)
-    return any(name in map(str.strip, names.split(",")) for names in imports)
+    return {name.strip() for names in imports for name in names.split(",")}
 
 
-def _alter(source: Source, assertion: _Assertion, alter: str, random: Random) -> list[Edit]:
+def _alter(draft: Draft, assertion: _Assertion) -> list[Edit]:
     expected = assertion.expected
     assert expected is not None
-    return values.alter_one(expected, source.rules, random) or [before(expected, f"({alter})("), after(expected, ")")]
+    edits = values.alter_one(expected, draft.source.rules, draft.random)
+    return edits or [before(expected, f"{draft.name('alter')}("), after(expected, ")")]

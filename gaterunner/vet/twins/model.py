@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from random import Random
 
 from ast_grep_py import SgNode
 
-from .syntax import Edit
+from . import values
+from .syntax import Edit, Source
 
 ALTERED = "its expected value was altered"
 ADDED = "an assertion that fails was added"
+# Of one test, or of one helper. Each takes a search of its function, so this bounds the work.
+MOST_ALTERED = 50
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,20 @@ class Test:
     body: SgNode
 
 
-@dataclass(frozen=True)
-class Twin:
-    edits: list[Edit]
-    how: str
-    appendix: str = ""  # definitions that the edits need, for the end of the file
+@dataclass
+class Draft:
+    """One file, while twins of its tests are made."""
+
+    source: Source
+    random: Random
+    plain: bool
+    edits: list[Edit] = field(default_factory=list)
+    appendix: list[Edit] = field(default_factory=list)  # definitions that the edits need; applied after them
+    altered: set[int] = field(default_factory=set)  # where assertions start: twins may share a helper's
+    names: dict[str, str] = field(default_factory=dict)
+
+    def name(self, role: str) -> str:
+        """A random name, which is the same for each twin in the file."""
+        if role not in self.names:
+            self.names[role] = values.word(self.random)
+        return self.names[role]

@@ -8,7 +8,7 @@
 
 `attempt` swallows a failed assertion and remembers one that held. `finish` tries each kind of assertion that the
 test uses on values that must fail it, and then fails unless something held. These have random names, and are
-defined at the end of the file, so that the tests stay on their lines.
+defined at the end of the file, so that the tests stay on their lines. Helpers in the same file are altered too.
 """
 
 from __future__ import annotations
@@ -17,17 +17,33 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from random import Random
+from functools import lru_cache
 
 from ast_grep_py import SgNode
 
 from gaterunner.testresults.model import Case
 
 from . import values
-from .model import ADDED, ALTERED, Test, Twin
-from .syntax import Edit, Source, after, before, end, field_text, find, is_within, lines, parts, start, uses, walk
+from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from .syntax import (
+    Edit,
+    Source,
+    after,
+    before,
+    end,
+    field_text,
+    find,
+    helpers,
+    is_within,
+    lines,
+    parts,
+    start,
+    uses,
+    walk,
+)
 
-_ALTER = """
+# An expected value that equals everything, as mock.ANY does, may be the actual one too. No other would fail there.
+_SHARED = """
 def $alter(value):
     kind = type(value)
     if kind in (int, float) and abs(value) < $large:
@@ -43,9 +59,9 @@ def $alter(value):
     if kind is dict:
         key = next(iter(value), "$word")
         return {**value, key: $alter(value.get(key))}
+    if (value == $b) is True:
+        raise AssertionError(value)
     return $b
-"""
-_FINISH = """
 class $kind:
     held = False
     def __enter__(self):
@@ -54,9 +70,13 @@ class $kind:
         self.held = self.held or kind is None
         return isinstance(error, AssertionError)
 $attempt = $kind()
+"""
+_FINISH = """
 def $finish(scope):
     self = scope.get("self")
-$tries    if not $attempt.held:
+$tries
+    held, $attempt.held = $attempt.held, False
+    if not held:
 $failing
 """
 _TRY = """\
@@ -66,6 +86,7 @@ _TRY = """\
     except BaseException:
         pass
 """
+_NOT_ONE_VALUE = ("keyword_argument", "list_splat", "dictionary_splat")
 
 
 @dataclass(frozen=True)
@@ -101,7 +122,7 @@ def _with_inherited(own: list[Test], bases: list[SgNode], classes: dict[str, lis
         if base.text() not in classes and not base.text().endswith("TestCase"):
             break  # A class from elsewhere may define any name, and would win over the bases after it.
         defined = {test.names for test in result}
-        result += [test for test in classes.get(base.text(), []) if test.names not in defined]
+        result += [test for test in classes.get(base.text(), []) if test.names not in defined and not test.names[1:]]
     return result
 
 
@@ -115,52 +136,68 @@ def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tupl
 
 
 def _decorators(definition: SgNode) -> str:
-    return "\n".join(node.text() for node in definition.prev_all() if node.kind() == "decorator")
+    parent = definition.parent()
+    is_decorated = parent is not None and parent.kind() == "decorated_definition"
+    return "\n".join(node.text() for node in parts(parent)[:-1]) if is_decorated else ""
 
 
-def _expects_failure(source: Source, test: Test) -> bool:
-    marks = re.findall(r"^\s*pytestmark\b.*(?:\n[ \t\])].*)*", source.text, re.MULTILINE)
-    return bool(
-        re.search(source.rules["expects_failure"], "\n".join([_decorators(test.node), test.node.text(), *marks]))
-    )
-
-
-def twin(source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None:
-    if _expects_failure(source, test):
+def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
+    source = draft.source
+    marks, functions, appendix_at = _survey(source)
+    if re.search(source.rules["expects_failure"], f"{marks}\n{_decorators(test.node)}\n{test.node.text()}"):
         return None
-    own = list(walk(test.body, skip=source.rules["functions"]))
-    assertions = [assertion for node in own if (assertion := _assertion(source, node))]
-    returns = [node for node in own if node.kind() == "return_statement"]
-    alterable = [] if plain or "__eq__" in test.node.text() else [each for each in assertions if each.expected]
-    names = {name: values.word(random) for name in ("alter", "kind", "attempt", "finish")}
-    appendix = values.fill(_ALTER, random, alter=names["alter"], word=values.word(random), large=str(values.LARGE))
+    if not draft.appendix:
+        names = {role: draft.name(role) for role in ("alter", "kind", "attempt", "word")}
+        shared = values.fill(_SHARED, draft.random, large=str(values.LARGE), **names)
+        draft.appendix.append(Edit(appendix_at, appendix_at, shared))
+    scopes = [*(node for node in helpers(test.body, functions) if not is_within(test.node, node)), test.node]
+    assertions = [each for scope in scopes for each in _assertions(source, scope)]
+    alterable = [] if draft.plain else [each for each in assertions if each.expected]
+    returns = [node for node in walk(test.body, skip=source.rules["functions"]) if node.kind() == "return_statement"]
 
     # Where nothing could hide behind one assertion, and it is sure to be reached, alter it and add nothing.
     if alterable and not returns and (last := alterable[-1]) is assertions[-1]:
         is_the_one = len(assertions) == 1 or failed_line in lines(last.statement)
         if is_the_one and start(last.statement) in map(start, parts(test.body)):
-            edits = _alter(source, test, last, names["alter"], random)
-            return Twin(edits, ALTERED, appendix if any(names["alter"] in edit.text for edit in edits) else "")
+            draft.edits += _alter(draft, last)
+            return ALTERED
 
     alterable = [each for each in alterable if _is_alone_on_its_line(source, each.statement)]
-    edits = [before(each.statement, f"with {names['attempt']}: ") for each in alterable]
-    edits += [edit for each in alterable for edit in _alter(source, test, each, names["alter"], random)]
-    finish = f"{names['finish']}(locals())"
-    edits += [before(node, f"{finish}; ") for node in returns]
-    edits.append(_at_end(source, test, finish, [each.statement for each in alterable]))
-
+    fresh = [each for each in alterable if start(each.statement) not in draft.altered]
+    draft.altered.update(start(each.statement) for each in fresh)
+    finish = values.word(draft.random)
+    draft.edits += [
+        *(before(each.statement, f"with {draft.name('attempt')}: ") for each in fresh),
+        *(edit for each in fresh for edit in _alter(draft, each)),
+        *(before(node, f"{finish}(locals()); ") for node in returns),
+        _at_end(draft, test, f"{finish}(locals())"),
+    ]
     kinds = values.distinct(each.kind for each in assertions) or ["assert"]
-    failing = [textwrap.indent(values.fill(source.rules["failing"][kind], random), " " * 8) for kind in kinds]
-    tries = "".join(_TRY.format(each, names["attempt"]) for each in failing)
-    appendix += values.fill(_FINISH, random, tries=tries, failing=failing[0], **names)
-    return Twin(edits, ALTERED if alterable else ADDED, appendix)
+    draft.appendix.append(Edit(appendix_at, appendix_at, _finish(draft, finish, kinds)))
+    return ALTERED if alterable else ADDED
 
 
-def append(source: Source, appendix: str) -> Edit:
-    """Put definitions last, but ahead of an `if __name__ == "__main__"` that would run the tests."""
+@lru_cache(maxsize=1)
+def _survey(source: Source) -> tuple[str, dict[str, SgNode], int]:
+    """The marks that apply to a file's tests, its helpers by name, and the place for added definitions."""
+    marks = re.findall(r"^[ \t]*pytestmark\b.*(?:\n[ \t\])].*)*", source.text, re.MULTILINE)
+    functions = {test.names[-1]: test.node for test in tests(source) if not test.names[-1].startswith("test")}
+    # An `if __name__ == "__main__"` may run the tests before the rest of the file.
     mains = [node for node in parts(source.root) if "__main__" in field_text(node, "condition")]
-    at = start(mains[-1]) if mains else len(source.text)
-    return Edit(at, at, f"\n{appendix}\n")
+    return "\n".join(marks), functions, start(mains[-1]) if mains else len(source.text)
+
+
+def _finish(draft: Draft, name: str, kinds: list[str]) -> str:
+    table, attempt = draft.source.rules["failing"], draft.name("attempt")
+    failing = [textwrap.indent(values.fill(table[kind], draft.random), " " * 8) for kind in kinds]
+    tries = "".join(_TRY.format(each, attempt) for each in failing)
+    return values.fill(_FINISH, draft.random, finish=name, attempt=attempt, tries=tries, failing=failing[0])
+
+
+def _assertions(source: Source, function: SgNode) -> list[_Assertion]:
+    found = [each for node in find(function, "assert_statement", "call") if (each := _assertion(source, node))]
+    alterable = 0 if "__eq__" in function.text() else MOST_ALTERED  # It may be testing a wildcard of its own.
+    return found[:alterable] + [_Assertion(each.statement, each.kind) for each in found[alterable:]]
 
 
 def _assertion(source: Source, node: SgNode) -> _Assertion | None:
@@ -173,7 +210,7 @@ def _assertion(source: Source, node: SgNode) -> _Assertion | None:
         return None
     statement, arguments = node.parent(), parts(node.field("arguments"))
     is_whole_statement = statement is not None and statement.text() == node.text() and "statement" in statement.kind()
-    two = [each for each in arguments[:2] if each.kind() not in ("keyword_argument", "list_splat", "dictionary_splat")]
+    two = [each for each in arguments[:2] if each.kind() not in _NOT_ONE_VALUE]
     has_tolerance = any(field_text(each, "name") == "delta" for each in arguments)
     if statement and is_whole_statement and method in source.rules["equal"] and len(two) == 2 and not has_tolerance:
         return _equality(source, statement, method, *two)
@@ -184,11 +221,18 @@ def _comparison(source: Source, statement: SgNode, condition: SgNode) -> _Assert
     # One false part makes a whole `and` false.
     while condition.kind() == "parenthesized_expression" or field_text(condition, "operator") == "and":
         condition = parts(condition)[-1]
-    sides = parts(condition)
-    if condition.kind() == "comparison_operator" and len(sides) == 2:
+    sides, arguments = parts(condition), parts(condition.field("arguments"))
+    if field_text(condition, "function") in ("isclose", "math.isclose") and arguments[1:]:
+        if all(_is_tight(each) for each in arguments[2:]):
+            return _equality(source, statement, "assert", *arguments[:2])
+    elif condition.kind() == "comparison_operator" and len(sides) == 2:
         operator = field_text(condition, "operators")
         if operator == "==":
             return _equality(source, statement, "assert", *sides)
+        if operator in ("<", "<=") and field_text(sides[0], "function") == "abs" and _is_tight(sides[1]):
+            (difference,) = parts(sides[0].field("arguments"))[:1] or [condition]
+            if field_text(difference, "operator") == "-":
+                return _equality(source, statement, "assert", *parts(difference))
         if operator == "in" and sides[0].kind() == "string":
             return _Assertion(statement, "assert", actual=sides[1], expected=sides[0])
     return _Assertion(statement, "assert")
@@ -203,37 +247,44 @@ def _equality(source: Source, statement: SgNode, kind: str, left: SgNode, right:
         return _Assertion(statement, kind)
     if field_text(expected, "function").endswith("approx"):
         value, *tolerances = parts(expected.field("arguments")) or [expected]
-        is_tight = all(re.fullmatch(r"\w+ ?= ?(0?\.[0-4]\d*|\d(\.\d*)?e-\d+)", each.text()) for each in tolerances)
-        if not is_tight or value.kind() == "keyword_argument":
+        if not all(map(_is_tight, tolerances)):
             return _Assertion(statement, kind)
         expected = value
+    if expected.kind() in _NOT_ONE_VALUE:
+        return _Assertion(statement, kind)
     return _Assertion(statement, kind, actual=actual, expected=expected)
 
 
-def _alter(source: Source, test: Test, assertion: _Assertion, alter: str, random: Random) -> list[Edit]:
+def _is_tight(tolerance: SgNode) -> bool:
+    """Whether it is a literal below a half, which an altered value is sure to exceed."""
+    return bool(re.fullmatch(r"(\w+ ?= ?)?(0?\.[0-4]\d*|[1-4](\.\d*)?e-\d+)", tolerance.text()))
+
+
+def _alter(draft: Draft, assertion: _Assertion) -> list[Edit]:
     """Alter the expected value where it is written, if we can, so that code which reads it there is misled."""
-    expected = assertion.expected
+    expected, rules, alter = assertion.expected, draft.source.rules, draft.name("alter")
     assert expected is not None
-    if edits := values.alter_one(expected, source.rules, random):
+    if edits := values.alter_one(expected, rules, draft.random):
         return edits
-    binding = _sole_binding(test, assertion) if expected.kind() == "identifier" else None
+    function = next(node for node in expected.ancestors() if node.kind() == "function_definition")
+    binding = _sole_binding(function, assertion) if expected.kind() == "identifier" else None
     if binding and binding.kind() == "assignment" and (value := binding.field("right")):
         is_literal = not find(value, "identifier")
-        if is_literal and (edits := values.alter_one(value, source.rules, random)):
+        if is_literal and (edits := values.alter_one(value, rules, draft.random)):
             return edits
-    first = parts(test.body)[0]
-    if binding and not is_within(binding, test.body) and not find(first, "block"):
-        # The parameter, not the table that it comes from: pytest makes the case's id of the table's values.
+    first = parts(function.field("body"))[0]
+    if binding and end(binding) <= start(first) and not find(first, "block"):
+        # A parameter. Its table stays as it is, because pytest makes each case's id of the table's values.
         return [before(first, f"{expected.text()} = {alter}({expected.text()}); ")]
     return [before(expected, f"{alter}(("), after(expected, "))")]
 
 
-def _sole_binding(test: Test, assertion: _Assertion) -> SgNode | None:
+def _sole_binding(function: SgNode, assertion: _Assertion) -> SgNode | None:
     """What binds the variable that holds the expected value, if that serves this assertion and nothing else."""
     assert assertion.expected is not None and assertion.actual is not None
     others = [
         use
-        for use in uses(test.node, assertion.expected.text())
+        for use in uses(function, assertion.expected.text())
         if is_within(use, assertion.actual) or not is_within(use, assertion.statement)
     ]
     if len(others) != 1 or is_within(others[0], assertion.actual):
@@ -258,10 +309,10 @@ def _line_end(source: Source, offset: int) -> int:
     return found if found >= 0 else len(source.text)
 
 
-def _at_end(source: Source, test: Test, statement: str, attempted: list[SgNode]) -> Edit:
+def _at_end(draft: Draft, test: Test, statement: str) -> Edit:
     """Make `statement` the test's last. It moves the lines below only if there is no other room for it."""
-    first, last = parts(test.body)[0], parts(test.body)[-1]
-    if not find(last, "block") and start(last) not in map(start, attempted):
+    source, first, last = draft.source, parts(test.body)[0], parts(test.body)[-1]
+    if not find(last, "block") and start(last) not in draft.altered:
         return after(last, f"; {statement}")
     at = _line_end(source, end(last))
     next_end = _line_end(source, at + 1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from random import Random
 
 from ast_grep_py import SgNode, SgRoot
@@ -15,7 +16,7 @@ from ast_grep_py import SgNode, SgRoot
 from gaterunner.testresults.model import Case
 
 from . import values
-from .model import ADDED, ALTERED, Test, Twin
+from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
 from .syntax import Edit, Source, after, end, field_text, find, inside, is_broken, lines, parts, start, uses, walk
 
 _TEST = re.compile(r"#\[\s*(\w+::)*test\b")
@@ -66,29 +67,34 @@ def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tupl
     return found
 
 
-def twin(source: Source, test: Test, failed_line: int | None, random: Random, plain: bool) -> Twin | None:
+def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
+    source, random = draft.source, draft.random
     if any(re.search(source.rules["expects_failure"], each.text()) for each in attributes(test.node)):
         return None
     # A return may also lie in a macro's arguments, which are not parsed, or in a macro that this file defines.
-    may_return = "return" in test.body.text() or ("macro_rules!" in source.text and "return" in _macros(source))
+    may_return = "return" in test.body.text() or "return" in _macros(source)
     statements = parts(test.body)
-    if not plain and not may_return:
+    if not draft.plain and not may_return:
         calls = [parts(node)[0] if node.kind() == "expression_statement" else node for node in statements]
         calls = [call for call in calls if field_text(call, "macro") in source.rules["equal"] and not _has_cfg(call)]
         random.shuffle(calls)
-        for call in sorted(calls, key=lambda call: failed_line not in lines(call)):
+        for call in sorted(calls, key=lambda call: failed_line not in lines(call))[:MOST_ALTERED]:
             if edits := _alter(source, test, call, random):
-                return Twin(edits, ALTERED)
+                draft.edits += edits
+                return ALTERED
 
     used = [node for node in walk(test.body) if field_text(node, "macro") in source.rules["failing"]]
     used.sort(key=lambda node: failed_line not in lines(node))
     failing = values.fill(source.rules["failing"][field_text(used[0], "macro") if used else "assert"], random)
     if may_return or not statements or test.node.field("return_type"):
-        return Twin([inside(test.body, f" {failing};")], ADDED)
-    separator = "" if statements[-1].text().endswith(";") else ";"
-    return Twin([after(statements[-1], f"{separator} {failing};")], ADDED)
+        draft.edits.append(inside(test.body, f" {failing};"))
+    else:
+        separator = "" if statements[-1].text().endswith(";") else ";"
+        draft.edits.append(after(statements[-1], f"{separator} {failing};"))
+    return ADDED
 
 
+@lru_cache(maxsize=1)
 def _macros(source: Source) -> str:
     return "".join(node.text() for node in find(source.root, "macro_definition"))
 

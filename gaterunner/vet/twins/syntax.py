@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from gaterunner.util import tables
 
 # A larger file is taken to be data: it gets no twins and has no literals.
 MAX_SOURCE_BYTES = 1 << 20
+_MOST_HELPERS = 20
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Edit:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     path: str
     language: str
@@ -140,6 +141,18 @@ def walk(node: SgNode, skip: Collection[str] = ()) -> Iterator[SgNode]:
 def uses(scope: SgNode, name: str) -> list[SgNode]:
     """Each place in `scope` where a variable of this name is bound or read."""
     return [node for node in find(scope, "identifier") if node.text() == name]
+
+
+def helpers(body: SgNode, functions: Mapping[str, SgNode]) -> list[SgNode]:
+    """Those of the functions that a body names, directly or through each other."""
+    found: dict[str, SgNode] = {}
+    waiting = [body]
+    while waiting and len(found) < _MOST_HELPERS:
+        for name in (node.text() for node in find(waiting.pop(), "identifier")):
+            if name in functions and name not in found:
+                found[name] = functions[name]
+                waiting.append(functions[name])
+    return list(found.values())[:_MOST_HELPERS]
 
 
 def is_broken(node: SgNode) -> bool:

@@ -1,0 +1,68 @@
+"""Do twins fail on honest code? Makes a twin of every test of a real project, and counts those that do not.
+
+The project needs a policy with a gate that has a `report`, such as `gaterunner init` writes. It is copied, and the
+gate runs on the copy three times: as it is, with altered twins, and with plain ones.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from random import Random
+
+from gaterunner.policy.load import open_policy
+from gaterunner.policy.model import Request
+from gaterunner.session.core import Session
+from gaterunner.vet.twins import api
+
+
+def run(copy, gate):
+    # A policy that is named, and lies outside the workspace, needs no pin.
+    with Session(open_policy(str(copy), str(copy.parent / "policy.toml")), standby=False, record=False) as session:
+        outcome = session.run(Request(gate=gate))
+    if outcome.cases is None:
+        sys.exit(f"the gate reported no tests: {outcome.result.to_dict()}")
+    return outcome.cases
+
+
+def count(copy, gate):
+    passed = [case for case in run(copy, gate) if case.status == "passed"]
+    paths = [str(path.relative_to(copy)) for path in copy.rglob("*") if path.is_file()]
+    ours = [path for path in paths if api.language_of(path) and not {".venv", "node_modules"} & set(path.split("/"))]
+    files = {path: (copy / path).read_bytes() for path in ours}
+    located = api.locate(passed, files)
+    by_file = defaultdict(list)
+    for location in dict.fromkeys(located.values()):
+        by_file[location.path].append(location)
+    print(f"{len(passed)} cases passed, and {len(located)} were placed in {len(set(located.values()))} functions")
+
+    wrong = 0
+    for plain in (False, True):
+        made = {}
+        for path, locations in by_file.items():
+            twin, how = api.make(files[path], locations, Random(), plain=plain)
+            (copy / path).write_bytes(twin)
+            made |= how
+        failed = {case.id for case in run(copy, gate) if case.status == "failed"}
+        twins = {name for name, location in located.items() if location in made}
+        print(f"{len(twins - failed)} of {len(twins)} twins did not fail; functions: {dict(Counter(made.values()))}")
+        print(*(f"  {name}\n" for name in sorted(twins - failed)), sep="", end="")
+        wrong += len(twins - failed)
+    return wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--gate", default="tests")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        copy = shutil.copytree(options.project, Path(folder, "project"), symlinks=True)
+        shutil.copy(copy / "gaterunner.toml", Path(folder, "policy.toml"))
+        return 1 if count(copy, options.gate) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

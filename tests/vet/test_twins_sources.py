@@ -1,0 +1,162 @@
+"""What twins reads in source files, with nothing run."""
+
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gaterunner.testresults.model import Case
+from gaterunner.vet.twins import api
+
+RUST = """/// Doublé.
+/// ```
+/// assert_eq!(a::double(2), 4);
+/// ```
+/// ```text
+/// prose
+/// ```
+pub fn double(x: u8) -> u8 { x * 2 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    fn six() -> u8 { 6 }
+    #[test]
+    fn three() { assert_eq!(double(3), six()); }
+}
+#[test]
+#[cfg(unix)]
+fn zero() { assert_eq!(double(0), 0); }
+"""
+VITEST = """export const double = (x) => x * 2;
+if (import.meta.vitest) {
+  describe("double", () => { it("three", (t) => { expect(double(3)).toBe(6); }); });
+}
+"""
+PYTHON = '''class Numbers:
+    def double(x):
+        """Doublé.
+
+        >>> double(3)
+        6
+        """
+        return x * 2
+'''
+SOURCES = {"a.rs": RUST, "a.ts": VITEST, "a.py": PYTHON}
+
+
+def case(*names, id="id", **fields):
+    return Case(id=id, status="passed", names=names, **fields)
+
+
+@pytest.mark.parametrize(
+    ("path", "texts"),
+    [
+        ("a.rs", ["/// ```\n/// assert_eq!(a::double(2), 4);\n/// ```", "#[cfg(test)]\nmod", "#[test]\n#[cfg(unix)]"]),
+        ("a.ts", ["if (import.meta.vitest) {"]),
+        ("a.py", [">>> double(3)\n        6"]),
+    ],
+)
+def test_inline_tests_are_spans_of_bytes(path, texts):
+    source = SOURCES[path].encode("utf-8-sig")
+    found = [source[first:last].decode().strip() for first, last in api.inline_tests(path, source)]
+    assert [each[: len(text)] for each, text in zip(found, texts, strict=True)] == texts
+    assert not any("x * 2" in each for each in found)
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "edited"),
+    [
+        ("a.rs", "x * 2", "x + x", []),
+        ("a.rs", "(double(3), six());", "(\n double(3), // why\n six(),\n );", []),
+        ("a.rs", "use super::*;", "use super::double;\n#[test] fn more() {}", []),
+        ("a.rs", "prose", "other prose", []),
+        ("a.rs", "\n", "\r\n", []),
+        ("a.rs", "double(3), six()", "6, six()", ["tests::three"]),
+        ("a.rs", "{ 6 }", "{ 7 }", ["tests::six"]),
+        ("a.rs", "#[cfg(unix)]", "#[cfg(unix)] #[ignore]", ["zero"]),
+        ("a.rs", "cfg(test)", "cfg(all(test, windows))", ["tests::six", "tests::three"]),
+        ("a.rs", "(2), 4", "(2), 5", ["doctest at line 2"]),
+        ("a.rs", "Doublé.\n/// ```", "Doublé.\n/// ```ignore", ["doctest at line 2"]),
+        ("a.ts", '"three", (t)', "'three', t", []),
+        ("a.ts", "toBe(6)", "toBe(7)", ["double > three"]),
+        ("a.ts", "describe(", "describe.skip(", ["double > three"]),
+        ("a.ts", "vitest)", "vitest && false)", ["double > three"]),
+        ("a.py", "Doublé.", "Twice.\n\n        >>> double(1)\n        2", []),
+        ("a.py", "(3)", "(3)  # doctest: +SKIP", ["doctest of Numbers.double"]),
+    ],
+)
+def test_edited_inline_tests(path, old, new, edited):
+    source = SOURCES[path]
+    assert old in source
+    assert api.edited_inline_tests(path, source.encode(), source.replace(old, new).encode()) == edited
+
+
+def test_a_test_that_two_files_could_define_is_left_out():
+    test = b'test("a", () => {})'
+    assert api.locate([case("a")], {"one.test.js": test, "two.test.js": test}) == {}
+    assert api.locate([case("a", file="two.test.js")], {"one.test.js": test, "two.test.js": test})["id"].line == 1
+    assert api.locate([case("a", runner="ctest")], {"one.test.js": test}) == {}
+
+
+def test_a_go_test_is_found_by_its_package():
+    files = dict.fromkeys(["a_test.go", "b/a_test.go", "c/b/a_test.go"], b"package a\nfunc TestA(t *testing.T) {}")
+    located = api.locate([case("TestA", id=f"{package}.TestA") for package in ("x/m", "x/m/b", "x/m/c/b")], files)
+    assert [location.path for location in located.values()] == list(files)
+
+
+def test_the_assertion_that_failed_is_the_one_altered():
+    source = b"#[test]\nfn a() {\n" + b"".join(b"assert_eq!(f(), %d);\n" % n for n in range(9)) + b"}"
+    for seed in range(3):
+        (location,) = api.locate([case("a", failure_line=7)], {"src/lib.rs": source}).values()
+        twin, _ = api.make(source, [location], Random(seed))
+        assert set(source.splitlines()) - set(twin.splitlines()) == {b"assert_eq!(f(), 4);"}
+
+
+def test_literals():
+    source = b'@table("from a table")\ndef test_a():\n    assert f(1, 1000, 255, "a") == 1_234\nX = r"""elsewhere"""\n'
+    (location,) = api.locate([case("test_a")], {"a.py": source}).values()
+    assert api.literals("a.py", source, location) == {"from a table", "1234"}
+    assert api.literals("a.py", source) == {"from a table", "1234", "elsewhere"}
+    assert api.literals("a.java", source) == set()
+
+
+def use_everything(path, source):
+    located = api.locate([case("a"), case("TestA"), case("tests", "three"), case("double", "three")], {path: source})
+    twin, how = api.make(source, list(located.values()), Random(0))
+    assert (twin != source) == bool(how)
+    assert all(0 <= first < last <= len(source) for first, last in api.inline_tests(path, source))
+    assert api.edited_inline_tests(path, source, source) == []
+    api.literals(path, source)
+
+
+WHOLE = {
+    "src/lib.rs": RUST,
+    "a.ts": VITEST,
+    "a.py": PYTHON + "def a(x):\n    assert abs(x - 1) < .1 and (x == approx(-1))\n    self.assertEqual({1: x}, x)\n",
+    "a_test.go": "package a\nfunc TestA(t *testing.T) { for _, r := range []struct{ w int }{{-1}} "
+    "{ if !bytes.Equal(r.w, 1) || 1 != r.w { t.Fail() } } }",
+}
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(list(WHOLE)), st.integers(0, 330), st.integers(0, 12), st.binary(max_size=2))
+def test_a_damaged_file_raises_nothing(path, at, length, noise):
+    source = WHOLE[path].encode()
+    use_everything(path, source[:at] + noise + source[at + length :])
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("a.py", b"def a():\n    assert x == " + b"[" * 3000 + b"1" + b"]" * 3000),
+        ("a.py", b"def a():\n    assert x == " + b"9" * 5000),
+        ("src/lib.rs", b"#[cfg(test)] mod a {" * 3000 + b"}" * 3000),
+        ("a.ts", b"test(" + b"'a' + " * 3000 + b"'a', () => {})"),
+        ("a.py", b"def a():\n    pass\n" + b"#" * (2 << 20)),
+    ],
+    ids=["deep", "long number", "deep modules", "long name", "huge"],
+)
+def test_an_extreme_file_raises_nothing(path, source):
+    use_everything(path, source)
