@@ -67,13 +67,16 @@ def base(pattern: str, workspace: str) -> tuple[str, list[str]]:
     return start, parts
 
 
-def covers(pattern: str, path: str, workspace: str = _NO_WORKSPACE) -> bool:
+def covers(pattern: str, path: str, workspace: str | None = None) -> bool:
     """Whether a glob matches a path from the workspace, or a folder that holds it. The disk is not read.
 
     Without `workspace`, a glob that is absolute covers nothing.
     """
-    start, parts = base(pattern, workspace)
-    return len(parts) in reached(start, parts, os.path.join(workspace, path))
+    root = workspace or _NO_WORKSPACE
+    start, parts = base(pattern, root)
+    if workspace is None and not paths.within(start, root):
+        return False
+    return len(parts) in reached(start, parts, os.path.join(root, path))
 
 
 def reached(start: str, parts: list[str], path: str) -> set[int]:

@@ -94,6 +94,7 @@ class _Walk:
 
     def __init__(self, policy: Policy, patterns: Iterable[str]) -> None:
         self._policy = policy
+        self._entries = 0
         self.files: set[str] = set()
         self.caches: set[str] = set()
         self.matched: list[str] = []
@@ -146,7 +147,12 @@ class _Walk:
             self.looked_at.add(path)
             if not (os.path.isdir(path) and os.access(path, os.R_OK)):
                 self.files.add(path)
-            for entry in paths.listing(path):
+            entries = paths.listing(path)
+            self._entries += len(entries)
+            if self._entries > MAX_FILES:
+                where = paths.shown(top, self._policy.workspace)
+                raise Refusal("BAD_POLICY", f"with {where}, the judges or the tests are over {MAX_FILES:,} files")
+            for entry in entries:
                 if _is_cache(entry.path):
                     self.caches.add(entry.path)
                 elif entry.is_symlink():
@@ -155,9 +161,6 @@ class _Walk:
                     pending.append(entry.path)
                 else:
                     self.files.add(entry.path)
-            if len(self.files) + len(links) + len(seen) > MAX_FILES:
-                where = paths.shown(top, self._policy.workspace)
-                raise Refusal("BAD_POLICY", f"with {where}, the judges or the tests are over {MAX_FILES:,} files")
         return links
 
 

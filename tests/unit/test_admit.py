@@ -7,6 +7,7 @@ from unit.sites import DANGER, table
 
 from gaterunner.policy import admit
 from gaterunner.policy.model import Call, Request
+from gaterunner.util import patterns
 
 TREE = [
     "a.py", "sub/b.sh", "notes.txt", "-c.py", "folder.py/", "Makefile", "A.PY", ".py", "a.py.bak",
@@ -310,3 +311,48 @@ def test_the_operators_mode_replaces_the_policys_and_caps_a_gates(ask, of_policy
 def test_a_named_gates_missing_script_is_laid_to_the_policy(site):
     refusal = site.refusal(admit.admit, site.policy("gates.g.script = 'no.sh'"), Request(gate="g"))
     assert refusal == ("SCRIPT_NOT_FOUND", "'no.sh', the policy's gates.g.script, is not a file")
+
+
+def test_a_grant_of_one_gate_refuses_that_gate_alone_until_trust(site):
+    site.make("a.py", "sub/b.sh")
+    policy = site.policy(GATES + "keep = ['*.py']")
+    assert site.refusal(admit.admit, policy, Request(gate="lint")) == (
+        "POLICY_UNTRUSTED",
+        "@/ws/gaterunner.toml lies in the workspace, where a caller can edit it, and grants this call "
+        "gates.lint.keep = ['*.py']; review it and run `gaterunner trust`",
+    )
+    assert admit.admit(policy, Request(gate="tests")) and admit.admit(
+        policy._replace(trusted=True), Request(gate="lint")
+    )
+
+
+def test_with_a_source_everything_is_looked_up_there(site):
+    site.make("old.py", "old/", "@/src/new/real.py", "@/src/a.py -> @/ws/new/real.py", "@/src/bin -> new")
+    site.make("@/src/out.py -> ../out/evil.py", "@/out/evil.py")
+    policy, source = site.policy("roots = ['bin']\n" + gate("out.py")), site.at("@/src")
+    call = admit.admit(policy, Request("a.py", cwd="bin"), source)
+    assert site.told((call.script, call.spelled, call.cwd)) == ("@/ws/new/real.py", "@/ws/a.py", "@/ws/new")
+    refused = [Request("new/old.py"), Request("a.py", cwd="old"), Request(gate="g")]
+    codes = [site.refusal(admit.admit, policy, request, source)[0] for request in refused]
+    assert codes == ["SCRIPT_NOT_FOUND", "BAD_REQUEST", "OUTSIDE_ROOTS"]
+
+
+def test_a_script_may_lie_in_a_borrowed_folder(site):
+    site.make("a.py", "@/main/deps/tool.py")
+    for script in ("deps/tool.py", "a.py"):
+        call = admit.admit(site.policy(), Request(script), borrowed={"deps": site.at("@/main/deps")})
+        assert site.told(call.script) == f"@/ws/{script}"
+
+
+def test_a_pattern_that_gives_no_answer_takes_no_argument(site, monkeypatch):
+    policy = site.policy(GATES)
+    assert [admit.accepts(policy.gates["tests"], [word]) for word in ("-x", "-y")] == [True, False]
+
+    def too_slow(*_):
+        raise patterns.TooSlow("why")
+
+    monkeypatch.setattr(patterns, "first_unmatched", too_slow)
+    assert site.refusal(admit.admit, policy, Request(gate="tests", argv=["-x"])) == (
+        "ARGV_NOT_ALLOWED",
+        "gate tests could not match its allow_args against ['-x']: why",
+    )

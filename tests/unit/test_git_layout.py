@@ -108,3 +108,69 @@ def test_a_chain_of_includes_is_cut_at_a_hundred_files(site):
 
 def test_a_hook_that_is_a_link_counts_so_that_its_target_does(site):
     assert added(site, ".git/hooks/plain", ".git/hooks/pre-push -> ../../push.sh") == ["@/ws/.git/hooks/pre-push"]
+
+
+HOOKS = "[core] hooksPath = h"
+
+
+@table(
+    "tree, paths",
+    {
+        "a conditional include": ([f"i = {HOOKS}", '.git/config = [includeIf "a"] path = ../i'], ["i", "h"]),
+        "a tool's path is no include": ([f"i = {HOOKS}", ".git/config = [difftool] path = ../i"], []),
+        "dot-dot after a link": (
+            [".git/config = [core] hooksPath = l/../h", "l -> a/b", "a/b/"],
+            ["h", "a/h"],
+        ),
+        "from the git folder, for a push": ([".git/config = [core] hooksPath = ../h"], ["h"]),
+    },
+)
+def test_more_ways_to_name_hooks(site, tree, paths):
+    inside = [path for path in added(site, *tree) if path.startswith("@/ws/")]
+    assert inside == [f"@/ws/{path}" for path in paths]
+
+
+@table(
+    "tree, paths",
+    {
+        "a submodule that is only named": ([".gitmodules = [submodule] path = sub"], ["sub/.git"]),
+        "one that is only checked out, and its own": (
+            [
+                f".git/modules/a/b/config = {HOOKS}\nworktree = ../../../../sub",
+                ".git/modules/a/loop -> ..",
+                "sub/.git = gitdir: ../.git/modules/a/b",
+                "sub/.gitmodules = [submodule] path = deep",
+            ],
+            ["sub/h", "sub/.git", "sub/deep/.git"],
+        ),
+        "a worktree inside": (
+            [".git/worktrees/w/gitdir = @/ws/w/.git", ".git/worktrees/x/gitdir = no", f"@/home/.gitconfig = {HOOKS}"],
+            ["w/.git", "w/h"],
+        ),
+        "the repository above": (["@/.git/config = [core] hooksPath = ws/h"], ["h"]),
+    },
+)
+def test_other_checkouts_in_and_around_the_workspace_count(site, tree, paths):
+    assert {f"@/ws/{path}" for path in paths} <= set(added(site, *tree))
+
+
+def test_a_checkout_elsewhere_does_not_count(site):
+    assert added(site, ".gitmodules = [submodule] path = ../out", ".git/worktrees/w/gitdir = @/w/.git") == []
+
+
+def test_checkouts_are_counted_once_each_and_up_to_a_limit(site, monkeypatch):
+    monkeypatch.setattr(git_layout, "_MAX_CHECKOUTS", len(git_layout.checkouts_around(site.root)) + 3)
+    listed = [f".git/worktrees/{name}/gitdir = @/ws/{name[0]}/.git" for name in ("a", "a2", "b", "c")]
+    assert [path for path in added(site, *listed) if path.endswith(".git")] == ["@/ws/a/.git", "@/ws/b/.git"]
+
+
+def test_variables_name_hooks_and_includes(site, monkeypatch):
+    site.make(f"i = {HOOKS}")
+    given = f"'include.path={site.workspace.lstrip('/')}/i' 'core.hooksPath=direct'"
+    monkeypatch.setenv("GIT_CONFIG_PARAMETERS", given)
+    assert {"@/ws/i", "@/ws/h", "@/ws/direct"} <= set(site.told(git_layout.hooks(site.workspace)))
+
+
+def test_a_pointer_is_read_no_further_than_a_path_can_go(site):
+    site.make(".git = gitdir: " + "./" * 2047 + "abc")
+    assert site.told(git_layout.folder(site.workspace)) == "@/ws/ab"

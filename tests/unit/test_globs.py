@@ -91,3 +91,45 @@ def test_a_folder_that_cannot_be_listed_counts_as_a_match(site, closed):
     closed("@/ws/b")
     closed("@/ws/c")
     assert site.told(globs.expand("*/*.key", site.workspace)) == ["@/ws/a/x.key", "@/ws/b", "@/ws/c", "@/ws/d/x.key"]
+
+
+@table(
+    "pattern, covered, others",
+    {
+        "a folder, however it is spelled": ("./sub/", ["sub", "sub/a/b"], ["sub2", "a/sub"]),
+        "any depth, or none": ("**/t/*.py", ["t/a.py", "a/t/t/a.py", "t/a.py/b"], ["t", "t/s/a.py"]),
+        "** in the middle": ("a/*/**/**/z", ["a/b/z", "a/b/c/d/z"], ["a/z", "b/b/z"]),
+        "everything": ("**", ["a", "a/b"], []),
+        "a name that looks like a pattern": ("p/[id].ts", ["p/[id].ts", "p/i.ts"], ["p/id.ts"]),
+        "an absolute one": ("/**/a", [], ["a"]),
+    },
+)
+def test_covers(pattern, covered, others):
+    assert [path for path in covered + others if globs.covers(pattern, path)] == covered
+
+
+def test_an_absolute_glob_covers_what_it_names_in_the_workspace():
+    assert globs.covers("/ws/*.py", "a.py", "/ws") and globs.covers("/*/a.py", "a.py", "/ws")
+
+
+def test_a_search_lists_each_folder_once_and_only_where_a_match_can_lie(site):
+    site.make("a/a/a/x", "a/y", "deps/x", "deps/p/z", "other/deps/x")
+    patterns = ["**/" * 30 + "a/**/a/**/x", "**/x", "*/y", "absent", "de*/*/z"]
+    search = globs.Search(patterns, site.workspace, ["deps"])
+    found = ["absent", "a/a/a/x", "a/y", "deps/p/z", "other/deps/x"]
+    assert site.told(search.found) == [f"@/ws/{name}" for name in found]
+    assert len(search.listed) == len(set(search.listed)) == 8
+    assert site.told(globs.Search(["a*/y"], site.workspace).listed) == ["@/ws", "@/ws/a"]
+
+
+def test_a_search_is_bounded(site, monkeypatch):
+    site.make("a", "b", "c")
+    monkeypatch.setattr(globs, "MAX_COMPARISONS", 4)
+    assert len(globs.expand("**/a", site.workspace)) == 1
+    assert site.refusal(globs.Search, ["**/a", "*/b"], site.workspace) == (
+        "BAD_POLICY",
+        "the policy's globs were given up in @/ws, after 4 comparisons; "
+        "use fewer of them, or start each from a narrower folder",
+    )
+    monkeypatch.setattr(globs, "MAX_COMPARISONS", 3)
+    assert site.refusal(globs.expand, "**/a", site.workspace)

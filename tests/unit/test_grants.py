@@ -56,3 +56,16 @@ def test_the_operators_options_are_no_grants_and_cover_none(site):
     assert grants.beyond_defaults(site.policy("mode = 'workspace-write'", mode="read-only")) == [
         "mode = 'workspace-write'"
     ]
+
+
+def test_connect_and_keep_are_grants_of_the_calls_that_use_them(site):
+    policy = site.policy(f"connect = ['localhost:1']\nnetwork = 'host'\n{GATE}connect = ['localhost:2']\nkeep = ['a']")
+    own = ["gates.g.connect = ['localhost:2']", "gates.g.keep = ['a']"]
+    assert grants.every(policy) == ["network = 'host'", "connect = ['localhost:1']", *own]
+    assert grants.every(policy._replace(gates={})) == ["network = 'host'", "connect = ['localhost:1']"]
+    assert grants.of_call(policy._replace(connect=()), policy.gates["g"]) == own
+
+
+def test_the_other_new_keys_grant_nothing(site):
+    keys = "cache = true\noutputs = ['build']\nreport = 'junit'\nmanual = true"
+    assert grants.every(site.policy(f"tests = ['t']\nprivate = ['shm']\n{GATE}{keys}")) == []

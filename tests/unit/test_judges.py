@@ -1,10 +1,12 @@
 import hashlib
 import os
 
+import pytest
 from unit.sites import table
 
+from gaterunner.errors import Refusal
 from gaterunner.policy import judges
-from gaterunner.util import paths
+from gaterunner.util import paths, work
 
 
 def test_gates_scripts_and_patches_are_judges_too(site):
@@ -89,3 +91,105 @@ def test_a_judge_replaced_during_a_run_voids_the_verdict_even_with_the_same_cont
         judges.disturbed(policy, before) == "judges changed while the gate ran, so its verdict is void: t/a (changed)"
     )
     assert judges.disturbed(policy, None) is None
+
+
+@table(
+    "tests, tree, files",
+    {
+        "judges, scripts and the policy win": (
+            ["**"],
+            ["t/a", "t/j", "g.sh", "gaterunner.toml", "t/a.pyc", ".git/HEAD", ".venv/a", "deps/a"],
+            ["t/a"],
+        ),
+        "a link, but not where it leads": (
+            ["t", "l/a", "no", "z"],
+            ["t/l -> ../s", "l -> s", "s/a", "z"],
+            ["l", "t/l", "z"],
+        ),
+        "** stays out of dependencies": (["**/a"], ["deps/a", "t/deps/a"], ["t/deps/a"]),
+    },
+)
+def test_find_tests(site, tests, tree, files):
+    policy = site.policy(f"tests = {tests}\njudges = ['t/j']\ngates.g.script = 'g.sh'")
+    site.make(*tree)
+    found = judges.find_tests(policy._replace(unsearched=("deps",)))
+    assert found.files == paths.stamps(f"{site.workspace}/{name}" for name in files)
+    assert site.told(found.caches) == (("@/ws/t/a.pyc",) if "t/a.pyc" in tree else ())
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """No stamp is fresh."""
+    monkeypatch.setattr(judges.time, "time_ns", lambda: 1 << 62)
+
+
+@pytest.mark.parametrize(
+    "path, matters",
+    [
+        *((path, True) for path in ("", "t", "t/sub", "t/sub/a", "glob", "glob/deep", "way", "real", "via", "py")),
+        *((path, False) for path in ("other", "deps", "..")),
+    ],
+)
+def test_what_was_found_stays_current_until_something_that_was_looked_at_changes(
+    site, later, monkeypatch, path, matters
+):
+    site.make("t/sub/a", "t/l -> ../real/a", "real/a", "glob/deep/", "way/", "other/", "deps/", "via/", "py/a.py")
+    policy = site.policy("judges = ['t', 'glob/**/x', 'way/absent', 'via/absent/*', 'py/a.py']")
+    found = judges.find(policy)
+    assert found.is_current()
+    changed, stamp = os.path.normpath(f"{site.workspace}/{path}"), paths.stamp
+    monkeypatch.setattr(paths, "stamp", lambda each: (0, 0, 0) if each == changed else stamp(each))
+    assert found.is_current() is not matters
+
+
+def test_a_fresh_stamp_proves_nothing(site, monkeypatch):
+    site.make("a")
+    monkeypatch.setattr(judges.time, "time_ns", lambda: 0)
+    assert not judges.find(site.policy("judges = ['a']")).is_current()
+
+
+def test_the_search_after_a_run_is_the_one_that_was_made_before_it(site):
+    site.make("deps/a")
+    policy = site.policy("judges = ['**/a']")
+    before = judges.find(policy._replace(unsearched=("deps",)))
+    assert judges.disturbed(policy, before._replace(looked_at=None)) is None
+
+
+def test_the_files_are_bounded(site, monkeypatch):
+    site.make("t/s/a", "t/l -> s")
+    policy = site.policy("judges = ['t']")
+    monkeypatch.setattr(judges, "MAX_FILES", 3)
+    before = judges.find(policy)._replace(looked_at=None)
+    site.make("t/b")
+    message = "with t, the judges or the tests are over 3 files"
+    assert site.refusal(judges.find, policy) == ("BAD_POLICY", message)
+    assert (
+        judges.disturbed(policy, before)
+        == f"the judges could not be checked after the run, so its verdict is void: {message}"
+    )
+
+
+def test_the_bytes_are_bounded(site, monkeypatch):
+    site.make("t/a = 12", "t/b = 1234", "t/c -> b", "t/d = 1", "t/e = 12", "t/f = 1")
+    os.mkfifo(site.at("@/ws/t/c2"))
+    monkeypatch.setattr(judges, "MAX_BYTES", 5)
+    policy = site.policy("judges = ['t']")
+    found = judges.digests(policy, judges.find(policy))
+    assert [name for name in found if found[name] == "too large"] == ["t/b", "t/f"]
+
+
+def test_a_cancel_is_no_verdict(site):
+    site.make("t/a")
+    policy = site.policy("judges = ['t']")
+    before = judges.find(policy)._replace(looked_at=None)
+
+    def cancelled():
+        raise Refusal("CANCELLED", "")
+
+    with work.cancellable(cancelled):
+        assert site.refusal(judges.disturbed, policy, before)[0] == "CANCELLED"
+
+
+def test_what_lies_too_deep_to_name_is_a_judge_that_cannot_be_read(site):
+    policy = site.policy(f"judges = ['{'a' * 300}']")
+    assert judges.digests(policy, judges.find(policy)) == {"a" * 300: "unreadable"}

@@ -5,7 +5,7 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner.util import paths
+from gaterunner.util import paths, work
 
 
 @pytest.mark.parametrize(
@@ -134,3 +134,43 @@ def test_digest_covers_a_whole_file(site):
     with open(path := site.at("@/ws/file"), "w") as file:
         file.write(content)
     assert paths.digest(path) == hashlib.sha256(content.encode()).hexdigest()
+
+
+def test_ancestors_do_not_recurse():
+    assert len(paths.ancestors("/a" * 2000)) == 2000
+
+
+def test_moved():
+    assert [paths.moved(path, "/a", "/b") for path in ("/a", "/a/c", "/a2")] == ["/b", "/b/c", "/a2"]
+
+
+def test_a_route_says_where_a_path_grew_too_long(site):
+    long = site.at("@/ws/") + "a" * 300
+    assert [paths.Route(path).too_long for path in (long + "/b", site.at("@/ws/no"), site.workspace)] == [
+        long,
+        None,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    "changed, now, is_settled",
+    [(1, 20_000_001, False), (1, 20_000_002, True), (10**9, 3 * 10**9, False), (10**9, 3 * 10**9 + 1, True)],
+)
+def test_a_stamp_settles_after_one_tick_of_its_file_systems_clock(changed, now, is_settled):
+    assert paths.settled([None, (0, 0, -(10**12)), (0, 0, changed)], now) is is_settled
+
+
+def test_a_digest_can_refuse_a_link_and_stops_at_the_size_that_it_found(site):
+    site.make("file = a", "link -> file")
+    with pytest.raises(OSError):
+        paths.digest(site.at("@/ws/link"), os.O_NOFOLLOW)
+    assert paths.digest(site.at("@/ws/link")) == paths.hashed("a")
+    blocks = []
+
+    def growing():
+        blocks.append(os.truncate(site.at("@/ws/file"), 1 << 20))
+
+    with work.cancellable(growing):
+        paths.digest(site.at("@/ws/file"))
+    assert len(blocks) == 1

@@ -120,3 +120,87 @@ def test_a_later_pin_binds_the_named_gates_of_a_policy_loaded_before_it(site):
     pin(site.policy(GATE))
     assert site.refusal(pins.check, earlier, True)[0] == "POLICY_UNTRUSTED"
     assert pins.check(earlier, False) is None
+
+
+def test_approved_tests_that_were_edited_or_deleted_are_named(site):
+    site.make("s/same", "s/edited", "s/deleted", "s/link -> same")
+    policy = site.policy("tests = ['s']")
+    assert pins.changed_tests(policy) == []
+    tests = judges.digests(policy, judges.find_tests(policy))
+    pins.write(policy, {}, tests=tests, approved={"id": "x"})
+    assert (pins.find(policy).tests, pins.find(policy).approved) == (tests, {"id": "x"})
+    site.make("s/edited = 1", "s/added")
+    os.unlink(site.at("@/ws/s/deleted"))
+    assert pins.changed_tests(policy) == ["s/deleted", "s/edited"]
+
+
+def test_every_pin_that_can_be_read_is_listed(site):
+    policy = pin(site.policy())
+    site.make(f"{stored(policy)}2 = []")
+    assert pins.every(site.state) == [read(policy)]
+
+
+@pytest.mark.parametrize("edit", [{"version": 3}, {"judges": []}, {"unsearched": None}])
+def test_a_pin_with_a_wrong_field_is_damaged(site, edit):
+    policy = pin(site.policy())
+    stored(policy).write_text(json.dumps(vars(read(policy)) | edit))
+    assert site.refusal(read, policy)[0] == "POLICY_UNTRUSTED"
+
+
+def test_a_pin_of_version_1_approves_nothing(site):
+    policy = pin(site.policy())
+    stored(policy).write_text('{"version": 1, "present": false, "policy": "p", "judges": {"a": "b"}}')
+    assert read(policy) == pins.Pin(1, policy.workspace, policy.file, False, "p", {"a": "b"}, {}, None, [])
+
+
+def test_the_pin_says_where_the_search_for_judges_does_not_go(site):
+    policy = site.policy("judges = ['**/a']")
+    pin(policy._replace(unsearched=("deps",)))
+    site.make("deps/a")
+    assert pins.check(policy, True).files == {}
+    site.make("t/deps/a")
+    assert site.refusal(pins.check, policy, True)[0] == "JUDGE_CHANGED"
+
+
+@pytest.fixture
+def checked(site, monkeypatch):
+    """A policy, and a checker that has vouched for its judges once."""
+    monkeypatch.setattr(judges.time, "time_ns", lambda: 1 << 62)
+    site.make("t/a", "a.py", "new")
+    policy = pin(site.policy(GATE))
+    checker = pins.Checker(policy)
+    return policy, checker, checker.check(True)
+
+
+def test_a_checker_searches_again_only_when_a_stamp_has_changed(site, checked):
+    _, checker, found = checked
+    assert checker.check(True) is found
+    assert checker.check(False) is None
+    site.make("new = weakened")
+    os.replace(site.at("@/ws/new"), site.at("@/ws/t/a"))
+    assert site.refusal(checker.check, True)[0] == "JUDGE_CHANGED"
+
+
+def test_a_checker_sees_a_later_revoke(site, checked):
+    policy, checker, _ = checked
+    revoke(policy)
+    assert site.refusal(checker.check, True)[0] == "POLICY_UNTRUSTED"
+
+
+def test_a_checker_in_a_worktree_sees_its_homes_pin_go(site, checked):
+    policy, _, _ = checked
+    site.make(
+        "@/wt/t/a", "@/wt/a.py", "@/wt/.git = gitdir: @/ws/.git/worktrees/w", ".git/worktrees/w/gitdir = @/wt/.git"
+    )
+    checker = pins.Checker(policy._replace(workspace=site.at("@/wt"), file=site.at("@/wt/gaterunner.toml")))
+    assert checker.check(True) is checker.check(True)
+    revoke(policy)
+    assert site.refusal(checker.check, True)[0] == "POLICY_UNTRUSTED"
+
+
+def test_a_checker_from_before_the_pin_sees_it_go_too(checked):
+    policy, _, _ = checked
+    checker = pins.Checker(policy._replace(pinned=False))
+    assert checker.check(True)
+    revoke(policy)
+    assert checker.check(True) is None

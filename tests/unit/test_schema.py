@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from gaterunner.policy import schema
+from gaterunner.policy import network, schema
 
 GATE = "[gates.g]\nscript = 'a.py'\n"
 TEXT = "text in quotes, with no NUL"
@@ -156,3 +156,96 @@ def test_all_else_keeps_its_value_with_lists_as_tuples():
 )
 def test_a_gates_env_has_a_plain_form(written, env):
     assert schema.validate({"gates": {"g": {"script": "s", "env": written}}})["gates"]["g"]["env"] == env
+
+
+INNER = 'a path from the workspace, with no ".."'
+OUTPUT = 'one folder of the build\'s own, such as "build", with no wildcard'
+
+
+@pytest.mark.parametrize(
+    "key, value, wanted",
+    [
+        *(("keep", value, INNER) for value in ("/a", "~/a", "a/../../b")),
+        *(("outputs", value, OUTPUT) for value in ("./", "b*", "a/.git/b")),
+        ("outputs", "..", INNER),
+        ("outputs", "", "a path"),
+        ("keep", "", "a path"),
+    ],
+)
+def test_what_a_gate_leaves_stays_in_the_workspace(site, key, value, wanted):
+    assert problem(site, f"{GATE}{key} = ['{value}']") == f"gates.g.{key}[0]: must be {wanted}, not '{value}'"
+
+
+def test_good_values_of_the_same_keys(site):
+    policy = site.policy(f"tests = ['X..', 'a~']\nconnect = ['LOCALHOST:1']\n{GATE}outputs = ['a/b']\nkeep = ['**']")
+    assert (policy.tests, policy.connect, policy.gates["g"].outputs) == (("X..", "a~"), ("localhost:1",), ("a/b",))
+    assert problem(site, "tests = ['/t']").startswith("tests[0]: must be a path from")
+    assert problem(site, "connect = [1]") == f"connect[0]: must be {TEXT}, not 1"
+    with pytest.raises(ValueError) as caught:
+        network.normalise("a b")
+    assert problem(site, "connect = ['a b']") == f"connect[0]: {caught.value}"
+
+
+def test_only_a_manual_gate_may_need_one(site):
+    text = f"{GATE}manual = true\n[gates.h]\nscript = 'a.py'\nneeds = ['g']\n"
+    assert problem(site, text) == "gates.h.needs: g is manual, so only a manual gate may need it"
+    assert site.policy(text + "manual = true")
+
+
+def test_a_path_is_no_longer_than_linux_allows(site):
+    assert site.policy(f"read = ['{'a' * 4095}']")
+    assert "must be a path" in problem(site, f"read = ['{'a' * 4096}']")
+
+
+@pytest.mark.parametrize("part", ["a", "'a'", '"a=\\",#"'])
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "x = {{ y = '''a'''', {} = 1 }}", '# """\n{} = 1'])
+def test_a_long_dotted_key_is_not_parsed(site, part, form):
+    assert "unknown key" in problem(site, form.format(".".join([part] * 16)))
+    assert problem(site, form.format(" . ".join([part] * 17))) == (
+        "has a key of more than 16 parts, or text that lacks its quotes"
+    )
+
+
+def test_dots_in_text_comments_and_separate_values_are_no_key(site):
+    dots = "a." * 20
+    assert site.policy(f"read = ['{dots}', \"{dots}\", '''\n{dots}''', \"\"\"\n{dots}\"\"\"] # {dots}")
+    assert "unknown key" in problem(site, f"x = [{'1.5,' * 20}]\n{'a.' * 15}a = 1.5\n{'b.' * 15}b = 1")
+
+
+def test_the_number_of_items_is_bounded(site, monkeypatch):
+    monkeypatch.setattr(schema, "_MOST_ITEMS", 4)
+    assert site.policy("env.pass = ['a,', 'b'] # =")
+    assert "unknown key" in problem(site, "X.X = [1, 2]")
+    assert problem(site, "a.b = [1, 2, 3]") == "has more than 4 keys and values; a policy is a short text file"
+
+
+def test_a_value_that_cannot_be_spelled_out(site):
+    assert (
+        problem(site, "mode = 0x" + "f" * 5000) == "holds a number that is far too long, or lists nested far too deep"
+    )
+
+
+def test_a_message_is_short_whatever_the_file_holds(site):
+    assert problem(site, "a" * 400 + " = 1").startswith("a" * 300 + ": unknown key")
+    assert len(problem(site, f"[{'a' * 400}]\n" * 2)) == len("is not valid TOML: ") + 300
+    assert schema.suggestion("a" * 50 + "b" * 50 + "c" * 900, ["a" * 50 + "b" * 50]).startswith("did you mean")
+    assert schema.suggestion("word", ["x"] * 100 + ["word"]).endswith(", x and 1 more")
+
+
+@pytest.mark.parametrize(
+    "text, cost",
+    [
+        *((f"{key} = ['plain/a*', 'a*/b?']", 4) for key in ("judges", "tests", "protect", "hide")),
+        (f"judges = ['a*']\n{GATE}inputs = ['b*']\nkeep = ['c*']", 6),
+        (GATE + r"allow_args = ['[a-z][b]', '-\u0100']", 8 + 80 + 7),
+        (GATE + r"allow_args = ['[a-\u0100]', '[a-\U00000100]', '[a-ā-ÿ]']", 10 + 14 + 7 + 120 + 6000),
+        (GATE + "faults = [{ name = 'f', patch = 'p', expect = 'abc' }]", 3),
+    ],
+)
+def test_the_cost_of_compiling_patterns_is_bounded(site, monkeypatch, text, cost):
+    monkeypatch.setattr(schema, "_MOST_PATTERN_COST", cost)
+    assert site.policy(text)
+    monkeypatch.setattr(schema, "_MOST_PATTERN_COST", cost - 1)
+    assert (
+        problem(site, text) == "its patterns and globs are too many or too long together; use fewer, and simpler ones"
+    )
