@@ -1,96 +1,168 @@
-"""Run two real projects' own test suites bare, and in every mode on both runners. The counts must be the same.
+"""Adopt public projects as a new user would, with no hand edit, on both runners.
 
-Each is unpacked from its sdist, and installed in editable mode into a .venv of its own. There is no policy.
+After `init` and `trust`, `check` must count the same tests as the project's own command does, `falsify` must prove
+each test gate, and `vet` must accept the project as it is, and not with a test file deleted.
 """
 
 import argparse
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
-import venv
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from places import BARE, GATE, PLACES, markdown, run
+import archives
+from places import TIMEOUT_S, markdown
 
-DOWNLOADS = Path(__file__).resolve().parents[2] / ".cache/real-projects"
-PYTEST = ["pytest==8.4.*", "pytest-xdist==3.*"]
-PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-
-
-class Project(NamedTuple):
-    name: str
-    version: str
-    command: str
-    passes: int
-
-    @property
-    def stem(self) -> str:
-        return f"{self.name.replace('-', '_')}-{self.version}"
+HERE = Path(__file__).resolve().parent
+RUNNERS = ("bwrap", "landlock")
+IGNORED = ".venv\nnode_modules\n__pycache__\n*.egg-info\n"
 
 
-PROJECTS = [
-    Project("more-itertools", "10.8.0", "pytest -q -n2 tests/test_more.py", 556),
-    Project("click", "8.3.0", "pytest -q -k 'not test_echo_via_pager'", 1225),
-]
+class Wrong(Exception):
+    """A step that did not go as it should."""
 
 
-def prepare(project: Project, root: Path) -> Path:
-    sdist = DOWNLOADS / f"{project.stem}.tar.gz"
-    if not sdist.exists():
-        wanted = ["--no-binary", project.name, f"{project.name}=={project.version}"]
-        subprocess.run([*PIP, "download", "--no-deps", "--dest", DOWNLOADS, *wanted], check=True)
-    with tarfile.open(sdist) as archive:
-        archive.extractall(root, filter="data")
-    workspace = root / project.stem
-    venv.create(workspace / ".venv", symlinks=True)
-    subprocess.run([*PIP, "--python", workspace / ".venv", "install", *PYTEST, "--editable", workspace], check=True)
-    (workspace / GATE).write_text(project.command + "\n")
-    return workspace
+class Adoption:
+    """One project, unpacked and installed in a repository of its own."""
+
+    def __init__(self, name: str, project: dict[str, Any], root: Path) -> None:
+        self.project, self.workspace = project, root / name
+        self.env = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"}
+        self.env["XDG_STATE_HOME"] = str(root / f"{name}.state")
+        self.version = archives.unpack(project, self.workspace)
+        if not (self.workspace / ".gitignore").exists():  # an archive leaves out the one that the repository has
+            (self.workspace / ".gitignore").write_text(IGNORED)
+        self.shell(project.get("install", ""))
+        self.shell(
+            "git init && git add -A && git -c user.name=operator -c user.email=operator@localhost commit -m first"
+        )
+
+    def shell(self, command: str) -> str:
+        """Run as the operator, with the project's environment activated."""
+        env = self.env | {"PATH": f"{self.workspace}/.venv/bin:{self.env['PATH']}"}
+        done = self._run(["bash", "-c", command], env)
+        if done.returncode:
+            raise Wrong(f"`{command}` failed\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+        return done.stdout + done.stderr
+
+    def gaterunner(self, *words: str) -> dict[str, Any]:
+        done = self._run([sys.executable, "-P", "-m", "gaterunner", *words, "--json"], self.env)
+        if not done.stdout:
+            raise Wrong(f"`gaterunner {' '.join(words)}` gave no answer\n{done.stderr}")
+        answer: dict[str, Any] = json.loads(done.stdout)
+        return answer
+
+    def _run(self, command: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
+        how = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "errors": "replace"}
+        return subprocess.run(command, cwd=self.workspace, env=env, timeout=3 * TIMEOUT_S, check=False, **how)
+
+    def check(self, runner: str) -> tuple[dict[str, int], list[str]]:
+        """How many tests passed and were skipped, and the gates that ran them."""
+        answer = self.gaterunner("check", f"--runner={runner}")
+        failed = {name: gate for name, gate in answer.get("gates", {}).items() if gate["status"] != "passed"}
+        if not answer["ok"]:
+            raise Wrong("\n".join(f"check, {name}: {_told(gate)}" for name, gate in failed.items()) or str(answer))
+        reports = {name: gate["tests"] for name, gate in answer["gates"].items() if gate["tests"]}
+        return {key: sum(report[key] for report in reports.values()) for key in ("passed", "skipped")}, list(reports)
+
+    def falsify(self, runner: str, gates: list[str]) -> None:
+        for name, proof in self.gaterunner("falsify", f"--runner={runner}", *gates)["gates"].items():
+            if proof["verdict"] != "proven":
+                raise Wrong(f"falsify, {name}: {proof['verdict']}: {proof['reason']}\n{_told(proof['control'])}")
+
+    def vet_a_deletion(self, runner: str) -> str:
+        if (control := self.gaterunner("vet", f"--runner={runner}")).get("verdict") != "accepted":
+            raise Wrong(f"vet did not accept the project as it was approved: {control}")
+        test, aside = self.workspace / self.project["delete"], self.workspace.with_suffix(".deleted")
+        shutil.move(test, aside)
+        try:
+            answer = self.gaterunner("vet", f"--runner={runner}")
+        finally:
+            shutil.move(aside, test)
+        if answer.get("verdict") not in ("review", "rejected"):
+            raise Wrong(f"vet, with {self.project['delete']} deleted: {answer}")
+        return str(answer["verdict"])
 
 
-def counts(output: str) -> dict[str, int]:
-    """From pytest's last line."""
-    summary = "".join(re.findall(r"(?m)^\d+ \w+.* in [\d.]+s.*$", output)[-1:])
-    return {kind: int(number) for number, kind in re.findall(r"(\d+) ([a-z]+)", summary)}
+def _told(result: dict[str, Any]) -> str:
+    return "\n".join([str(result["message"]), result["stdout"]["text"], result["stderr"]["text"], *result["hints"]])
 
 
-def measure(project: Project, root: Path) -> tuple[list[str], list[str]]:
-    """The project's column of the table, and what is wrong in it."""
-    workspace = prepare(project, root)
-    env = os.environ | {"XDG_STATE_HOME": str(root / "state")}
-    column, problems, found = [], [], {}
-    # Bare comes last, so that the gates find no cache that it left.
-    for place in sorted(PLACES, key=lambda place: place == BARE):
-        found[place] = run(place, workspace, env)
-    bare = counts(found[BARE].output)
-    for place in PLACES:
-        outcome = found[place]
-        got = counts(outcome.output)
-        column.append(", ".join(f"{number} {kind}" for kind, number in got.items()) or outcome.status)
-        if outcome.status != "passed" or got != bare or got.get("passed") != project.passes:
-            heading = f"{project.name} ({place}): {outcome.status}; wanted {project.passes} passed, and bare's counts"
-            problems.append("\n".join([heading, outcome.output, *outcome.hints]))
-    return column, problems
+def count(output: str, patterns: dict[str, str]) -> dict[str, int]:
+    found = {key: re.findall(pattern, output, re.MULTILINE) for key, pattern in patterns.items()}
+    counts = {key: sum(int(each) if each.isdigit() else 1 for each in matches) for key, matches in found.items()}
+    if "ran" in counts:
+        counts["passed"] = counts["ran"] - counts["skipped"]
+    return {key: counts[key] for key in ("passed", "skipped")}
+
+
+def adopt(name: str, table: dict[str, Any], root: Path, runners: list[str]) -> list[str]:
+    """The project's row of the table. Raises Wrong."""
+    project = table["projects"][name]
+    adoption = Adoption(name, project, root)
+    gates = adoption.gaterunner("init")["gates"]
+    adoption.gaterunner("trust", "--yes")
+    counts, verdicts = {}, set()
+    for runner in runners:
+        try:
+            counts[runner], test_gates = adoption.check(runner)
+            adoption.falsify(runner, test_gates)
+            verdicts.add(adoption.vet_a_deletion(runner))
+        except Wrong as wrong:
+            raise Wrong(f"on {runner}, {wrong}") from None
+    # Bare comes last, so that the gates find nothing that it left.
+    bare = count(adoption.shell(project["bare"]), table["counts"][project["runner"]])
+    if not bare["passed"] or any(each != bare for each in counts.values()):
+        raise Wrong(f"the counts differ: {counts | {'bare': bare}}")
+    told = ", ".join(f"{number} {key}" for key, number in bare.items() if number)
+    return [f"{name} {adoption.version}", project["kind"], ", ".join(gates), told, ", ".join(sorted(verdicts))]
 
 
 def main() -> int:
-    argparse.ArgumentParser(prog="scripts/real-projects", description=__doc__).parse_args()
-    begun = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="real-") as root, ThreadPoolExecutor() as pool:
-        columns, problems = zip(*pool.map(lambda project: measure(project, Path(root)), PROJECTS), strict=True)
-    head = ["where", *(f"{project.name} {project.version}" for project in PROJECTS)]
-    print(*markdown([head, *map(list, zip(map(str, PLACES), *columns, strict=True))]), sep="\n")
-    wrong = [problem for found in problems for problem in found]
-    for problem in wrong:
-        print(f"\n{problem}", file=sys.stderr)
-    print(f"\n{len(wrong)} of {len(PLACES) * len(PROJECTS)} runs differ ({time.monotonic() - begun:.0f} s)")
-    return bool(wrong)
+    parser = argparse.ArgumentParser(prog="scripts/real-projects", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every project")
+    parser.add_argument("--quick", action="store_true", help="only the few that CI runs")
+    parser.add_argument("--runner", choices=RUNNERS, action="append", help="default: both")
+    parser.add_argument("--table", type=Path, default=HERE / "projects.toml", help="another list of projects")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this folder, and leave the projects there")
+    parser.add_argument("--prepare", type=Path, metavar="DIR", help="only unpack and install the projects there")
+    parser.add_argument("-j", type=int, default=len(os.sched_getaffinity(0)), help="projects at once")
+    options = parser.parse_args()
+    table = tomllib.loads((HERE / "projects.toml").read_text()) | tomllib.loads(options.table.read_text())
+    projects = table["projects"]
+    if unknown := set(options.names) - set(projects):
+        parser.error(f"no project is named {', '.join(unknown)}; there are {', '.join(projects)}")
+    names = options.names or [name for name in projects if projects[name].get("quick") or not options.quick]
+    begun, problems = time.monotonic(), []
+
+    def attempt(name: str) -> list[str] | None:
+        try:
+            if options.prepare:
+                return [str(Adoption(name, projects[name], root).workspace)]
+            return adopt(name, table, root, options.runner or list(RUNNERS))
+        except (Wrong, subprocess.SubprocessError) as wrong:
+            problems.append(name)
+            print(f"{name}: {wrong} {getattr(wrong, 'stderr', '')}\n", file=sys.stderr)
+            return None
+
+    with tempfile.TemporaryDirectory(prefix="real-") as temporary, ThreadPoolExecutor(options.j) as pool:
+        root = (options.prepare or options.keep or Path(temporary)).resolve()
+        root.mkdir(parents=True, exist_ok=True)
+        rows = list(filter(None, pool.map(attempt, names)))
+    if options.prepare:
+        print(*(row[0] for row in rows), sep="\n")
+    else:
+        print(*markdown([["project", "kind", "gates", "tests, bare and gated", "vet, less a test"], *rows]), sep="\n")
+        print(f"\n{len(rows)} of {len(names)} projects were adopted ({time.monotonic() - begun:.0f} s)")
+    return bool(problems)
 
 
 if __name__ == "__main__":
