@@ -132,7 +132,7 @@ def _on_path(name: str, arguments: str, error: str, plan: Plan, strategy: Strate
 
 def _is_routine(path: str, plan: Plan) -> bool:
     """Whether tools try this path on every run, and do as well without it."""
-    homes = [plan.env.get(tool["variable"]) for tool in tables.load("toolchains")["tool"]]
+    homes = [plan.env.get(tool.get("variable")) for tool in tables.load("toolchains")["tool"]]
     return path in homes or bool(re.search(tables.load("hints")["routine"], path))
 
 

@@ -52,7 +52,8 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
             "no-venv": not has_venv,
         }
         rows = [row for name, row in tables.load("toolchains")["env"].items() if conditions[name]]
-        env = tools.env | {name: text.replace("{private}", PRIVATE) for row in rows for name, text in row.items()}
+        env = {name: text.replace("{private}", PRIVATE) for row in (tools.env, *rows) for name, text in row.items()}
+        env |= dict.fromkeys(("USER", "LOGNAME"), _user(environ))
         if connect and policy.network == "none":
             proxy = _proxy_variables(connect)
     env |= proxy
@@ -66,6 +67,18 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
     if call.gate and call.gate.report:
         env["GATERUNNER_REPORT"] = f"{PRIVATE}/{REPORT}"
     return env
+
+
+def _user(environ: Mapping[str, str]) -> str:
+    """The operator's name. A container or a service often has no variable for it."""
+    if name := environ.get("USER") or environ.get("LOGNAME"):
+        return name
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return "gate"
 
 
 def _proxy_variables(connect: tuple[str, ...]) -> dict[str, str]:

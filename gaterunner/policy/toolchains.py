@@ -1,6 +1,9 @@
 """What a gate may read of the host: system folders and the operator's tools, less their secrets.
 
-Nothing here follows what a caller or a gate can write, so nothing that they plant can widen the view.
+Tools are found in three ways, all described in policy/toolchains.toml: the folders on PATH with what their links lead
+to, the toolchain or package that such a program is part of, and each known tool's store in the operator's home.
+
+Nothing here follows what a caller or a gate can write, so nothing that they plant can show them more than that.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LOCAL = "/usr/local"  # in a system folder, but the operator's own
+_SECRET_WORDS = ("token", "password", "secret", "key", "@")  # in a settings file; the last is of a URL with a login
 
 
 class Tools(Record):
@@ -28,6 +32,7 @@ class Tools(Record):
     env: dict[str, str]
     path: tuple[str, ...]  # the operator's PATH
     stamps: dict[str, object]  # of all that was looked at
+    copies: tuple[tuple[str, bytes], ...] = ()  # files for the run's own folder, by name, that a tool must write to
 
     def is_current(self) -> bool:
         return all(paths.stamp(path) == stamp for path, stamp in self.stamps.items())
@@ -58,7 +63,32 @@ def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], p
     readable = paths.outermost(survey.readable)
     links = {link: to for link, to in survey.links.items() if not paths.within_any(link, readable)}
     secrets = paths.outermost(survey.secrets + survey.system_secrets())
-    return Tools(readable, links, secrets, env, path, survey.stamps)
+    return Tools(
+        readable=readable,
+        links=links,
+        secrets=secrets,
+        env=env,
+        path=path,
+        stamps=survey.stamps,
+        copies=tuple(survey.copies),
+    )
+
+
+def _homes(tool: dict[str, Any], environ: Mapping[str, str]) -> list[str]:
+    """Where the tool's store may be, likeliest first."""
+    if tool.get("variable") in environ:
+        spelled = [environ[tool["variable"]]]
+    else:
+        spelled = []
+        for home in tool.get("homes", ()):
+            first, slash, rest = home.partition("/")
+            spelled.append(environ.get(first[1:], first) + slash + rest if first.startswith("$") else home)
+    return list(filter(os.path.isabs, map(os.path.expanduser, spelled)))
+
+
+def _has_login(content: bytes) -> bool:
+    """Whether a URL in it has a user's name or a token."""
+    return any(b"@" in after.partition(b"/")[0] for after in content.split(b"://")[1:])
 
 
 class _Survey:
@@ -70,6 +100,7 @@ class _Survey:
         self.links: dict[str, str] = {}
         self.secrets: list[str] = []
         self.stamps: dict[str, object] = {}
+        self.copies: list[tuple[str, bytes]] = []
         self.folders: set[str] = set()
         for folder in tables.load("paths")["system"]:
             self.expose(folder)
@@ -104,21 +135,40 @@ class _Survey:
             self.secrets += [file for file in files if os.path.isfile(file) and not os.path.islink(file)]
 
     def add_tool(self, tool: dict[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
+        """Show the tool's store. Returns the variables by which the gate finds it."""
+        if "used_by" in tool:
+            self.watch(sign := os.path.join(self.workspace, tool["used_by"]))
+            if not os.path.lexists(sign):
+                return {}
         env = {name: environ[name] for name in tool.get("pass", ()) if name in environ}
-        homes = [environ[tool["variable"]]] if tool["variable"] in environ else tool["homes"]
-        for home in filter(os.path.isabs, map(os.path.expanduser, homes)):
+        for home in _homes(tool, environ):
             if not os.path.isdir(home):
                 self.watch(home)
                 continue
-            for name in tool.get("read", ()):
-                self.expose_prefix(paths.absolute(name, home))
+            if "copy" in tool and not self.copy(os.path.join(home, tool["copy"])):
+                break
+            for pattern in tool.get("read", ()):
+                if globs.is_glob(pattern):
+                    self.watch(home)
+                for path in globs.expand(pattern, home):
+                    self.expose_prefix(path)
             for file in (os.path.join(home, name) for name in tool.get("settings", ())):
                 self.watch(file)
                 text = paths.peek(file).lower()
-                if text and not any(word in text for word in ("token", "password", "secret", "key", "@")):
+                if text and not any(word in text for word in _SECRET_WORDS):
                     self.expose(file)
-            return env | {tool["variable"]: home}
+            variables = tool.get("set") or {tool["variable"]: "{home}"}
+            return env | {name: text.replace("{home}", home) for name, text in variables.items()}
         return env
+
+    def copy(self, file: str) -> bool:
+        """Give each run a copy of a store's index, unless it is absent or may hold a credential."""
+        self.watch(file)
+        content = os.fsencode(paths.peek(file)) if self.route(file) else b""
+        if not content or _has_login(content):
+            return False
+        self.copies.append((os.path.basename(file), content))
+        return True
 
     def add_programs(self, path: str) -> None:
         """A folder on PATH, and what its links lead to: a dangling one would let the next in PATH win."""
@@ -136,6 +186,39 @@ class _Survey:
         if (route := self.route(path)) and os.path.isfile(route.real) and os.access(route.real, os.X_OK):
             for step in [*route.links, route.real]:
                 self.add_prefix(os.path.dirname(step))
+            if not paths.within_any(route.real, self.readable):
+                self.add_package(os.path.dirname(route.real))
+            self.expose(path)
+
+    def add_package(self, folder: str) -> None:
+        """Show what a program that is no toolchain's would load: the package that it lies in, or libraries by it."""
+        above, is_installed, _ = (folder + "/").partition("/node_modules/")
+        if is_installed:  # its dependencies lie beside it
+            self.expose_own(above + "/node_modules")
+            return
+        for package in [folder, *paths.ancestors(folder)][: self.table["package_depth"]]:
+            if os.path.isfile(package + "/package.json") and self.is_apart(package):
+                # It may be a checkout that `npm link` leads to, whose dot files hold history and secrets.
+                for entry in paths.listing(package):
+                    if not entry.name.startswith("."):
+                        self.expose_own(entry.path)
+                return
+        self.add_libraries(folder)
+
+    def add_libraries(self, prefix: str) -> None:
+        if self.is_apart(prefix):
+            for pattern in self.table["libraries"]:
+                for path in globs.expand(pattern, prefix):
+                    self.expose_own(path)
+
+    def is_apart(self, folder: str) -> bool:
+        """Whether a folder can be one tool's own: it is not shared, and no caller or gate has a part in it."""
+        holds_more = any(paths.within(other, folder) for other in (*self.private, self.workspace))
+        return not holds_more and not paths.within_any(folder, self.untrusted)
+
+    def expose_own(self, path: str) -> None:
+        """Show a part of a package. A link there is not the operator's word on what else to show."""
+        if os.path.lexists(path) and not os.path.islink(path):
             self.expose(path)
 
     def add_prefix(self, folder: str) -> None:
@@ -149,6 +232,8 @@ class _Survey:
         markers = (globs.expand(marker, prefix) for marker in self.table["markers"])
         if any(os.path.exists(path) for found in markers for path in found):
             self.expose_prefix(prefix)
+        else:
+            self.add_libraries(prefix)
         if paths.within_any(prefix, self.untrusted):
             return
         for row in paths.peek(os.path.join(prefix, "pyvenv.cfg")).splitlines():

@@ -7,7 +7,7 @@ from gaterunner.policy.model import Request
 from gaterunner.policy.toolchains import Tools
 
 TOOLS = Tools((), {}, (), {"CARGO_HOME": "/cargo"}, ("/a", "/b"), {})
-HOST = {"PATH": "/host", "HOME": "/home/operator", "TOKEN": "hunter2", "A": "host", "B": "host"}
+HOST = {"PATH": "/host", "HOME": "/home/operator", "TOKEN": "hunter2", "A": "host", "B": "host", "USER": "op"}
 WRITE = "workspace-write"
 
 
@@ -32,7 +32,7 @@ def build(site, text="", mode="read-only", pinned=False, gate=None):
 )
 def test_it_is_built_from_empty_and_the_rows_that_apply(site, text, mode, pinned, tree, rows):
     site.make(*tree)
-    expected = {"CARGO_HOME": "/cargo", "PATH": "/a:/b"}
+    expected = {"CARGO_HOME": "/cargo", "PATH": "/a:/b", "USER": "op", "LOGNAME": "op"}
     for row in ["always", *rows.split()]:
         values = site.tables["toolchains"]["env"][row]
         expected |= {name: value.format(private=PRIVATE) for name, value in values.items()}
