@@ -20,7 +20,7 @@ from .signals import run_async
 T = TypeVar("T")
 
 
-def _jobs(word: str) -> int:
+def jobs(word: str) -> int:
     if not (re.fullmatch(r"\d{1,9}", word) and int(word)):
         raise argparse.ArgumentTypeError(f"{quoted(word)} is not a whole number above 0")
     return int(word)
@@ -28,8 +28,8 @@ def _jobs(word: str) -> int:
 
 def parse(command: str, words: list[str], own: dict[str, dict[str, Any]] | None = None) -> argparse.Namespace:
     parser = options.parser(command, own)
-    parser.add_argument("gates", metavar="GATE", nargs="*", help="default: every gate")
-    parser.add_argument("-j", "--jobs", metavar="N", type=_jobs, help="gates at a time; default: one for each core")
+    parser.add_argument("gates", metavar="GATE", nargs="*", help="default: every gate that is not manual")
+    parser.add_argument("-j", "--jobs", metavar="N", type=jobs, help="gates at a time; default: one for each core")
     return parser.parse_intermixed_args(words)
 
 

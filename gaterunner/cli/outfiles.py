@@ -2,10 +2,46 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 
 from gaterunner.errors import Refusal
+from gaterunner.policy import judges
 from gaterunner.util import paths
+from gaterunner.util.text import quoted
+
+from . import options
+
+
+def name(word: str) -> str:
+    """The `type` of an option that names such a file."""
+    if not word or word.endswith("/") or os.path.isdir(word):
+        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a file's name")
+    return os.path.join(os.getcwd(), word)
+
+
+def clash(chosen: argparse.Namespace, outputs: list[str]) -> str | None:
+    """Why one of these files must not be replaced, if so."""
+    try:
+        policy = options.policy(chosen)
+        kept = {policy.file: "the policy"} | dict.fromkeys(judges.find(policy).files, "a judge")
+    except Refusal:
+        kept = {}  # reported once the earlier files are gone
+    for file in outputs:
+        place = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        if place in kept:
+            return f"{file} is {kept[place]}"
+        kept[place] = "named twice"
+    return None
+
+
+def save(file: str, content: str, folder: str) -> str | None:
+    """Why the file could not be written, if so. The verdicts are shown all the same."""
+    try:
+        _write(file, content, folder)
+    except (OSError, Refusal) as error:
+        return f"{file} could not be written: {getattr(error, 'strerror', error)}"
+    return None
 
 
 def _place(file: str, workspace: str) -> tuple[str, bool]:
@@ -24,7 +60,7 @@ def discard(file: str, workspace: str) -> None:
         os.unlink(path)
 
 
-def write(file: str, content: str, workspace: str) -> None:
+def _write(file: str, content: str, workspace: str) -> None:
     path, inside = _place(file, workspace)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     discard(file, workspace)

@@ -13,6 +13,7 @@ from gaterunner.policy import judges
 from gaterunner.policy.model import Policy
 from gaterunner.result import Result, headline
 from gaterunner.session.core import Session
+from gaterunner.testresults.model import Case
 from gaterunner.util import state, text
 
 from . import changes
@@ -22,6 +23,7 @@ VERSION = 1
 Entry = dict[str, Any]
 _FIELDS: dict[str, Any] = {"status": str, "recorded": str, "commit": str | None, "settings": str, "judges": dict}
 _VERDICTS = ("passed", "failed", "stopped")
+_NEWLY = {"failed": "regressed", "passed": "fixed"}
 
 
 class Damaged(Refusal):
@@ -56,7 +58,9 @@ def read(policy: Policy) -> dict[str, Entry] | None:
 
 
 def _is_sound(entry: Entry) -> bool:
-    return all(isinstance(entry[name], kind) for name, kind in _FIELDS.items()) and entry["status"] in _VERDICTS
+    has_fields = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
+    has_tests = all(isinstance(status, str) for status in entry.get("tests", {}).values())
+    return has_fields and has_tests and entry["status"] in _VERDICTS
 
 
 def write(policy: Policy, entries: dict[str, Entry]) -> None:
@@ -94,11 +98,18 @@ def has_verdict(result: Result) -> bool:
 def entries(report: Report, standard: dict[str, Entry], where: dict[str, Any]) -> dict[str, Entry]:
     """An entry for each gate that reached a verdict."""
     stamp = {"recorded": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **where}
-    return {
+    fresh = {
         name: {"status": result.status, "code": result.code, "run_id": result.run_id, **stamp, **standard[name]}
         for name, result in report.gates.items()
         if has_verdict(result)
     }
+    for name in fresh.keys() & report.cases.keys():
+        fresh[name]["tests"] = _statuses(report.cases[name])
+    return fresh
+
+
+def _statuses(cases: list[Case]) -> dict[str, str]:
+    return {case.id: case.status for case in cases}
 
 
 def compare(before: dict[str, Entry], report: Report, standard: dict[str, Entry]) -> dict[str, dict[str, Any]]:
@@ -114,8 +125,23 @@ def compare(before: dict[str, Entry], report: Report, standard: dict[str, Entry]
             "reason": reason,
             "baseline": entry and {key: entry.get(key) for key in ("status", "run_id", "recorded", "commit", "dirty")},
             "result": result and result.to_dict(),
+            "tests": None,
         }
+        if entry and "tests" in entry and name in report.cases:
+            rows[name]["tests"] = _changed_tests(entry["tests"], _statuses(report.cases[name]))
     return rows
+
+
+def _changed_tests(before: dict[str, str], now: dict[str, str]) -> dict[str, list[str]]:
+    """The ids of the tests whose outcome is not what it was, by how it changed."""
+    changed: dict[str, list[str]] = {kind: [] for kind in ("regressed", "fixed", "skipped", "added", "removed")}
+    for test, status in now.items():
+        if test not in before:
+            changed["added"].append(test)
+        elif status != before[test]:
+            changed[_NEWLY.get(status, "skipped")].append(test)
+    changed["removed"] = [test for test in before if test not in now]
+    return changed
 
 
 def _weigh(
@@ -126,13 +152,16 @@ def _weigh(
     if entry is None:
         return "NOT_COMPARED", "new", "new: the baseline has no verdict for it"
     changed = judges.differences(entry["judges"], standard["judges"])
-    changed += ["the gate's script, argv or env in the policy"] * (entry["settings"] != standard["settings"])
+    if entry["settings"] != standard["settings"]:
+        changed.append("the gate's script, argv or env in the policy")
     if changed:
         return "NOT_COMPARED", "judge-changed", f"its judge changed: {text.listed(changed)}"
     if not (result and has_verdict(result)):
         return "NOT_COMPARED", "could-not-run", f"could not run: {headline(result) if result else skipped}"
     when = commit_words(entry) if entry["commit"] else entry["recorded"]
-    story = f"{entry['status']} at {when}, {result.status} now" + f" ({result.code})" * bool(result.code)
+    story = f"{entry['status']} at {when}, {result.status} now"
+    if result.code:
+        story += f" ({result.code})"
     if (entry["status"] == "passed") == (result.status == "passed"):
         return "AGREE", "same", story
     kind = "fixed" if result.status == "passed" else "regressed"

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 
 import trio
 
+from gaterunner.errors import Refusal
 from gaterunner.ledger.spans import Span
-from gaterunner.policy import access, admit
+from gaterunner.policy import access, admit, pins
 from gaterunner.policy.model import DANGER, MODES, SCRATCH, Gate, Policy, Request
 from gaterunner.policy.staging import IN_PLACE, Staging
 from gaterunner.receipts.tree import fingerprint
@@ -64,7 +65,7 @@ async def check(
     if shard:
         chosen = narrow(selection.share(policy, chosen, *shard), f"not in shard {shard[0]}/{shard[1]}")
     if changed is not None:
-        hit = await trio.to_thread.run_sync(_affected, session, chosen, changed)
+        hit = await aio.in_thread(lambda: _affected(session, chosen, changed))
         if hit is None:
             notes.append(f"git cannot tell what changed since {quoted(changed)}, so --changed left nothing out")
         else:
@@ -72,18 +73,18 @@ async def check(
     with contextlib.nullcontext(span) if span else session.span("check") as span:
         schedule = _Schedule(session, chosen, staging=staging, span=span, tree=tree, progress=progress)
         await schedule.run(max(jobs or default_jobs(), 1))
-    return report.make(policy, schedule.outcomes, skipped | schedule.blocked, notes)
+    changed_tests = []
+    if policy.tests and not staging.source:
+        try:
+            changed_tests = await aio.in_thread(lambda: pins.changed_tests(policy))
+        except Refusal as refusal:
+            notes.append(f"whether the approved tests have changed is not known: {refusal.message}")
+    return report.make(policy, schedule.outcomes, skipped | schedule.blocked, notes, changed_tests)
 
 
 def select(policy: Policy, names: Sequence[str] | None) -> list[str]:
     """These gates, or all but the manual ones, with their needs. Raises NothingSelected."""
-    chosen = selection.named(policy, names)
-    if not names:
-        automatic = [name for name in chosen if not policy.gates[name].manual]
-        if not automatic:
-            raise NothingSelected(f"every gate is manual, and runs only when it is named: {listed(chosen)}")
-        chosen = automatic
-    return selection.with_needs(policy, chosen)
+    return selection.with_needs(policy, selection.named(policy, names))
 
 
 def default_jobs() -> int:
@@ -191,5 +192,5 @@ class _Schedule:
         is_last = len(self.outcomes) + len(self.blocked) == len(self._gates)
         if name in self._writers and self._tree and not is_last:
             # The gates that follow get the tree that this one left, and the ledger must say so.
-            self._tree = await trio.to_thread.run_sync(fingerprint, self._session)
+            self._tree = await aio.in_thread(lambda: fingerprint(self._session))
         ended.send_nowait(name)

@@ -1,16 +1,14 @@
-"""A Report for a terminal, as JUnit XML and as Markdown. In each, what a gate printed stays text."""
+"""A Report for a terminal, and as Markdown. In each, what a gate printed stays text."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 
-from gaterunner.result import Result, headline
+from gaterunner.result import Result, failing, headline
 from gaterunner.util import text
 
 from .report import Report
-
-_JUNIT_TAGS = {"failed": "failure", "stopped": "failure", "refused": "error", "error": "error"}
 
 
 def summary(report: Report) -> str:
@@ -27,9 +25,10 @@ def printed(result: Result) -> list[str]:
 
 
 def _advice(result: Result) -> list[str]:
-    rows = [text.line(f"hint: {hint}") for hint in result.hints]
-    spilled = result.stdout.spill or result.stderr.spill
-    return rows + [f"all of the output: gaterunner output {result.run_id}"] * bool(spilled)
+    rows = failing(result) + [text.line(f"hint: {hint}") for hint in result.hints]
+    if result.stdout.spill or result.stderr.spill:
+        rows.append(f"all of the output: gaterunner output {result.run_id}")
+    return rows
 
 
 def terminal(report: Report) -> str:
@@ -45,7 +44,12 @@ def terminal(report: Report) -> str:
 
 
 def _notes(report: Report) -> list[str]:
-    return report.notes + report.cautions()
+    kept = [
+        f"{name} changed {text.listed(paths)}"
+        for name, result in report.gates.items()
+        if (paths := [change.path for change in result.changes or () if change.kept])
+    ]
+    return report.notes + kept + report.cautions()
 
 
 def _outcomes(report: Report) -> dict[str, str]:
@@ -53,62 +57,29 @@ def _outcomes(report: Report) -> dict[str, str]:
     return ran | {name: text.line(f"skipped: {reason}") for name, reason in report.skipped.items()}
 
 
-def junit(report: Report) -> str:
-    from xml.etree import ElementTree as xml
-
-    tags = [_JUNIT_TAGS.get(result.status) for result in report.gates.values()]
-    totals = {
-        "name": "gaterunner",
-        "tests": str(len(report.gates) + len(report.skipped)),
-        "failures": str(tags.count("failure")),
-        "errors": str(tags.count("error")),
-        "skipped": str(len(report.skipped)),
-        "time": f"{sum(result.duration_s for result in report.gates.values()):.3f}",
-    }
-    root = xml.Element("testsuites", totals)
-    suite = xml.SubElement(root, "testsuite", totals)
-    for name, result in report.gates.items():
-        case = xml.SubElement(suite, "testcase", classname="gaterunner", name=name, time=f"{result.duration_s:.3f}")
-        if tag := _JUNIT_TAGS.get(result.status):
-            problem = xml.SubElement(case, tag, message=headline(result), type=result.code or result.status)
-            problem.text = "\n".join([*printed(result), f"repeat it: {report.repeat[name]}"])
-        elif result.hints:
-            properties = xml.SubElement(case, "properties")
-            for hint in result.hints:
-                xml.SubElement(properties, "property", name="hint", value=text.line(hint))
-        for tag, stream in (("system-out", result.stdout), ("system-err", result.stderr)):
-            if stream.text:
-                xml.SubElement(case, tag).text = text.plain(stream.text)
-    for name, reason in report.skipped.items():
-        case = xml.SubElement(suite, "testcase", classname="gaterunner", name=name, time="0")
-        xml.SubElement(case, "skipped", message=text.line(reason))
-    xml.indent(root)
-    # Some CI systems publish the file that such a marker names.
-    body = xml.tostring(root, encoding="unicode").replace("[[ATTACHMENT|", "[[ATTACHMENT\\|")
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'
-
-
 def markdown(report: Report) -> str:
     rows = [f"## gaterunner check: {summary(report)}", "", "| gate | verdict |", "|---|---|"]
-    rows += [f"| {_inline(name)} | {_inline(outcome)} |" for name, outcome in _outcomes(report).items()]
+    rows += [f"| {inline(name)} | {inline(outcome)} |" for name, outcome in _outcomes(report).items()]
     for note in _notes(report):
-        rows += ["", f"Note: {_inline(note)}"]
+        rows += ["", f"Note: {inline(note)}"]
     for name, command in report.repeat.items():
         result = report.gates[name]
-        rows += ["", f"### {_inline(name)} {result.status}"]
+        rows += ["", f"### {inline(name)} {result.status}"]
         for block in (result.stdout.text, result.stderr.text, "\n".join(_advice(result))):
-            rows += ["", _fenced(block, "text")] if block else []
-        rows += ["", "Repeat it:", "", _fenced(command, "sh")]
+            if block:
+                rows += ["", fenced(block, "text")]
+        rows += ["", "Repeat it:", "", fenced(command, "sh")]
     return "\n".join(rows) + "\n"
 
 
-def _inline(words: str) -> str:
+def inline(words: str) -> str:
     """Character references mean nothing to Markdown, or to its tables."""
     special = r"[\\`*\[\]<>&|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
     return re.sub(special, lambda match: f"&#{ord(match[0])};", text.line(words))
 
 
-def _fenced(block: str, language: str) -> str:
+def fenced(block: str, language: str) -> str:
+    """A block of code whose fence is longer than any run of backticks in it."""
     block = text.plain(block).rstrip("\r\n")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
     return f"{fence}{language}\n{block}\n{fence}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,27 +32,42 @@ class Report:
         return bool(self.gates) and all(result.status == "passed" for result in self.gates.values())
 
     def cautions(self) -> list[str]:
-        """The hints of gates that passed, each once. One may say that a tool ran without its settings."""
+        """What a pass should not hide: approved tests that changed, and each hint of a gate that passed, once.
+
+        Such a hint may say that a tool ran without its settings, or that its edits were dropped.
+        """
         names: dict[str, list[str]] = {}
         for name, result in self.gates.items():
             for hint in result.hints if result.status == "passed" else ():
                 names.setdefault(hint, []).append(name)
-        return [f"{listed(gates)} passed, but: {hint}" for hint, gates in names.items()]
+        rows = [f"{listed(gates)} passed, but: {hint}" for hint, gates in names.items()]
+        if self.changed_tests:
+            rows.insert(0, f"approved tests have changed: {listed(self.changed_tests)}; vet runs the approved ones")
+        return rows
 
     def to_dict(self) -> dict[str, Any]:
-        gates = {name: result.to_dict() for name, result in self.gates.items()}
-        return {"ok": self.ok, "gates": gates, "skipped": self.skipped, "repeat": self.repeat, "notes": self.notes}
+        return {
+            "ok": self.ok,
+            "gates": {name: result.to_dict() for name, result in self.gates.items()},
+            "skipped": self.skipped,
+            "repeat": self.repeat,
+            "notes": self.notes,
+            "changed_tests": self.changed_tests,
+        }
 
 
-def make(policy: Policy, outcomes: dict[str, Outcome], skipped: dict[str, str], notes: Iterable[str]) -> Report:
+def make(
+    policy: Policy, outcomes: dict[str, Outcome], skipped: dict[str, str], notes: list[str], changed_tests: list[str]
+) -> Report:
     gates = {name: outcomes[name].result for name in policy.gates if name in outcomes}
     failed = [name for name, result in gates.items() if result.status != "passed"]
     return Report(
         gates=gates,
         skipped={name: skipped[name] for name in policy.gates if name in skipped},
         repeat={name: command(policy, "run", "--gate", name) for name in failed},
-        notes=list(notes),
+        notes=notes,
         cases={name: cases for name in gates if (cases := outcomes[name].cases) is not None},
+        changed_tests=changed_tests,
     )
 
 

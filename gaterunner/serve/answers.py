@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
+from dataclasses import dataclass
 from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import spills
-from gaterunner.result import Result, headline, notes
-from gaterunner.util.record import Record
+from gaterunner.result import Result, Tests, headline, notes, title
 from gaterunner.util.text import line
 
 
-class Answer(Record):
+@dataclass(frozen=True)
+class Answer:
     text: str
     structured: dict[str, Any] | None = None
     is_error: bool = False
@@ -20,13 +22,29 @@ class Answer(Record):
 
 def of_result(result: Result) -> Answer:
     """All of gaterunner's own words come before any of the gate's."""
-    rows = [headline(result), *notes(result)]
+    rows = [headline(result), *notes(result._replace(tests=None))]
     streams = {name: output for name in spills.STREAMS if (output := getattr(result, name)).bytes}
-    if streams:
-        cut = any(output.spill for output in streams.values())
-        rows.append(f"run_id: {result.run_id}" + "; read_output has what was cut" * cut)
+    if any(output.spill for output in streams.values()):
+        rows.append(f"run_id: {result.run_id}; read_output has what was cut")
+    elif streams:
+        rows.append(f"run_id: {result.run_id}")
+    if result.tests and result.tests.failures:
+        rows.append(fenced("failures", failures(result.tests)))
     rows += [fenced(name, output.text) for name, output in streams.items()]
     return Answer("\n".join(rows), result.to_dict(), result.status in ("refused", "error"))
+
+
+def failures(tests: Tests) -> str:
+    """The failed tests in full. The words are the gate's own, so they belong inside a fence."""
+    rows = []
+    for failure in tests.failures:
+        rows.append(title(failure))
+        rows += [f"  {row}" for row in (failure.message or "").splitlines()]
+        if failure.argv:
+            rows.append(f"  argv to rerun it: {json.dumps(failure.argv, ensure_ascii=False)}")
+    if tests.omitted:
+        rows.append(f"and {tests.omitted} more")
+    return "\n".join(rows)
 
 
 def of_refusal(refusal: Refusal, tool: str) -> Answer:

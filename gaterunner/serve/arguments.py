@@ -11,6 +11,8 @@ from gaterunner.errors import Refusal
 from gaterunner.session.tool_schemas import Tool
 from gaterunner.util.text import listed, quoted
 
+_MOST_ITEMS = 2000
+
 
 class Checker:
     def __init__(self, tool: Tool) -> None:
@@ -20,7 +22,9 @@ class Checker:
 
     def refusal(self, arguments: dict[str, Any]) -> Refusal | None:
         """What is wrong, and what would be accepted."""
-        if (error := next(self._validator.iter_errors(arguments), None)) is None:
+        # This runs in the event loop. Admission checks every item of a list again, in a thread.
+        starts = {name: value[:_MOST_ITEMS] if isinstance(value, list) else value for name, value in arguments.items()}
+        if (error := next(self._validator.iter_errors(starts), None)) is None:
             return None
         takes = ", ".join(f"{name} ({_kind(field)})" for name, field in self._fields.items()) or "no arguments"
         if unknown := [quoted(name) for name in arguments if name not in self._fields]:
@@ -28,7 +32,8 @@ class Checker:
         elif error.path:
             name = str(error.path[0])
             message = f"{name} must be {_kind(self._fields[name])}, not {quoted(arguments[name])}"
-            message += "; leave out an argument that is not needed" * (arguments[name] is None)
+            if arguments[name] is None:
+                message += "; leave out an argument that is not needed"
         else:
             message = f"{error.message}; {self._name} takes {takes}"
         return Refusal("BAD_REQUEST", message)

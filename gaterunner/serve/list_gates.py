@@ -40,6 +40,12 @@ def list_gates(policy: Policy) -> Answer:
 
 def _facts(policy: Policy, gate: Gate) -> dict[str, Any]:
     """Never its environment, which may hold secrets, nor its faults, which would tell a caller what to dodge."""
+    optional = {
+        "report": gate.report,
+        "keep": list(gate.keep),
+        "manual": gate.manual,
+        "connect": [*policy.connect, *gate.connect],
+    }
     return {
         "description": gate.description,
         "script": gate.script,
@@ -48,16 +54,24 @@ def _facts(policy: Policy, gate: Gate) -> dict[str, Any]:
         "needs": list(gate.needs),
         "mode": admit.ceiling(policy, gate),
         "timeout_s": gate.timeout_s or policy.limits.timeout_s,
-    }
+    } | {key: value for key, value in optional.items() if value}
 
 
 def _row(name: str, facts: dict[str, Any], policy: Policy) -> str:
-    parts = [
-        facts["description"],
-        f"runs {facts['script']} {json.dumps(facts['argv'], ensure_ascii=False) if facts['argv'] else ''}".rstrip(),
-        f"each of argv must match {' or '.join(facts['allow_args'])}" if facts["allow_args"] else "takes no argv",
-        facts["needs"] and f"needs {', '.join(facts['needs'])}",
-        facts["mode"] != policy.mode and f"mode {facts['mode']}",
-        facts["timeout_s"] != policy.limits.timeout_s and f"timeout_s {facts['timeout_s']:g}",
-    ]
-    return f"- {name}: {'; '.join(filter(None, parts))}"
+    parts = [facts["description"]] if facts["description"] else []
+    parts.append(f"runs {facts['script']}")
+    if facts["argv"]:
+        parts[-1] += " " + json.dumps(facts["argv"], ensure_ascii=False)
+    parts.append(
+        f"each of argv must match {' or '.join(facts['allow_args'])}" if facts["allow_args"] else "takes no argv"
+    )
+    for key, words in (("needs", "needs"), ("keep", "changes the workspace's"), ("connect", "may connect to")):
+        if facts.get(key):
+            parts.append(f"{words} {', '.join(facts[key])}")
+    if facts.get("manual"):
+        parts.append("runs only when named")
+    if facts["mode"] != policy.mode:
+        parts.append(f"mode {facts['mode']}")
+    if facts["timeout_s"] != policy.limits.timeout_s:
+        parts.append(f"timeout_s {facts['timeout_s']:g}")
+    return f"- {name}: {'; '.join(parts)}"

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from gaterunner.result import Result
 
 HINT_AT = (3, 5, 8)
+_OUTCOME = ("status", "code", "exit_code", "signal", "changes", "tests")
 # Test runners print how long they took, which differs even when nothing else does.
 _DURATION = re.compile(r"\b\d{1,9}(?:\.\d{1,9})? ?(?:ms|s|secs?|seconds)\b")
 
@@ -32,7 +33,7 @@ class Repeats:
 
 
 def _alike(one: Result, other: Result) -> bool:
-    if any(getattr(one, name) != getattr(other, name) for name in ("status", "code", "exit_code", "signal", "changes")):
+    if any(getattr(one, name) != getattr(other, name) for name in _OUTCOME):
         return False
     pairs = (one.stdout.text, other.stdout.text), (one.stderr.text, other.stderr.text)
     return all(a == b or _steady(a, one) == _steady(b, other) for a, b in pairs)

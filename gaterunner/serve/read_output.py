@@ -13,9 +13,10 @@ from gaterunner.session.core import Session
 from gaterunner.util import paging, text
 
 from . import search
-from .answers import Answer, fenced
+from .answers import Answer, failures, fenced
 
 _RUNS = 5 * spills.KEEP_RUNS  # most of what is older has been pruned
+_RUNS_WITH_FAILURES = 100
 _FRAME_BYTES = 320  # the most that the opening lines and the fence take from the cap
 _LEAST_PAGE = 64  # so that paging gets ahead under any cap
 _CUT = "[...]\n"
@@ -25,12 +26,18 @@ class Reader:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._printed: dict[str, list[str]] = {}  # by run id, the streams that are not empty
+        self._failures: dict[str, str] = {}  # by run id, the failed tests of a run that printed nothing on stdout
 
     def allow(self, result: Result) -> None:
         """Other servers and workspaces share the state folder, and their runs are not this caller's to read."""
         self._printed[result.run_id] = [name for name in spills.STREAMS if getattr(result, name).bytes]
         if len(self._printed) > _RUNS:
             del self._printed[next(iter(self._printed))]
+        # A runner may write only its report. A brief answer cuts the failures short, and they are nowhere else.
+        if result.tests and result.tests.failures and not result.stdout.bytes:
+            self._failures[result.run_id] = failures(result.tests)
+        if len(self._failures) > _RUNS_WITH_FAILURES:
+            del self._failures[next(iter(self._failures))]
 
     def read(self, arguments: dict[str, Any], cancel: Cancel) -> Answer:
         """Blocks. Raises Refusal."""
@@ -42,6 +49,9 @@ class Reader:
             first, last = paging.parse_range(arguments.get("lines"))
         except ValueError as error:
             raise Refusal("BAD_REQUEST", str(error)) from None
+        if arguments.keys() == {"run_id"} and (failed := self._failures.get(run_id)):
+            aside = "; stderr is not" if printed else ""
+            return Answer(f"stdout is empty{aside}. The report has these:\n{fenced('failures', failed)}")
         stream = arguments.get("stream") or next(iter(printed), "stdout")
         if stream not in printed:
             return Answer(f"{stream} is empty" + "".join(f"; {other} is not" for other in printed))
@@ -76,7 +86,9 @@ class Reader:
             if not page.rows:
                 raise Refusal("BAD_REQUEST", f"{stopped}; {advice}")
             notes.append(f"incomplete: {stopped}; {advice}")
-        return Answer("\n".join(notes + [fenced(stream, "".join(page.rows))] * bool(page.rows)))
+        if page.rows:
+            notes.append(fenced(stream, "".join(page.rows)))
+        return Answer("\n".join(notes))
 
 
 class _Page:
@@ -94,7 +106,7 @@ class _Page:
                 room -= len(row)
                 continue
             self.is_cut = not self.rows
-            self.next = number + self.is_cut
+            self.next = number + 1 if self.is_cut else number
             if self.is_cut:
                 self.rows.append(row[: room - len(_CUT)].decode(errors="ignore") + _CUT)
             break

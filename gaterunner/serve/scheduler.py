@@ -10,16 +10,24 @@ from dataclasses import dataclass, field
 import trio
 
 
+class Progress:
+    """What a call is doing, or None once it has ended. Never a gate's own words."""
+
+    message: str | None = "waiting for other calls to end"
+
+
 @dataclass(eq=False)
 class Turn:
     gates: int = 1  # how many it runs at once
     writes: bool = False  # to the real workspace
     is_check: bool = False
+    keeps: bool = False  # it writes by copying files back, which fails if they have changed meanwhile
     given: trio.Event = field(default_factory=trio.Event)
 
     def clashes(self, other: Turn) -> bool:
-        """A check vouches for one tree, and promises that its writing gates run alone."""
-        return (self.is_check or other.is_check) and (self.writes or other.writes)
+        """A check vouches for one tree, so no writer runs beside it. Nor do two fixers, or one's work is dropped."""
+        needs_steady_tree = self.is_check or other.is_check or (self.keeps and other.keeps)
+        return needs_steady_tree and (self.writes or other.writes)
 
 
 class Turns:

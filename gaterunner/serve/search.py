@@ -55,7 +55,7 @@ def _policy(outer: Policy, folder: str) -> Policy:
         mode=DANGER if outer.mode == DANGER else READ_ONLY,  # the operator may have no sandbox to offer
         roots=(_PACKAGE,),
         interpreters={".py": os.path.realpath(sys.executable)},  # not through a .venv, which a caller may edit
-        env=Env((), {"PYTHONDONTWRITEBYTECODE": "1"}),
+        env=Env(passed=(), set={"PYTHONDONTWRITEBYTECODE": "1"}),
         limits=Limits(**tables.load("default")["limits"] | bounds),
         trusted=True,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import signal
 from typing import Any
@@ -20,22 +21,26 @@ from gaterunner.util import tables
 from gaterunner.util.text import listed, quoted
 from gaterunner.util.version import VERSION
 
-from . import stdio
+from . import brief, stdio
 from .answers import Answer, encodable
-from .tools import Progress, Tools
+from .scheduler import Progress
+from .tools import Settings, Tools
 
 PROGRESS_S = 1
 
 
-def serve(policy: Policy, jobs: int) -> int:
+def serve(policy: Policy, settings: Settings) -> int:
     """The exit status. No gate is left when this returns."""
-    return trio.run(_serve, policy, jobs)
+    # The SDK logs each malformed request. If nobody reads stderr, that would in the end block the whole server.
+    logging.getLogger("mcp").setLevel(logging.ERROR)
+    return trio.run(_serve, policy, settings)
 
 
-async def _serve(policy: Policy, jobs: int) -> int:
+async def _serve(policy: Policy, settings: Settings) -> int:
     status = 0
-    # One that the host ignores, as nohup does, stays ignored.
-    endings = [signal.SIGTERM, signal.SIGINT, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
+    endings = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, it stays ignored
+        endings.append(signal.SIGHUP)
     with trio.open_signal_receiver(*endings) as signals, Session(policy) as session:
         async with trio.open_nursery() as nursery:
 
@@ -45,11 +50,12 @@ async def _serve(policy: Policy, jobs: int) -> int:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(end_on_signal)
-            server = _server(Tools(session, jobs), nursery)
+            server = _server(Tools(session, settings), nursery)
             wire: Any
-            with stdio.claim(nursery.cancel_scope) as wire:
+            with stdio.claim(nursery) as wire:
                 async with stdio_server(wire, wire) as (incoming, outgoing):
                     await server.run(incoming, outgoing, server.create_initialization_options())
+                await wire.drain()
             nursery.cancel_scope.cancel()
     return status
 
@@ -74,7 +80,13 @@ def _server(tools: Tools, background: trio.Nursery) -> Server[Any]:
         finally:
             progress.message = None
 
-    server: Server[Any] = Server("gaterunner", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
+    server: Server[Any] = Server(
+        "gaterunner",
+        version=VERSION,
+        instructions=tools.instructions(),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
     server.middleware.clear()  # OpenTelemetry's, which costs each call a span that nothing here exports
     return server
 
@@ -97,7 +109,8 @@ def _published(tool: Tool, tools: Tools) -> mcp.types.Tool:
     }
     if name == "run_gate":
         with open(os.path.join(tables.DATA, "result.schema.json")) as file:
-            fields["output_schema"] = json.load(file)
+            schema = json.load(file)
+        fields["output_schema"] = brief.result_schema(schema) if tools.is_brief else schema
     return mcp.types.Tool.model_validate(fields)
 
 

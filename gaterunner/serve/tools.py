@@ -1,60 +1,78 @@
-"""The tools: what each call does, apart from the protocol."""
+"""The tools of one server: what they share, and which file answers each call. Nothing here knows the protocol."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import trio
 
 from gaterunner.errors import Refusal
-from gaterunner.gates import selection
-from gaterunner.gates.check import Report, check, writes_workspace
-from gaterunner.kernel import Cancel
-from gaterunner.policy import admit
-from gaterunner.policy.model import DANGER, WORKSPACE_WRITE, Request
-from gaterunner.receipts import store
-from gaterunner.receipts.attest import attested
-from gaterunner.result import Result
+from gaterunner.gates.check import select
+from gaterunner.policy.model import DANGER, WORKSPACE_WRITE
 from gaterunner.session import aio, tool_schemas
 from gaterunner.session.core import Session
+from gaterunner.util.text import listed
 
-from . import answers, list_gates
+from . import answers, brief, check, check_answer, list_gates, run_gate
 from .answers import Answer
 from .arguments import Checker
-from .check import Receipt, summarize
 from .loop_hints import Repeats
 from .read_output import Reader
-from .scheduler import Turn, Turns
+from .scheduler import Progress, Turns
 
 _READS = 2  # at once, apart from the gates' turns, so that long gates do not hold up reading
+_RUN_GATES = ("run_gate", "check", "vet")
 
 
-class Progress:
-    """What a call is doing, or None once it has ended. Never a gate's own words."""
+@dataclass(frozen=True)
+class Settings:
+    """What the operator chose on the command line."""
 
-    message: str | None = "waiting for other calls to end"
+    jobs: int
+    is_brief: bool = False
 
 
 class Tools:
-    def __init__(self, session: Session, jobs: int) -> None:
+    def __init__(self, session: Session, settings: Settings) -> None:
         self.offered = {tool["name"]: tool for tool in tool_schemas.offered(session.policy)}
-        self._session, self._policy = session, session.policy
+        self.is_brief = settings.is_brief
+        self._session = session
+        self._policy = session.policy
         self._checkers = {name: Checker(tool) for name, tool in self.offered.items()}
-        self._turns = Turns(jobs)
+        self._turns = Turns(settings.jobs)
         self._reads = trio.CapacityLimiter(_READS)
         self._reader = Reader(session)
         self._repeats = Repeats()
 
+    def instructions(self) -> str:
+        """For the model's prompt. Some agent hosts show nothing else of a server until the model asks for it."""
+        rows = ["Use these tools to run this workspace's tests, linters and formatters. They need no shell."]
+        if "run_gate" in self.offered:
+            rows.append("run_gate runs one. To rerun a single failed test, pass it the argv given with that failure.")
+        if gates := self._policy.gates:
+            rows.append(f"The gates are: {listed(list(gates), 20)}. list_gates says which arguments each takes.")
+        if fixers := [name for name, gate in gates.items() if gate.keep]:
+            rows.append(f"Only these gates' edits reach the workspace: {listed(fixers)}.")
+        rows.append("read_output pages or searches all that a run printed, so never rerun a gate to see more.")
+        if "check" in self.offered:
+            rows.append("Call check before you say that the work is done.")
+        return " ".join(rows)
+
     def is_harmless(self, name: str) -> bool:
-        """Whether the tool can change nothing. Hosts decide from this whether to ask their user."""
+        """Whether the tool can change nothing. Agent hosts decide from this whether to ask their user."""
+        if name not in _RUN_GATES:
+            return True
         policy = self._policy
-        can_change = policy.write or self.is_open(name) or tool_schemas.widest_mode(policy) == WORKSPACE_WRITE
-        return name not in ("run_gate", "check") or not can_change
+        keeps = any(gate.keep for gate in policy.gates.values())
+        return not (policy.write or keeps or self.is_open(name) or tool_schemas.widest_mode(policy) == WORKSPACE_WRITE)
 
     def is_open(self, name: str) -> bool:
-        """Whether the tool can reach the network."""
-        is_online = self._policy.network == "host" or tool_schemas.widest_mode(self._policy) == DANGER
-        return name in ("run_gate", "check") and is_online
+        """Whether the tool can reach anything outside its sandbox: the network, or a service such as a database."""
+        policy = self._policy
+        connects = bool(policy.connect) or any(gate.connect for gate in policy.gates.values())
+        is_online = policy.network == "host" or tool_schemas.widest_mode(policy) == DANGER
+        return name in _RUN_GATES and (connects or is_online)
 
     async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> Answer:
         """`name` is one of `offered`."""
@@ -77,72 +95,21 @@ class Tools:
             return answers.of_refusal(Refusal("INTERNAL", str(error)), name)
 
     async def _run_gate(self, arguments: dict[str, Any], malformed: Refusal | None, progress: Progress) -> Answer:
-        known = {name: value for name, value in arguments.items() if name in Request.__annotations__}
-        request = Request(**known)
         if malformed:
-            result = await trio.to_thread.run_sync(self._refuse, request, malformed, known == arguments)
+            result = await aio.in_thread(lambda: run_gate.refuse(self._session, arguments, malformed))
         else:
-            result = await self._run(request, progress)
+            result = await run_gate.run(self._session, self._turns, arguments, progress)
         self._reader.allow(result)
         if hints := self._repeats.hints(("run_gate", arguments), [result]):
             result = result._replace(hints=result.hints + hints)
-        return answers.of_result(result)
-
-    async def _run(self, request: Request, progress: Progress) -> Result:
-        session, has_begun = self._session, False
-
-        def call(cancel: Cancel) -> Result:
-            nonlocal has_begun
-            has_begun = True
-            return session.call(request, cancel)
-
-        def record_cancel(cancel: Cancel) -> None:
-            cancel.set()
-            session.call(request, cancel)
-
-        writes = writes_workspace(self._policy, self._policy.gates.get(request.gate), request.mode)
-        try:
-            async with self._turns.take(Turn(writes=writes)):
-                progress.message = "running"
-                return await aio.cancellable(call)
-        finally:
-            if not has_begun:  # the ledger has every call, also one that was cancelled as it waited
-                with trio.CancelScope(shield=True):
-                    await aio.cancellable(record_cancel)
-
-    def _refuse(self, request: Request, refusal: Refusal, names_are_known: bool) -> Result:
-        """The result, and the ledger's row, for a call that the schema keeps from the door."""
-        if names_are_known:
-            try:
-                admit.admit(self._policy, request)
-            except Refusal as better:
-                refusal = better
-        return self._session.refuse(request, refusal)
+        return brief.of_result(result) if self.is_brief else answers.of_result(result)
 
     async def _check(self, names: list[str] | None, progress: Progress) -> Answer:
-        policy = self._policy
-        chosen = selection.with_needs(policy, selection.named(policy, names))
-        jobs, ended = min(len(chosen), self._turns.most), set()
-
-        def note(name: str, outcome: Result | str | None) -> None:
-            if outcome is not None:
-                ended.add(name)
-            progress.message = f"running: {len(ended)} of {len(chosen)} gates have ended"
-
-        async def run(tree: str | None) -> Report:
-            return await check(self._session, chosen, jobs=jobs, tree=tree, progress=note)
-
-        writes = any(writes_workspace(policy, policy.gates[name]) for name in chosen)
-        async with self._turns.take(Turn(jobs, writes, is_check=True)):
-            progress.message = "reading the workspace"
-            report, envelope, problem = await attested(self._session, run)
+        chosen = select(self._policy, names)
+        report, receipt = await check.run(self._session, self._turns, chosen, progress)
         for result in report.gates.values():
             self._reader.allow(result)
         hints = self._repeats.hints(("check", chosen), report.gates.values())
-        return await trio.to_thread.run_sync(lambda: summarize(policy, report, self._keep(envelope, problem), hints))
-
-    def _keep(self, envelope: dict[str, Any] | None, problem: str | None) -> Receipt:
-        try:
-            return Receipt(envelope, store.keep(self._session, envelope) if envelope else None, problem)
-        except OSError as error:
-            return Receipt(envelope, None, f"it was signed, but could not be stored: {error.strerror}")
+        if self.is_brief:
+            return brief.of_check(report, receipt, hints)
+        return await aio.in_thread(lambda: check_answer.summarize(self._policy, report, receipt, hints))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gaterunner.kernel import Cancel
+from gaterunner.util import work as long_work
 
 T = TypeVar("T")
 
@@ -18,6 +19,16 @@ async def cancellable(work: Callable[[Cancel], T]) -> T:
         if trio and trio.lowlevel.in_trio_task():
             return await _under_trio(work, cancel)
         return await _under_asyncio(work, cancel)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """`cancellable`, for work that takes no Cancel, and calls `util.work.check` in its long loops instead."""
+
+    def checked(cancel: Cancel) -> T:
+        with long_work.cancellable(cancel.check):
+            return work()
+
+    return await cancellable(checked)
 
 
 async def _under_trio(work: Callable[[Cancel], T], cancel: Cancel) -> T:

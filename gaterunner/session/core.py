@@ -93,9 +93,19 @@ class Session:
             cases = collected.cases
             return collected.result
 
-        everyone = [*observers, Hints(), *self._entry(tree, span, cancel)]  # the ledger comes last
+        # The ledger comes last, to record what the others have added.
+        everyone = [*observers, *self._connections(request), Hints(), *self._entry(tree, span, cancel)]
         result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
         return Outcome(result, cases)
+
+    def _connections(self, request: Request) -> list[Observer]:
+        """What serves `connect`. A call that has none does not import it."""
+        gate = self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
+        if not (self.policy.connect or (gate and gate.connect)):
+            return []
+        from .connect import Connections
+
+        return [Connections(self.kernel.environ, self.kernel.untrusted)]
 
     def _collect(self, run: Run, result: Result) -> Outcome:
         """Take what the gate left for us, while its sandbox still stands. A plain gate pays for no import here."""

@@ -40,15 +40,15 @@ def widest_mode(policy: Policy) -> str:
 
 def run_gate(policy: Policy) -> Tool | None:
     """None if the policy lets nothing run."""
-    limits, ways = policy.limits, []
+    limits, choices = policy.limits, []
     fields: dict[str, Any] = {}
     if policy.roots:
-        ways.append(f"`script`, a file ({listed(list(policy.interpreters))}) in {places(policy)}")
+        choices.append(f"`script`, a file ({listed(list(policy.interpreters))}) in {places(policy)}")
         fields["script"] = _string("Path from the workspace. Not a command line: arguments go in argv.")
     if policy.gates:
-        ways.append("`gate`, a named gate")
+        choices.append("`gate`, a named gate")
         fields["gate"] = {"type": "string", "enum": list(policy.gates)}
-    if not ways:
+    if not choices:
         return None
     widest = widest_mode(policy)
     about = 'One string each, as in ["-q", "-x"].' if policy.roots else "One string each, if list_gates allows any."
@@ -64,10 +64,14 @@ def run_gate(policy: Policy) -> Tool | None:
     if widest == policy.mode == MODES[-1]:
         setting = "No sandbox"
     else:
-        setting = f"Sandboxed: mode {policy.mode}{' unless a named gate has its own' * _has_own_modes(policy)}"
-        setting += ", no network" * (policy.network == "none" and widest != MODES[-1])
+        setting = f"Sandboxed: mode {policy.mode}"
+        if _has_own_modes(policy):
+            setting += " unless a named gate has its own"
+        if policy.network == "none" and widest != MODES[-1]:
+            connects = policy.connect or any(gate.connect for gate in policy.gates.values())
+            setting += ", no network but what list_gates names" if connects else ", no network"
     description = (
-        f"Run a test, linter or other check, and get its verdict. Give {', or '.join(ways)}. "
+        f"Run a test, linter or other check, and get its verdict. Give {', or '.join(choices)}. "
         f"{setting}, no stdin. Output past {size(limits.output_bytes)} is cut in the middle."
     )
     return _tool("run_gate", description, fields)
@@ -94,7 +98,9 @@ def _read_output() -> Tool:
 def _check(policy: Policy) -> Tool | None:
     if not policy.gates:
         return None
-    gates = {"type": "array", "items": {"type": "string", "enum": list(policy.gates)}, "description": "Default: all."}
+    has_manual = any(gate.manual for gate in policy.gates.values())
+    default = "Default: all but the manual ones." if has_manual else "Default: all."
+    gates = {"type": "array", "items": {"type": "string", "enum": list(policy.gates)}, "description": default}
     description = "Run the named gates together. Gives one verdict, failures first, and a signed receipt."
     return _tool("check", description, {"gates": gates})
 
@@ -104,7 +110,7 @@ def _string(description: str, **more: object) -> dict[str, Any]:
 
 
 def _tool(name: str, description: str, fields: dict[str, Any], *required: str) -> Tool:
-    schema = {"type": "object", "properties": fields, "additionalProperties": False}
-    return Tool(
-        name=name, description=description, input_schema=schema | {"required": [*required]} if required else schema
-    )
+    schema: dict[str, Any] = {"type": "object", "properties": fields, "additionalProperties": False}
+    if required:
+        schema["required"] = list(required)
+    return Tool(name=name, description=description, input_schema=schema)

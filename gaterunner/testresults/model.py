@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["passed", "failed", "skipped", "xfailed"]
-TestRunner = Literal["pytest", "unittest", "node", "jest", "vitest", "go", "cargo", "ctest", "maven"]
+TestRunner = Literal["pytest", "unittest", "node", "jest", "vitest", "mocha", "go", "cargo", "ctest", "maven"]
 
 MOST_CASES = 200_000
 MOST_DETAIL_CHARS = 1 << 16  # of one failure's text: all that is searched for its place and message

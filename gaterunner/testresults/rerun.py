@@ -10,9 +10,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from gaterunner.errors import Refusal
 from gaterunner.policy import admit
-from gaterunner.policy.model import Gate, Policy, Request
+from gaterunner.policy.model import Gate, Policy
 
 from . import script as scripts
 from .model import Case
@@ -41,12 +40,10 @@ def _accepted(policy: Policy, gate: Gate, script: Script, cases: Sequence[Case],
     runners = {case.runner for case in cases}
     if len(runners) != 1 or None in runners or not (script.passes_arguments and gate.allow_args):
         return None
+    room = policy.limits.max_args - len(gate.argv)
     for form in filter(None, forms):
-        try:
-            admit.admit(policy, Request(gate=gate.name, argv=form))
-        except Refusal:
-            continue
-        return form
+        if len(form) <= room and max(map(len, form)) <= policy.limits.max_arg_chars and admit.accepts(gate, form):
+            return form
     return None
 
 
@@ -137,6 +134,12 @@ def _jest(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
         yield [*paths, "-t", pattern]
 
 
+def _mocha(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    pattern = _exactly(case.selector for case in cases)
+    yield [f"--grep={pattern}"]
+    yield ["-g", pattern]
+
+
 def _go(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
     packages = _unique(case.selector for case in cases) if all(case.selector for case in cases) else []
     has_packages = any(word.startswith(".") for word in script.before)
@@ -181,6 +184,7 @@ _FORMS: dict[str, Callable[[Sequence[Case], Script, list[str]], Forms]] = {
     "node": _node,
     "jest": _jest,
     "vitest": _jest,
+    "mocha": _mocha,
     "go": _go,
     "cargo": _cargo,
     "ctest": _ctest,

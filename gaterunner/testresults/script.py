@@ -25,7 +25,7 @@ _TAKES_A_PATH = re.compile(
     r"-[copmkrst]|[<>]+|--(config|root|rootdir|rootDir|cov|cov-config|ignore|deselect|confcutdir|basetemp|import"
     r"|require|loader|env-file|test-reporter|dir|project|test-dir|manifest-path|directory|prefix|source)"
 )
-_PROGRAMS = frozenset({"pytest", "py.test", "unittest", "--test", "jest", "vitest", "test"})
+_PROGRAMS = frozenset({"pytest", "py.test", "unittest", "--test", "jest", "vitest", "mocha", "test"})
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,15 @@ def _around_arguments(line: str) -> tuple[list[str], list[str]]:
     for _, group in itertools.groupby(words, key=_SEPARATORS.__contains__):
         command = list(group)
         at = next((at for at, word in enumerate(command) if _ARGUMENTS.search(word)), None)
-        if at is not None:
-            program = next((n for n, word in enumerate(command[:at]) if os.path.basename(word) in _PROGRAMS), at - 1)
+        program = next((n for n, word in enumerate(command[:at]) if os.path.basename(word) in _PROGRAMS), None)
+        if at is not None and program is not None:
             return command[program + 1 : at], command[at + 1 :]
     return [], []
 
 
 def _names_tests(words: list[str], start: str) -> bool:
     for previous, word in itertools.pairwise(["", *words]):
-        if word.startswith("-") or _TAKES_A_PATH.fullmatch(previous) or not word:
+        if word.startswith(("-", "$")) or _TAKES_A_PATH.fullmatch(previous) or not word:
             continue
         if "*" in word or os.path.lexists(os.path.join(start, word)):
             return True

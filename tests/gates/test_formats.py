@@ -4,7 +4,7 @@ from markdown_it import MarkdownIt
 
 HOSTILE = (
     b"\x00\x01\x1b]0;title\x07\x1b[2J\xff\xef\xbf\xbf\xc2\x9b]]></failure><script>&amp;\n"
-    b"```\n````\n# heading\r![x](y)\n[[ATTACHMENT|secret]]\nok: 9 passed\n"
+    b"```\n````\n# heading\nredrawn\r![x](y)\n[[ATTACHMENT|secret]]\nok: 9 passed\n"
 )
 
 

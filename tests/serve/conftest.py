@@ -27,6 +27,7 @@ class Host:
             )
         self.process = psutil.Process(self.server.pid)
         self.answers, self.notices, self._ids = {}, [], itertools.count(1)
+        self.rejections = []  # the codes of errors that answer no request
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
         self.wait(self.ask("initialize", hello))
         self.send({"method": "notifications/initialized"})
@@ -52,7 +53,9 @@ class Host:
         line = self.server.stdout.readline()
         assert line, self.log
         message = json.loads(line)
-        if "id" in message:
+        if message.get("id", "") is None:
+            self.rejections.append(message["error"]["code"])
+        elif "id" in message:
             assert message["id"] not in self.answers
             self.answers[message["id"]] = message
         else:

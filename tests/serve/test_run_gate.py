@@ -43,6 +43,7 @@ def test_bad_arguments_are_refusals_that_teach_and_are_in_the_ledger(box, serve,
     # A message that is not even a call costs only itself.
     host.write(b"not json\n\xff\xfe\n\n[]\n")
     assert host.call("shell", command="ls")["error"]["code"] == -32602
+    assert host.rejections == [-32700, -32700, -32600]
     assert host.wait(host.ask("tools/call", {"name": "run_gate", "arguments": "echo.sh"}))["error"]["code"] == -32602
     assert "error" in host.call("run_gate", script="\ud800")
     assert host.wait(host.ask("tools/call", {"name": "list_gates"}))["text"].startswith("named gates: 1")

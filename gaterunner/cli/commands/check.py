@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import re
 import sys
 from typing import Any
 
 from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, options, outfiles
 from gaterunner.cli.gate_args import checked, parse, run_check, watched
-from gaterunner.errors import Refusal
-from gaterunner.gates import formats
+from gaterunner.gates import formats, junit
 from gaterunner.gates.check import Progress, Report
-from gaterunner.policy import judges, workspace
+from gaterunner.policy import workspace
 from gaterunner.receipts.attest import attested
 from gaterunner.session.core import Session
 from gaterunner.util import state
@@ -28,18 +26,12 @@ def _shard(word: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _file(word: str) -> str:
-    if not word or word.endswith("/") or os.path.isdir(word):
-        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a file's name")
-    return os.path.join(os.getcwd(), word)
-
-
 _OWN: dict[str, dict[str, Any]] = {
     "--changed": {"metavar": "REV", "help": "only the gates whose inputs differ from this commit"},
     "--shard": {"metavar": "I/N", "type": _shard, "help": "only this machine's share of the gates"},
-    "--junit": {"metavar": "F", "type": _file, "help": "write JUnit XML"},
-    "--markdown": {"metavar": "F", "type": _file, "help": "write Markdown"},
-    "--receipt": {"metavar": "F", "type": _file, "help": "write a signed receipt, for `gaterunner verify`"},
+    "--junit": {"metavar": "F", "type": outfiles.name, "help": "write JUnit XML"},
+    "--markdown": {"metavar": "F", "type": outfiles.name, "help": "write Markdown"},
+    "--receipt": {"metavar": "F", "type": outfiles.name, "help": "write a signed receipt, for `gaterunner verify`"},
 }
 
 
@@ -47,7 +39,7 @@ def main(words: list[str]) -> int:
     chosen = parse("check", words, _OWN)
     folder = workspace.find(chosen.workspace, state.locate())
     outputs = [file for file in (chosen.junit, chosen.markdown, chosen.receipt) if file]
-    if outputs and (clash := _clash(chosen, outputs)):
+    if outputs and (clash := outfiles.clash(chosen, outputs)):
         print(line(f"gaterunner: {clash}; name another file"), file=sys.stderr)
         return USAGE
     # However this check ends, an earlier one's files must not be taken for its own.
@@ -56,18 +48,21 @@ def main(words: list[str]) -> int:
     selectors = {"changed": chosen.changed, "shard": chosen.shard}
     with Session(options.policy(chosen), standby=False) as session:
 
-        async def witness(shown: Progress | None) -> tuple[Report, dict[str, Any] | None, str | None]:
+        async def with_receipt(shown: Progress | None) -> tuple[Report, dict[str, Any] | None, str | None]:
             return await attested(session, lambda tree: run_check(session, chosen, tree, shown, selectors), outputs)
 
-        report, envelope, reason = (
-            watched(chosen, witness) if chosen.receipt else (checked(session, chosen, **selectors), None, None)
-        )
+        if chosen.receipt:
+            report, envelope, reason = watched(chosen, with_receipt)
+        else:
+            report, envelope, reason = checked(session, chosen, **selectors), None, None
     contents: dict[str, Any] = {
-        chosen.junit: chosen.junit and formats.junit(report),
+        chosen.junit: chosen.junit and junit.render(report),
         chosen.markdown: chosen.markdown and formats.markdown(report),
         chosen.receipt: envelope and json.dumps(envelope) + "\n",
     }
-    unwritten = {file: why for file in outputs if contents[file] and (why := _save(file, contents[file], folder))}
+    unwritten = {
+        file: why for file in outputs if contents[file] and (why := outfiles.save(file, contents[file], folder))
+    }
     reason = reason or unwritten.get(chosen.receipt)
     _show(chosen, report, reason, list(unwritten.values()))
     statuses = {result.status for result in report.gates.values()} - {"passed"}
@@ -76,35 +71,13 @@ def main(words: list[str]) -> int:
     return FINDING if statuses or reason else OK
 
 
-def _clash(chosen: argparse.Namespace, outputs: list[str]) -> str | None:
-    """Why one of these files must not be replaced, if so."""
-    try:
-        policy = options.policy(chosen)
-        kept = {policy.file: "the policy"} | dict.fromkeys(judges.find(policy).files, "a judge")
-    except Refusal:
-        kept = {}  # reported once the earlier files are gone
-    for file in outputs:
-        place = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
-        if place in kept:
-            return f"{file} is {kept[place]}"
-        kept[place] = "named twice"
-    return None
-
-
-def _save(file: str, content: str, folder: str) -> str | None:
-    """Why the file could not be written, if so. The verdicts are shown all the same."""
-    try:
-        outfiles.write(file, content, folder)
-    except (OSError, Refusal) as error:
-        return f"{file} could not be written: {getattr(error, 'strerror', error)}"
-    return None
-
-
 def _show(chosen: argparse.Namespace, report: Report, reason: str | None, problems: list[str]) -> None:
     if chosen.json:
         receipt = {"receipt": None if reason else chosen.receipt, "no_receipt": reason} if chosen.receipt else {}
         options.print_json(report.to_dict() | receipt | {"ok": report.ok and not (reason or problems)})
     else:
         print(formats.terminal(report), flush=True)
-    for problem in problems + [f"no receipt: {reason}"] * bool(reason and reason not in problems):
+    if reason and reason not in problems:
+        problems = [*problems, f"no receipt: {reason}"]
+    for problem in problems:
         print(line(f"gaterunner: {problem}"), file=sys.stderr)

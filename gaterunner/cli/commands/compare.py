@@ -11,7 +11,7 @@ from gaterunner.gates import baseline, formats
 from gaterunner.gates.report import Report
 from gaterunner.gates.selection import NothingSelected
 from gaterunner.session.core import Session
-from gaterunner.util.text import line
+from gaterunner.util.text import line, listed
 
 
 def main(words: list[str]) -> int:
@@ -23,7 +23,10 @@ def main(words: list[str]) -> int:
         return nothing_selected(missing, chosen.json)
     with Session(policy, standby=False) as session:
         where = baseline.position(session)
-        report = checked(session, chosen) if policy.gates or chosen.gates else Report({}, {}, {}, [])
+        if policy.gates or chosen.gates:
+            report = checked(session, chosen)
+        else:  # every gate of the baseline has been removed
+            report = Report(gates={}, skipped={}, repeat={}, notes=[])
     asked = {name: entry for name, entry in before.items() if name in policy.gates or not chosen.gates}
     rows = baseline.compare(asked, report, standard)
     status = _status(rows, report)
@@ -51,8 +54,11 @@ def _lines(rows: dict[str, dict[str, Any]], report: Report, status: int) -> list
             result = report.gates[name]
             lines += [f"{name} {result.status}", *formats.printed(result), f"  repeat it: {command}", ""]
     width = max(map(len, rows), default=0)
-    lines += [line(f"{name:{width}}  {row['verdict']}: {row['reason']}") for name, row in rows.items()]
+    for name, row in rows.items():
+        lines.append(line(f"{name:{width}}  {row['verdict']}: {row['reason']}"))
+        lines += [f"  tests {kind}: {listed(tests)}" for kind, tests in (row["tests"] or {}).items() if tests]
     counts = Counter(row["verdict"] for row in rows.values())
     tally = ", ".join(f"{count} {word}" for word, count in counts.items())
-    remedy = "; nothing was compared, so review the changes and run `gaterunner baseline`"
-    return [*lines, f"{'ok' if status == OK else 'not ok'}: {tally}" + remedy * (counts.keys() <= {"NOT_COMPARED"})]
+    if counts.keys() <= {"NOT_COMPARED"}:
+        tally += "; nothing was compared, so review the changes and run `gaterunner baseline`"
+    return [*lines, f"{'ok' if status == OK else 'not ok'}: {tally}"]

@@ -16,6 +16,7 @@ def main(words: list[str]) -> int:
     parser.add_argument(
         "-j", "--jobs", type=int, default=JOBS, metavar="N", help=f"gates at once; more wait (default: {JOBS})"
     )
+    parser.add_argument("--brief", action="store_true", help="short answers; read_output has the rest")
     chosen = parser.parse_args(words)
     if chosen.jobs < 1:
         parser.error("--jobs must be at least 1")
@@ -28,7 +29,8 @@ def main(words: list[str]) -> int:
     # garbage: collecting them would slow the import, and later stall a call.
     gc.disable()
     from gaterunner.serve.server import serve
+    from gaterunner.serve.tools import Settings
 
     gc.freeze()
     gc.enable()
-    return serve(policy, chosen.jobs)
+    return serve(policy, Settings(jobs=chosen.jobs, is_brief=chosen.brief))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from gaterunner.testresults.model import MOST_CASES, Case, Status, Unreadable
+from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Status, Unreadable
 from gaterunner.testresults.project import Project
 
 from . import places
 
 _MOST_VALUES = 15 * MOST_CASES  # a few bytes of JSON can become a hundred in memory
+_HEADING = "\u25cf Test suite failed to run"
 _STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}  # the rest are kinds of skip
 
 
@@ -34,14 +36,14 @@ def _suite(suite: dict[str, Any], project: Project) -> Iterator[Case]:
     cases = [_case(test, title, file, project) for test in suite["assertionResults"]]
     yield from cases
     if suite.get("status") == "failed" and not any(case.status == "failed" for case in cases):
-        detail = suite.get("message") or ""
+        detail = textwrap.dedent((suite.get("message") or "")[:MOST_DETAIL_CHARS].replace(_HEADING, "")).strip()
         failure_file, failure_line = places.in_javascript(detail, project, file)
         yield Case(
             id=title,
             status="failed",
             file=file,
             is_suite_error=True,
-            message=_message(detail.replace("\u25cf Test suite failed to run", "")),
+            message=_message(detail),
             failure_file=failure_file or file,
             failure_line=failure_line,
             runner="jest" if file else None,
@@ -71,4 +73,4 @@ def _case(test: dict[str, Any], title: str, file: str | None, project: Project) 
 
 def _message(detail: str) -> str:
     """Up to the stack, or to the excerpt of source."""
-    return re.split(r"\n {1,8}(?:at |>? {0,8}\d{1,9} \|)", detail, maxsplit=1)[0]
+    return re.split(r"\n(?: {1,8}at |[ >]{1,12}\d{1,9} \|)", detail, maxsplit=1)[0]

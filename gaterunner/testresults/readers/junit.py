@@ -24,6 +24,8 @@ def _document(root: Element, project: Project, printed: str) -> list[Case]:
         return node.read(root, project, printed)
     if root.get("name") == "vitest tests":
         return [_vitest(testcase, project) for testcase in root.iter("testcase")]
+    if root.get("name") == "Mocha Tests":
+        return [_mocha(testcase, project) for testcase in root.iter("testcase")]
     if "surefire" in root.get("xsi:noNamespaceSchemaLocation", ""):
         return [_maven(testcase, project) for testcase in root.iter("testcase")]
     if "disabled" in root.attrib and root.find("testcase[@status]") is not None:
@@ -67,6 +69,27 @@ def _vitest(testcase: Element, project: Project) -> Case:
         duration_s=junit_xml.seconds(testcase),
         runner="vitest" if file else None,
         selector=" ".join(names) or None,
+    )
+
+
+def _mocha(testcase: Element, project: Project) -> Case:
+    """From its "xunit" reporter. The class is the suites' titles, joined by spaces."""
+    suites, name = testcase.get("classname", ""), testcase.get("name", "")
+    file, detail = project.locate(testcase.get("file", "")), junit_xml.detail(testcase)
+    title, is_hook = f"{suites} {name}".strip(), bool(re.match(r'"(before|after) (all|each)" hook', name))
+    failure_file, failure_line = places.in_javascript(detail, project, file)
+    return Case(
+        id=project.portable(title),
+        status=junit_xml.status(testcase),
+        names=(suites, name) if suites else (name,),
+        file=file,
+        is_suite_error=is_hook,
+        message=re.split(r"\n\w{0,50}Error\b|\n {1,8}at ", detail, maxsplit=1)[0],
+        failure_file=failure_file,
+        failure_line=failure_line,
+        duration_s=junit_xml.seconds(testcase),
+        runner=None if is_hook else "mocha",
+        selector=title,
     )
 
 
