@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel import hard_limits
 from gaterunner.kernel.launcher import linux
 from gaterunner.kernel.launcher.linux import SetupError
 from gaterunner.kernel.sandbox import seccomp
@@ -55,7 +56,14 @@ def report(policy: Policy, problem: Refusal | None) -> dict[str, Any]:
         checks.append(_check("policy", False, problem.code, problem.message))
     modes = {mode: _mode(policy, mode) for mode in MODES if mode != DANGER}
     works = policy.mode == DANGER or modes[policy.mode]["usable"]
-    return {"ok": works and not problem, "checks": checks, "modes": modes, "warnings": install_checks.warnings(policy)}
+    runner = None if policy.mode == DANGER else modes[policy.mode]["runner"]
+    return {
+        "ok": works and not problem,
+        "checks": checks,
+        "modes": modes,
+        "limits": hard_limits(runner, os.environ, policy.limits),
+        "warnings": install_checks.warnings(policy),
+    }
 
 
 def _check(name: str, ok: object, found: str, remedy: str | None) -> Check:

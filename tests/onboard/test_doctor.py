@@ -1,4 +1,4 @@
-"""`doctor` names the true cause when bwrap fails."""
+"""`doctor` names the true cause when bwrap fails, and says which limits are hard."""
 
 import pytest
 
@@ -22,3 +22,11 @@ def test_a_failing_bwrap_is_quoted_and_only_its_cause_is_blamed(box, cli, needs,
     assert [name for name in ("bwrap", "user namespaces") if not checks[name]["ok"]] == [blamed]
     assert words in checks[blamed]["found"]
     assert remedy in checks[blamed]["remedy"]
+
+
+def test_it_says_which_limits_are_hard(cli, runner):
+    limits = cli("doctor", "--json", "--runner", runner).json["limits"]
+    assert list(limits) == ["memory", "processes", "tmp_bytes"]
+    assert limits["tmp_bytes"].startswith("hard: " if runner == "bwrap" else "sampled: ")
+    shown = cli("doctor", "--runner", runner).out
+    assert all(how in shown for how in limits.values())

@@ -33,6 +33,8 @@ def _rows(report: dict[str, Any]) -> Iterator[str]:
     for mode, gets in report["modes"].items():
         how = f"{gets['runner']} ({gets['workspace']}), gaps: {', '.join(gets['gaps']) or 'none'}"
         yield from _finding(mode, how if gets["runner"] else "no runner", gets["problem"], ok=gets["usable"])
+    for name, how in report["limits"].items():
+        yield f"{'limit':5} {name:16} {how}"
     for warning in report["warnings"]:
         yield f"warning: {warning}"
 
