@@ -6,13 +6,14 @@ import os
 
 from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import GAPS, MODES, RUNNERS, Policy
+from gaterunner.util.text import line
 
 from . import COMMANDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
-    from typing import Any
+    from typing import Any, NoReturn
 
 COMMON: dict[str, dict[str, Any]] = {
     "--workspace": {"metavar": "DIR", "help": "default: the nearest folder with gaterunner.toml or .git"},
@@ -32,7 +33,14 @@ COMMON: dict[str, dict[str, Any]] = {
 def parser(command: str, own: dict[str, dict[str, Any]] | None = None) -> argparse.ArgumentParser:
     import argparse
 
-    made = argparse.ArgumentParser(f"gaterunner {command}", description=COMMANDS[command], allow_abbrev=False)
+    class Parser(argparse.ArgumentParser):
+        def print_help(self, file: object = None) -> None:
+            print(self.format_help(), end="")  # argparse's own says nothing if it cannot write
+
+        def error(self, message: str) -> NoReturn:
+            super().error(line(message))  # it may quote a caller's words
+
+    made = Parser(f"gaterunner {command}", description=COMMANDS[command], allow_abbrev=False)
     for flag, settings in (COMMON | (own or {})).items():
         made.add_argument(flag, **settings)
     return made

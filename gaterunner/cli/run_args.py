@@ -9,7 +9,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 
 from gaterunner.policy.model import Request
-from gaterunner.util.text import line, quoted
+from gaterunner.util.text import quoted
 
 from . import OK, options
 
@@ -46,7 +46,7 @@ def parse(command: str, words: list[str], flags: dict[str, dict[str, Any]]) -> t
                 raise ValueError("there is no such option")
             values[flag] = _value(known[flag], values[flag], attached if equals else None, rest)
         except ValueError as error:
-            _usage(command, flags).error(line(f"argument {flag}: {error}"))
+            _usage(command, flags).error(f"argument {flag}: {error}")
     chosen = SimpleNamespace(**{flag[2:].replace("-", "_"): value for flag, value in values.items()})
     if not (rest or chosen.gate or command == "explain"):
         _usage(command, flags).error("give a SCRIPT, or --gate NAME")

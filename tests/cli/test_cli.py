@@ -24,6 +24,8 @@ from harness import GATERUNNER, REPOSITORY
         ("true", ["--timeout", "soon"], 2),
         ("true", ["--mode", "everything"], 2),
         ("true", ["--unknown"], 2),
+        ("true", ["--json=yes"], 2),
+        ("true", ["--timeout=9", "--accept-gap", "hidden-paths", "--"], 0),
     ],
 )
 def test_exit_statuses(box, source, words, status):
@@ -55,7 +57,7 @@ def test_paths_start_from_the_shells_folder_and_the_workspace_is_found(box):
         assert done.stdout.decode() == f"{start}\n"
 
 
-@pytest.mark.parametrize("words", [[], ["fly"], ["--json", "run"], ["run"]])
+@pytest.mark.parametrize("words", [[], ["fly"], ["--json", "run"], ["run"], ["run", "--timeout"]])
 def test_wrong_usage(box, words):
     done = subprocess.run([*GATERUNNER, *words], cwd=box.workspace, capture_output=True, text=True)
     assert (done.returncode, "usage:" in done.stderr) == (2, True)
@@ -130,3 +132,36 @@ def test_the_defaults_are_the_documented_ones():
 def test_a_closed_stream_does_not_change_the_verdict(box, closed):
     box.write("gate.sh", "echo out; echo err >&2; exit 7")
     assert box.cli("run", "gate.sh", prefix=["sh", "-c", f'"$@" {closed}', "sh"]).returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("report", "code"), [("", "NO_TESTS"), ("<testcase name='a'><failure/></testcase>", "TESTS_FAILED")]
+)
+def test_run_exits_1_if_only_the_report_fails_the_gate(box, define, report, code):
+    define(unit=(f'echo "<testsuite>{report}</testsuite>" > $GATERUNNER_REPORT', 'report = "junit"'))
+    done = box.cli("run", "--gate", "unit")
+    assert (done.returncode, code in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["run", "--gate", "a"],
+        ["run", "--json", "--gate", "a"],
+        ["run", "--help"],
+        ["check", "--json"],
+        ["log"],
+        ["key"],
+    ],
+    ids=" ".join,
+)
+def test_an_output_that_cannot_be_written_gives_a_message_and_125(box, define, words):
+    define(a="echo out; exit 1")
+    done = box.cli(*words, prefix=["sh", "-c", '"$@" > /dev/full', "sh"])
+    assert (done.returncode, done.stderr.count("\n")) == (125, 1), done.stderr
+    assert "No space left on device" in done.stderr
+
+
+def test_with_nowhere_to_say_so_it_is_still_125(box):
+    box.write("gate.sh", "true")
+    assert box.cli("run", "gate.sh", prefix=["sh", "-c", '"$@" > /dev/full 2>&1', "sh"]).returncode == 125

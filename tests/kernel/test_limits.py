@@ -1,8 +1,16 @@
 """Memory, processes and temporary files, for the whole tree. Every hog here has a fixed bound."""
 
+import os
+import pty
+import subprocess
+import termios
+
 import pytest
 
-from harness import marked, marker, passed
+from harness import marked, marker, passed, wait_until
+
+# Root can look into any folder and any mapping. Without its capabilities it sees what an ordinary user does.
+ORDINARY = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 WORKERS = """
     import os, sys, time
@@ -98,3 +106,132 @@ def test_a_folder_that_the_gate_made_hard_to_remove_vanishes(box, runner):
     """
     passed(box.run(source, runner=runner))
     assert not list((box.root / "tmp").iterdir())
+
+
+# Each hog takes `MIB` mebibytes in a way that adds little or nothing to its resident size.
+UNSEEN = """
+import ctypes, mmap, os, socket, sys, time
+libc = ctypes.CDLL(None)
+libc.mmap.restype = libc.shmat.restype = ctypes.c_void_p
+MIB, BLOCK = int(sys.argv[1]), b"x" * (1 << 20)
+def memfd(mib, mapped=False):
+    fd = libc.memfd_create(b"hog", 0)
+    if mapped:
+        libc.mmap(None, ctypes.c_long(mib << 20), mmap.PROT_READ, mmap.MAP_SHARED, fd, ctypes.c_long(0))
+    for _ in range(mib):
+        os.write(fd, BLOCK)
+    return fd
+{hog}
+time.sleep(float(sys.argv[2]))
+"""
+UNSEEN_HOGS = {
+    "a mapped memfd": "memfd(MIB, mapped=True)",
+    "memfds that are mapped, then closed": "for _ in range(MIB // 10): os.close(memfd(10, mapped=True))",
+    "a shared mapping, dropped from the page tables": """
+view = mmap.mmap(-1, MIB << 20)
+for _ in range(MIB):
+    view.write(BLOCK)
+    view.madvise(mmap.MADV_DONTNEED)""",
+    "memfds in flight": """
+ours, theirs = socket.socketpair()
+for _ in range(MIB // 10):
+    socket.send_fds(ours, [b"x"], [fd := memfd(10)])
+    os.close(fd)""",
+    "a process that hides its descriptors": "libc.prctl(4, 0, 0, 0, 0); memfd(MIB)",
+    "detached System V segments": """
+for _ in range(MIB // 10):
+    address = libc.shmat(libc.shmget(0, ctypes.c_long(10 << 20), 0o600), None, 0)
+    ctypes.memset(address, 1, 10 << 20)
+    libc.shmdt(ctypes.c_void_p(address))""",
+}
+
+
+@pytest.mark.parametrize("hog", UNSEEN_HOGS)
+def test_memory_that_is_not_resident_counts(box, hog):
+    box.policy('limits.memory = "60MiB"')
+    box.write("gate.py", UNSEEN.format(hog=UNSEEN_HOGS[hog]))
+    runner, prefix = ("bwrap", []) if "System V" in hog else ("landlock", ORDINARY)
+    result = box.json("run", "--runner", runner, "--timeout", "20", "gate.py", "300", "60", prefix=prefix)
+    assert result["code"] == "MEMORY_LIMIT", result
+
+
+def test_a_memfd_counts_once_however_it_is_held(box, runner):
+    box.policy('limits.memory = "100MiB"')
+    hog = "fd = memfd(MIB); view = mmap.mmap(fd, 0); view[::4096]; os.dup(fd); os.fork()"
+    passed(box.run(UNSEEN.format(hog=hog), ["60", "0.5"], runner=runner))
+
+
+def test_a_large_shared_mapping_that_is_hardly_used_is_no_hog(box, runner):
+    box.policy('limits.memory = "2GiB"')
+    passed(box.run(UNSEEN.format(hog="view = mmap.mmap(-1, 3 << 30); view.write(BLOCK)"), ["0", "0.3"], runner=runner))
+
+
+FILES = """
+import os, sys
+os.chdir(os.environ["TMPDIR"])
+def fill(name):
+    with open(name, "wb") as file:
+        file.write(bytes(int(sys.argv[1]) << 10))
+{hog}
+"""
+FILE_HOGS = {
+    "empty": "for n in range(int(sys.argv[1])): os.mknod(str(n))",
+    "deeper than a path can name": "for _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)\nfill('big')",
+    "in closed folders": "os.makedirs('a/b'); fill('a/b/big'); os.chmod('a/b', 0o300); os.chmod('a', 0)",
+}
+
+
+@pytest.mark.parametrize("hog", FILE_HOGS)
+def test_files_count_wherever_they_lie(box, runner, hog):
+    box.policy('limits.tmp_bytes = "1MiB"')
+    box.write("gate.py", FILES.format(hog=FILE_HOGS[hog]))
+    prefix = ORDINARY if runner == "landlock" else []
+    assert box.json("run", "--runner", runner, "gate.py", "1500", prefix=prefix)["code"] == "MEMORY_LIMIT"
+    passed(box.run(FILES.format(hog=FILE_HOGS[hog]), ["100"], runner=runner))
+
+
+def test_a_closed_folder_counts_while_the_gate_runs(box):
+    box.policy('limits.tmp_bytes = "1MiB"')
+    box.write("gate.sh", "mkdir -m 300 $TMPDIR/drop; head -c 100M /dev/zero > $TMPDIR/drop/big; sleep 60")
+    result = box.json("run", "--runner", "landlock", "--timeout", "20", "gate.sh", prefix=ORDINARY)
+    assert result["code"] == "MEMORY_LIMIT"
+
+
+def test_measuring_leaves_a_test_of_permissions_alone(box):
+    source = 'mkdir -m 0 $TMPDIR/shut; a=$(stat -c %z $TMPDIR/shut); sleep 0.3; [ "$a" = "$(stat -c %z $TMPDIR/shut)" ]'
+    passed(box.run(source, name="gate.sh", runner="landlock"))
+
+
+@pytest.mark.parametrize("target", ["$TMPDIR/big", "big"])
+def test_a_large_copy_gives_no_room_for_other_writes(box, runner, target):
+    box.policy('scratch = "copy"\nlimits.tmp_bytes = "2MiB"')
+    box.write("large-already", bytes(8 << 20))
+    source = f"rm large-already; head -c $1 /dev/zero > {target}"
+    assert box.run(source, ["5M"], name="gate.sh", runner=runner, mode="scratch").code == "MEMORY_LIMIT"
+    passed(box.run(source, ["1M"], name="gate.sh", runner=runner, mode="scratch"))
+
+
+def test_a_deleted_file_counts_in_scratch_mode_too(box, runner):
+    box.policy('limits.tmp_bytes = "2MiB"')
+    source = "exec > big; rm big; head -c 5M /dev/zero; sleep 60"
+    assert box.run(source, name="gate.sh", runner=runner, mode="scratch", timeout_s=20).code == "MEMORY_LIMIT"
+
+
+@pytest.mark.parametrize(
+    ("hog", "timeout_s", "code"), [("hog = b'x' * (150 << 20)", "30", b"MEMORY_LIMIT"), ("", "1.5", b"TOOL_TIMEOUT")]
+)
+def test_a_paused_terminal_stops_neither_the_samples_nor_the_time_out(box, hog, timeout_s, code):
+    box.policy('limits.memory = "100MiB"')
+    box.write("gate.py", f"import time\nprint('hello')\ntime.sleep(0.2)\n{hog}\ntime.sleep(60)")
+    master, peer = pty.openpty()
+    termios.tcflow(peer, termios.TCOOFF)
+    command = box.command("run", "--timeout", timeout_s, box.workspace / "gate.py")
+    with subprocess.Popen(command, stdout=peer, stderr=peer) as host, open(master, "rb", 0) as screen:
+        try:
+            wait_until(lambda: box.json("log", "--status", "stopped")["runs"], 20)
+        finally:
+            termios.tcflow(peer, termios.TCOON)
+            os.close(peer)
+        assert screen.readline() == b"hello\r\n"
+        assert code in screen.readline()
+    assert host.returncode == 124

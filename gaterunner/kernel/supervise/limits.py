@@ -14,7 +14,7 @@ from gaterunner.kernel.sandbox.handle import SandboxHandle
 from gaterunner.policy.model import Limits
 from gaterunner.util import paths, text
 
-from .usage import ENTRY_BYTES, Usage
+from .usage import ENTRY_BYTES, Usage, read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Meter:
     def __init__(self, handle: SandboxHandle, limits: Limits, copy: str | None) -> None:
         self._handle, self._limits = handle, limits
         self._memory: Memory | None = None
+        self._meminfo_at_start = read("/proc/meminfo")
         # Each folder is walked by itself, so that a large copy does not delay the count of the others.
         usages = []
         if handle.folder:
@@ -57,7 +58,7 @@ class Meter:
         if not self._memory:
             from .memory import Memory  # a short gate is never sampled
 
-            self._memory = Memory(self._handle.ipc_tables, self._handle.folder)
+            self._memory = Memory(self._handle.ipc_tables, self._handle.folder, self._meminfo_at_start)
         pids = self._tree()
         if len(pids) > self._limits.processes:
             return too_many_processes(self._limits)
@@ -94,8 +95,6 @@ class Meter:
 
     def _tree(self) -> list[int]:
         """The gate's processes. The walk stops once there are too many."""
-        from .memory import read
-
         facts = self._handle.facts
         found = [facts["monitor"]]
         for pid in found:

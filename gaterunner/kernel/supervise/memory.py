@@ -16,6 +16,8 @@ import stat
 
 from gaterunner.util import paths
 
+from .usage import read
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -32,13 +34,13 @@ _IPC_COLUMNS = {b"rss": 1, b"swap": 1, b"cbytes": 1, b"qnum": 64, b"nsems": 64}
 class Memory:
     """One run's memory. Each sample also updates the attributes."""
 
-    def __init__(self, ipc_tables: Sequence[int], run_folder: str) -> None:
+    def __init__(self, ipc_tables: Sequence[int], run_folder: str, meminfo_at_start: bytes) -> None:
         self.cpu_s = 0.0
         self.max_rss_bytes = 0
         self.deleted: dict[Identity, int] = {}  # files that are held and have no name, which no walk can find
         self._ipc_tables = ipc_tables
         self._run_folder = run_folder
-        self._shared_at_start = _host_shared()
+        self._shared_at_start = _host_shared(meminfo_at_start)
         self._objects: dict[Identity, int] = {}
         self._was_hiding = False
 
@@ -53,7 +55,7 @@ class Memory:
         # Proportional sizes count a page once however many processes share it, but cost far more to read.
         mapped = 0
         for folder, status in statuses.items():
-            sizes = _sizes(folder + "/smaps_rollup") or {b"Pss": _resident(status)}
+            sizes = _sizes(read(folder + "/smaps_rollup")) or {b"Pss": _resident(status)}
             besides += sizes[b"Pss"] + sizes.get(b"SwapPss", 0) - sizes.get(b"Pss_Shmem", 0)
             mapped += sizes.get(b"Pss_Shmem", 0)
         return besides + max(mapped, objects) > most  # an object's mapped pages are among its own
@@ -79,7 +81,7 @@ class Memory:
         is_hiding, self._was_hiding = held.is_hiding and self._was_hiding, held.is_hiding
         if not (is_hiding or unmeasured):
             return known
-        growth = max(_host_shared() - self._shared_at_start - in_tmpfs - known, 0)
+        growth = max(_host_shared(read("/proc/meminfo")) - self._shared_at_start - in_tmpfs - known, 0)
         return known + (growth if is_hiding else min(growth, sum(unmeasured.values())))
 
 
@@ -107,8 +109,8 @@ class _Held:
                     self.is_hiding |= in_flight[:1] not in ([], [b"0"])
                 elif stat.S_ISREG(found.st_mode) and not found.st_nlink:
                     self._add(os.readlink(f"{process}/fd/{number}"), found)
-            except OSError:
-                continue  # just closed
+            except OSError as error:  # mostly, it was just closed
+                self.is_hiding |= isinstance(error, PermissionError)
 
     def add_mappings(self, process: str) -> None:
         for row in os.fsdecode(read(process + "/maps")).split("\n"):
@@ -133,27 +135,19 @@ class _Held:
         kind[found.st_dev, found.st_ino] = found.st_blocks * 512
 
 
-def read(path: str) -> bytes:
-    try:
-        with open(path, "rb", 0) as file:
-            return file.readall()
-    except OSError:
-        return b""  # the process has just ended
-
-
-def _sizes(path: str) -> dict[bytes, int]:
+def _sizes(content: bytes) -> dict[bytes, int]:
     """The rows of a /proc file that look like `VmRSS:  1024 kB`, in bytes."""
-    rows = (row.split() for row in read(path).split(b"\n") if row.endswith(b" kB"))
+    rows = (row.split() for row in content.split(b"\n") if row.endswith(b" kB"))
     return {row[0].rstrip(b":"): int(row[1]) << 10 for row in rows if len(row) == 3 and row[1].isdigit()}
 
 
 def _status(pid: int) -> tuple[str, dict[bytes, int]]:
     """A process's folder in /proc, and its sizes. Once its first thread has exited, only the others' show any."""
     folder = f"/proc/{pid}"
-    if b"VmRSS" in (status := _sizes(folder + "/status")):
+    if b"VmRSS" in (status := _sizes(read(folder + "/status"))):
         return folder, status
     for thread in paths.listing(folder + "/task"):
-        if b"VmRSS" in (status := _sizes(thread.path + "/status")):
+        if b"VmRSS" in (status := _sizes(read(thread.path + "/status"))):
             return f"/proc/{thread.name}", status
     return folder, {}
 
@@ -162,8 +156,8 @@ def _resident(status: dict[bytes, int]) -> int:
     return status.get(b"VmRSS", 0) + status.get(b"VmSwap", 0)
 
 
-def _host_shared() -> int:
-    return _sizes("/proc/meminfo").get(b"Shmem", 0)
+def _host_shared(meminfo: bytes) -> int:
+    return _sizes(meminfo).get(b"Shmem", 0)
 
 
 def _ipc_bytes(table: int) -> int:

@@ -148,3 +148,12 @@ def _list(folder: int, skip: str | None) -> Generator[os.stat_result, None, list
                 if stat.S_ISDIR(found.st_mode):
                     folders.append(entry.name)
     return folders
+
+
+def read(path: str) -> bytes:
+    """A file in /proc, or nothing if its process has just ended."""
+    try:
+        with open(path, "rb", 0) as file:
+            return file.readall()
+    except OSError:
+        return b""
