@@ -67,9 +67,8 @@ def test_overlapping_runs_get_threads_of_their_own(box, cli, define, sql):
     define(a="true", b="true", c="true")
     cli("check")
     for name, offset in zip("abc", (0, 1, 2), strict=True):
-        sql(
-            f"UPDATE rows SET duration_s = 5.0, body = json_set(body, '$.started', 1e9 + {offset}) WHERE gate = '{name}'"
-        )
+        body = f"json_set(body, '$.started', 1e9 + {offset})"
+        sql(f"UPDATE rows SET duration_s = 5.0, body = {body} WHERE gate = '{name}'")
     assert len({event["tid"] for event in chrome_events(cli)}) == 3
 
 
