@@ -87,8 +87,10 @@ def _numbered(cases: list[Case]) -> list[Case]:
 
 def _harmless(case: Case, project: Project, mask: Callable[[str], str]) -> Case:
     def one_line(words: str) -> str:
-        return mask(text.line(mask(words)))[:_MOST_ID_CHARS]
+        masked = mask(words)[:_MOST_ID_CHARS]
+        return masked if masked.isprintable() else mask(text.line(masked))[:_MOST_ID_CHARS]
 
+    project.checkpoint()
     names = tuple(map(one_line, case.names))
     selector = case.selector and one_line(case.selector)
     file = case.file and one_line(case.file)

@@ -7,18 +7,21 @@ folder listings, which follows no link and cannot leave it, and the work on one 
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from urllib.parse import unquote
 
-from gaterunner.util import paths
+from gaterunner.util import paths, work
 
+from .model import Unreadable
 from .script import Script
 
 _INSTALLED = frozenset({"node_modules", "site-packages", "dist-packages", ".venv"})
 _UNSEARCHED = _INSTALLED | {"__pycache__", "target", "vendor"}
 _MOST_ENTRIES = 100_000  # that a search of the whole workspace looks at
+_MOST_CPU_S = 15  # for one report
 _MOST_FILE_BYTES = 2 << 20
 _MOST_READ_BYTES = 64 << 20
 
@@ -39,9 +42,17 @@ class Project:
         self._texts: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
         self._bytes_left = _MOST_READ_BYTES
+        self._cpu_deadline = time.thread_time() + _MOST_CPU_S
+
+    def checkpoint(self) -> None:
+        """Called for each test and each look-up. Raises if the call is cancelled, or the report takes too long."""
+        work.check()
+        if time.thread_time() > self._cpu_deadline:
+            raise Unreadable(f"reading it takes more than {_MOST_CPU_S} s")
 
     def listing(self, folder: str) -> dict[str, bool]:
         """The names in a folder, each with whether it is a folder too. A link is not one."""
+        self.checkpoint()
         entries = self._list("")
         reached = ""
         for name in folder.split("/") if folder else ():
@@ -53,6 +64,7 @@ class Project:
 
     def _list(self, folder: str) -> dict[str, bool]:
         if folder not in self._listings:
+            self.checkpoint()
             entries = paths.listing(os.path.join(self._root, folder))
             self._listings[folder] = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
         return self._listings[folder]
@@ -108,6 +120,7 @@ class Project:
 
     def ending_in(self, tail: str) -> list[str]:
         """The files whose path ends in these names."""
+        self.checkpoint()
         return [path for path in self._files_by_name.get(os.path.basename(tail), ()) if f"/{path}".endswith(f"/{tail}")]
 
     def locate(self, printed: str, folder: str | None = None) -> str | None:
@@ -127,6 +140,7 @@ class Project:
 
     def portable(self, words: str) -> str:
         """Without the workspace's own path, which differs from one copy to the next."""
+        self.checkpoint()
         for root in self._seen_at:
             words = words.replace(root + "/", "")
         return words

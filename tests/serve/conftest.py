@@ -29,7 +29,7 @@ class Host:
         self.answers, self.notices, self._ids = {}, [], itertools.count(1)
         self.rejections = []  # the codes of errors that answer no request
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-        self.wait(self.ask("initialize", hello))
+        self.greeting = self.wait(self.ask("initialize", hello))
         self.send({"method": "notifications/initialized"})
 
     def write(self, data):

@@ -383,3 +383,65 @@ def test_ctest(box, needs):
     }
     assert (suite.place("adds"), suite.failures["adds"].message) == (("calc.c", 4), "calc.c:4: wrong sum")
     assert suite.ran(suite.failures["adds"].argv) == {"adds": "failed"}
+
+
+MAVEN_REPOSITORY = "/usr/share/maven-repo"
+POM = """\
+    <project>
+      <modelVersion>4.0.0</modelVersion>
+      <groupId>org.example</groupId><artifactId>calc</artifactId><version>1</version>
+      <properties>
+        <maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>
+      </properties>
+      <dependencies>
+        <dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
+      </dependencies>
+      <build><plugins>{}</plugins></build>
+    </project>
+    """
+MAVEN_FILES = {
+    "src/test/java/org/example/CalcTest.java": """\
+        package org.example;
+        import org.junit.*;
+        public class CalcTest {
+            @Test public void adds() {
+                Assert.assertEquals(3, 1 + 1);
+            }
+            @Test public void addsMore() {}
+            @Test @Ignore public void later() {}
+        }
+        """,
+    "src/test/java/org/example/BrokenTest.java": """\
+        package org.example;
+        import org.junit.*;
+        public class BrokenTest {
+            @BeforeClass public static void setUp() { throw new IllegalStateException("no set-up"); }
+            @Test public void never() {}
+        }
+        """,
+}
+
+
+def test_maven(box, needs):
+    needs("mvn")
+    plugins = ""
+    for name in ("maven-compiler-plugin", "maven-surefire-plugin"):
+        folder = f"{MAVEN_REPOSITORY}/org/apache/maven/plugins/{name}"
+        needs(os.path.isdir(folder), f"Debian's {name}")
+        newest = max(os.listdir(folder), key=lambda version: [int(part) for part in version.split(".")])
+        plugins += f"<plugin><artifactId>{name}</artifactId><version>{newest}</version></plugin>"
+    script = (
+        f'mvn -o -B -q -Dmaven.repo.local={MAVEN_REPOSITORY} -DforkCount=0 compiler:testCompile surefire:test "$@"\n'
+        'cat target/surefire-reports/TEST-*.xml > "$GATERUNNER_REPORT"'
+    )
+    suite, calc = Suite(box, "junit", script, MAVEN_FILES | {"pom.xml": POM.format(plugins)}), "org.example.CalcTest#"
+    assert suite.run() == {
+        calc + "adds": "failed",
+        calc + "addsMore": "passed",
+        calc + "later": "skipped",
+        "org.example.BrokenTest": "failed",
+    }, suite.result.stdout.text + suite.result.stderr.text
+    assert (suite.suite_errors(), suite.result.code) == (["org.example.BrokenTest"], "TESTS_FAILED")
+    assert suite.place(calc + "adds") == ("src/test/java/org/example/CalcTest.java", 5)
+    assert suite.failures[calc + "adds"].message == "expected:<3> but was:<2>"
+    assert suite.ran(suite.failures[calc + "adds"].argv) == {calc + "adds": "failed"}

@@ -23,7 +23,7 @@ _TEST = re.compile(r"test (\S+|\S.* \(line \d+\))(?: - should panic| - compile f
 _ENDING = re.compile(r"(ignored)(?:, .*)?|.*?(ok|FAILED)(?: <[\d.]+s>)?")
 _SECTION = re.compile(r"---- (.+) stdout ----")
 _RESULT = re.compile(r"test result: \w+\. (\d{1,9}) passed; (\d{1,9}) failed; (\d{1,9}) ignored;.*")
-_DOC_TEST = re.compile(r"(.+?) - (.*?) ?\(line (\d{1,9})\)")
+_DOC_TEST = re.compile(r"(?>(.+?) - )(.*?) ?\(line (\d{1,9})\)")
 _PANIC = re.compile(r"panicked at ([^\n']{1,1000}):(\d{1,9}):\d+:$|', ([^\n']{1,1000}):(\d{1,9}):\d+$", re.MULTILINE)
 _FUNCTION = re.compile(r"\bfn\s{1,9}(\w+)\s{0,9}\(\s{0,9}\)")
 _NOISE = ("note: run with `RUST_BACKTRACE", "thread '")
@@ -130,6 +130,7 @@ def _module(path: str) -> tuple[str, ...]:
 
 def _case(name: str, program: _Program, sources: _Sources) -> Case:
     project = sources.project
+    project.checkpoint()
     status = program.statuses.get(name, "failed")
     output = "\n".join(program.outputs.get(name, [])).partition("\nfailures:\n")[0][-MOST_DETAIL_CHARS:]
     place, message = places.NOWHERE, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -38,9 +39,10 @@ class _Seen:
 
 def read(report: str, project: Project, printed: str) -> list[Case]:
     """`printed` is the gate's output, where older versions of Go put the compiler's errors."""
-    seen, packages = _gather(report), _Packages(project)
+    seen, packages = _gather(report, project), _Packages(project)
     cases = []
     for (package, test), events in seen.items():
+        project.checkpoint()
         if test and _settle(test, events, seen.get((package, ""), _Seen())):
             cases.append(_case(package, test, events, packages))
     blamed = {package for (package, test), events in seen.items() if test and events.status == "failed"}
@@ -50,21 +52,22 @@ def read(report: str, project: Project, printed: str) -> list[Case]:
     return cases
 
 
-def _events(report: str) -> Iterator[dict[str, Any]]:
-    for line in report.split("\n"):
+def _events(report: str, project: Project) -> Iterator[dict[str, Any]]:
+    for line in io.StringIO(report):
         if unbuilt := _UNBUILT.match(line):
             yield {"Action": "fail", "Package": unbuilt[1]}
         elif line.startswith("{") and len(line) <= _LONGEST_EVENT:
+            project.checkpoint()
             try:
                 yield json.loads(line)
             except (ValueError, RecursionError):
                 continue  # the report may have the gate's other output mixed in
 
 
-def _gather(report: str) -> dict[tuple[str, str], _Seen]:
+def _gather(report: str, project: Project) -> dict[tuple[str, str], _Seen]:
     """In the order in which they ended, so that a subtest comes before the test that it failed."""
     seen: dict[tuple[str, str], _Seen] = {}
-    for event in _events(report):
+    for event in _events(report, project):
         package = event.get("Package") or str(event.get("ImportPath", "")).partition(" ")[0]
         key = str(package), str(event.get("Test") or "")
         events = seen.setdefault(key, _Seen())

@@ -14,25 +14,37 @@ _JAVA_FRAME = re.compile(r"^\s{1,8}at (?:[\w.@-]{0,200}/){0,2}([\w.$<>]{1,500})\
 
 
 def read(report: str, project: Project, printed: str) -> list[Case]:
-    root = junit_xml.parse(report)
-    return [case for document in root for case in _document(document, project, printed)]
+    by_runner: dict[str, Element] = {}
+    for document in junit_xml.parse(report):
+        by_runner.setdefault(_runner(document, project), Element("report")).append(document)
+    cases = []
+    for runner, root in by_runner.items():
+        if runner == "node":
+            cases += node.read(root, project, printed)
+        elif runner == "pytest":
+            cases += pytest.read(root, project)
+        else:
+            reader = {"vitest": _vitest, "mocha": _mocha, "ctest": _ctest, "maven": _maven}.get(runner, _unknown)
+            for testcase in root.iter("testcase"):
+                project.checkpoint()
+                cases.append(reader(testcase, project))
+    return cases
 
 
-def _document(root: Element, project: Project, printed: str) -> list[Case]:
-    titles = {element.get("name") for element in (root, *root.findall("testsuite"))}
-    if "tests" in node.totals(root):
-        return node.read(root, project, printed)
-    if root.get("name") == "vitest tests":
-        return [_vitest(testcase, project) for testcase in root.iter("testcase")]
-    if root.get("name") == "Mocha Tests":
-        return [_mocha(testcase, project) for testcase in root.iter("testcase")]
-    if "surefire" in root.get("xsi:noNamespaceSchemaLocation", ""):
-        return [_maven(testcase, project) for testcase in root.iter("testcase")]
-    if "disabled" in root.attrib and root.find("testcase[@status]") is not None:
-        return [_ctest(testcase, project) for testcase in root.iter("testcase")]
-    if titles & {"pytest", "pytest tests"} or "pytest" in project.script.text:
-        return pytest.read(root, project)
-    return [_unknown(testcase, project) for testcase in root.iter("testcase")]
+def _runner(document: Element, project: Project) -> str:
+    """Who wrote it, or "" if that is not known."""
+    titles = {element.get("name") for element in (document, *document.findall("testsuite"))}
+    if "tests" in node.totals(document):
+        return "node"
+    if "vitest tests" in titles:
+        return "vitest"
+    if "Mocha Tests" in titles:
+        return "mocha"
+    if "surefire" in document.get("xsi:noNamespaceSchemaLocation", ""):
+        return "maven"
+    if "disabled" in document.attrib and document.find("testcase[@status]") is not None:
+        return "ctest"
+    return "pytest" if titles & {"pytest", "pytest tests"} or "pytest" in project.script.text else ""
 
 
 def _unknown(testcase: Element, project: Project) -> Case:
