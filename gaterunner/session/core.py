@@ -89,7 +89,7 @@ class Session:
 
         def collect(run: Run, result: Result) -> Result:
             nonlocal cases
-            collected = self._collect(run, result)
+            collected = self._collect(run, result, cancel)
             cases = collected.cases
             return collected.result
 
@@ -107,13 +107,13 @@ class Session:
 
         return [Connections(self.kernel.environ, self.kernel.untrusted)]
 
-    def _collect(self, run: Run, result: Result) -> Outcome:
+    def _collect(self, run: Run, result: Result, cancel: Cancel) -> Outcome:
         """Take what the gate left for us, while its sandbox still stands. A plain gate pays for no import here."""
         gate, cases = run.plan.call.gate, None
         if gate and gate.report:
             from . import reports
 
-            result, cases = reports.attach(run, gate, result, self.kernel.masked)
+            result, cases = reports.attach(run, gate, result, self.kernel.masked, cancel)
         return Outcome(result, cases)
 
     def span(self, name: str, *, trial: bool = False) -> Span:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from gaterunner.kernel import Run
+from gaterunner.errors import Refusal
+from gaterunner.kernel import Cancel, Run
 from gaterunner.policy import environment
 from gaterunner.policy.model import Gate
 from gaterunner.result import Failure, Result, Tests
 from gaterunner.testresults import formats, rerun, script
 from gaterunner.testresults.model import Case, Parsed, Unreadable
 from gaterunner.testresults.project import Project, join
-from gaterunner.util import paths, text
+from gaterunner.util import paths, text, work
 
 _HOW_TO_WRITE = {
     "junit": 'pytest --junitxml="$GATERUNNER_REPORT"',
@@ -24,15 +25,22 @@ _HOW_TO_WRITE = {
 _PRINTED_TOO = ("go", "cargo", "unittest")  # these reports are the runner's ordinary output
 
 
-def attach(run: Run, gate: Gate, result: Result, mask: Callable[[str], str]) -> tuple[Result, list[Case] | None]:
+def attach(
+    run: Run, gate: Gate, result: Result, mask: Callable[[str], str], cancel: Cancel
+) -> tuple[Result, list[Case] | None]:
     """The result with its `tests`, and every test by name. Those are None if the report does not name them all.
 
     A report can turn a pass into a failure, and never the other way.
     """
     project = _project(run, gate)
-    parsed, problem = _read(run, gate.report or "", result, project, mask)
-    failed = [case for case in parsed.cases if case.status == "failed"]
-    failures = _fitting(failed, run, gate, project)
+    try:
+        with work.cancellable(cancel.check):
+            parsed, problem = _read(run, gate.report or "", result, project, mask)
+            failures = _fitting([case for case in parsed.cases if case.status == "failed"], run, gate, project)
+    except Refusal as cancelled:
+        if result.status != "stopped":  # which already says why
+            result = result._replace(status="stopped", code=cancelled.code, message=cancelled.message)
+        return result, None
     tests = Tests(
         passed=parsed.count("passed"),
         failed=parsed.count("failed"),
@@ -95,6 +103,7 @@ def _fitting(failed: list[Case], run: Run, gate: Gate, project: Project) -> list
     room = policy.limits.output_bytes // 2
     failures: list[Failure] = []
     for case in failed:
+        work.check()
         argv = rerun.alone(policy, gate, project.script, case)
         failure = Failure(id=case.id, file=case.failure_file, line=case.failure_line, message=case.message, argv=argv)
         while not failures and _size(failure) > room and len(failure.message or "") > 20:

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaterunner.policy.model import REPORTS
+from gaterunner.kernel import Cancel
+from gaterunner.policy.model import REPORTS, Request
 from gaterunner.testresults import formats, project
 from gaterunner.testresults.model import Unreadable
 from gaterunner.testresults.script import Script
@@ -115,7 +116,7 @@ def test_secrets_and_controls_do_not_get_out(box, run, cli, monkeypatch):
         '[env]\npass = ["MY_TOKEN"]\n[gates.tests]\nscript = "gates/tests.sh"\nreport = "junit"\nallow_args = [".*"]'
     )
     first, second = cli("run", "--gate", "tests", "--json").json["tests"]["failures"]
-    assert (first["id"], first["argv"], first["message"][-6:]) == ("test_a.py::test_[masked]", None, "xx[m..."[-6:])
+    assert (first["id"], first["argv"], first["message"][-6:]) == ("test_a.py::test_[masked]", None, "x[m...")
     assert (second["id"], second["message"]) == (r"test_a.py::test_b\npassed: \x1b[2J", r"[masked] \x07\u202e")
     shown = cli("check", "--junit", "junit.xml").out + (box.workspace / "junit.xml").read_text()
     assert "sesame" not in shown and "\x1b" not in shown and "test_[masked]" in shown
@@ -140,6 +141,15 @@ def test_the_output_names_failures_but_earns_no_pass(box, cli, define):
 def test_a_report_that_takes_too_long_is_unreadable(run, monkeypatch):
     monkeypatch.setattr(project, "_MOST_CPU_S", -1)
     assert "takes more than" in run(suite(PASS)).json["message"]
+
+
+def test_a_cancel_ends_the_reading_of_a_report(box, run, monkeypatch):
+    run(suite(PASS))
+    parse = formats.parse
+    with box.session(standby=False) as session, Cancel() as cancel:
+        monkeypatch.setattr(formats, "parse", lambda *given: (cancel.set(), parse(*given))[1])
+        result = session.call(Request(gate="tests"), cancel)
+    assert (result.status, result.code, result.exit_code, result.tests) == ("stopped", "CANCELLED", 0, None)
 
 
 PIECES = [
