@@ -270,7 +270,14 @@ def parse(source: bytes) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Invalid("", f"is not valid TOML: {str(error)[:300]}") from None
+        raise Invalid("", f"is not valid TOML: {str(error)[:300]}{_unseen_cause(syntax)}") from None
+
+
+def _unseen_cause(syntax: str) -> str:
+    """Text that was pasted from a web page, or saved with old line ends, looks right in an editor."""
+    if found := re.search(r"[^\0-\x7f]|\r(?!\n)", syntax):
+        return f"; it has the character {found[0]!a} outside quotes, so type that place again"
+    return ""
 
 
 def validate(document: dict[str, Any]) -> dict[str, Any]:

@@ -186,9 +186,11 @@ def digest(path: str | bytes, flags: int = 0) -> str:
     hasher = hashlib.sha256()
     fd = open_regular(path, flags)
     try:
-        for _ in range(os.fstat(fd).st_size // _BLOCK + 1):
+        left = os.fstat(fd).st_size
+        while left >= 0 and (block := os.read(fd, _BLOCK)):
             work.check()
-            hasher.update(os.read(fd, _BLOCK))
+            hasher.update(block)
+            left -= len(block)
     finally:
         os.close(fd)
     return hasher.hexdigest()

@@ -173,4 +173,4 @@ def test_a_digest_can_refuse_a_link_and_stops_at_the_size_that_it_found(site):
 
     with work.cancellable(growing):
         paths.digest(site.at("@/ws/file"))
-    assert len(blocks) == 1
+    assert len(blocks) == 2

@@ -249,3 +249,9 @@ def test_the_cost_of_compiling_patterns_is_bounded(site, monkeypatch, text, cost
     assert (
         problem(site, text) == "its patterns and globs are too many or too long together; use fewer, and simpler ones"
     )
+
+
+@pytest.mark.parametrize("character", ["\xa0", "\u201c", "\r"])
+def test_a_character_that_an_editor_does_not_show_is_named(site, character):
+    cause = f"); it has the character {character!a} outside quotes, so type that place again"
+    assert problem(site, f"read = ['é']\r\nmode ={character}'scratch'").endswith(cause)
