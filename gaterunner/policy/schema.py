@@ -265,6 +265,8 @@ def parse(source: bytes) -> dict[str, Any]:
     syntax = _STRING_OR_COMMENT.sub("", text)
     if sum(map(syntax.count, "=,.[")) > _MOST_ITEMS:
         raise Invalid("", f"has more than {_MOST_ITEMS:,} keys and values; a policy is a short text file")
+    if text.count("\\") > _MOST_ITEMS:
+        raise Invalid("", f"has more than {_MOST_ITEMS:,} backslashes; put a large fault in a patch file")
     if any(piece.count(".") >= _MOST_KEY_PARTS for piece in re.split("[=,\n]", syntax)):
         raise Invalid("", f"has a key of more than {_MOST_KEY_PARTS} parts, or text that lacks its quotes")
     try:

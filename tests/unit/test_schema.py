@@ -215,6 +215,8 @@ def test_dots_in_text_comments_and_separate_values_are_no_key(site):
 def test_the_number_of_items_is_bounded(site, monkeypatch):
     monkeypatch.setattr(schema, "_MOST_ITEMS", 4)
     assert site.policy("env.pass = ['a,', 'b'] # =")
+    assert site.policy("# " + "\\" * 4)
+    assert problem(site, "# " + "\\" * 5) == "has more than 4 backslashes; put a large fault in a patch file"
     assert "unknown key" in problem(site, "X.X = [1, 2]")
     assert problem(site, "a.b = [1, 2, 3]") == "has more than 4 keys and values; a policy is a short text file"
 
