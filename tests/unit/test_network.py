@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -133,10 +134,10 @@ def test_a_gate_may_have_only_so_many_entries():
     assert caught.value.args == ("BAD_POLICY", "connect: a gate may have 64 entries, and this has 65")
 
 
-def test_a_socket_is_refused_if_a_caller_could_redirect_it(tmp_path):
-    root = tmp_path.resolve()
+def test_a_socket_is_refused_if_a_caller_could_redirect_it(site):
+    root = Path(site.root)
     for name in ("ws", "ws2"):
-        (root / name).mkdir()
+        (root / name).mkdir(exist_ok=True)
     (root / "in").symlink_to("ws")
     (root / "ws/out").symlink_to("../ws2")
     (root / "through").symlink_to("ws/out")
