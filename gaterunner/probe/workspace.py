@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gaterunner.kernel.launcher import folders
+from gaterunner.kernel.launcher.linux import call
 from gaterunner.policy.model import GAPS, Limits, Policy
 from gaterunner.util import paths, tables
 
@@ -31,7 +32,7 @@ class Site:
         for name in ("workspace", "shown", "unseen", "control", "state"):
             os.makedirs(self._places[name])
         # Open from before the launcher starts, as a careless host program's would be.
-        self._inheritable = os.memfd_create("probe", 0)
+        self._inheritable = call("memfd_create", b"probe", 0)
         os.write(self._inheritable, self.token.encode())
 
     def path(self, place: str) -> str:
@@ -44,6 +45,8 @@ class Site:
         has_io_uring = any(name.startswith("io_uring") for name in operators.allow_syscalls)
         return operators._replace(
             workspace=self.workspace,
+            home=self.workspace,
+            unsearched=(),
             state=self._places["state"],
             file=self.workspace + "/gaterunner.toml",
             runner=runner,
@@ -70,6 +73,10 @@ class Site:
             for entry in paths.listing(self._places[name]):
                 folders.remove(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
         os.mkdir(self.workspace + "/gates")
+        for name, content in row.get("files", {}).items():
+            os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
+            with open(self.path(name), "w") as file:
+                file.write(content)
         return shutil.copyfile(os.path.join(SCRIPTS, row["script"]), f"{self.workspace}/gates/{row['script']}")
 
     def _remove_home(self) -> None:

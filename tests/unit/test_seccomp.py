@@ -1,7 +1,7 @@
 import errno
 
 import pytest
-from unit.sites import TABLES, table
+from unit.sites import TABLES, access, table
 
 from gaterunner.kernel.sandbox import seccomp
 from gaterunner.kernel.sandbox.strategy import Strategy
@@ -12,26 +12,55 @@ SYSCALLS = TABLES["syscalls"]
 NAMES = {name for row in SYSCALLS["deny"] + SYSCALLS["broker"] for name in row.get("names") or row["calls"]}
 
 
-@table(
-    "strategy, abi, network, hides_folders, holding",
-    {
-        "bwrap": (BWRAP, 0, "none", True, ""),
-        "bwrap without Unix sockets": (BWRAP._replace(unix_sockets=False), 4, "host", False, "no-unix"),
-        "Landlock": (LANDLOCK, 6, "none", False, "landlock broker no-ip"),
-        "with the host's network": (LANDLOCK, 6, "host", False, "landlock broker"),
-        "with a hidden folder": (LANDLOCK, 6, "host", True, "landlock broker hidden-folders"),
-        "without scopes": (LANDLOCK, 5, "host", False, "landlock broker broker-signals"),
-        "with the right to truncate": (NO_BROKER, 3, "host", True, "landlock"),
-        "without it": (NO_BROKER, 2, "host", True, "landlock no-truncate-right"),
-    },
-)
-def test_conditions(strategy, abi, network, hides_folders, holding):
-    assert seccomp.conditions(strategy, abi, network, hides_folders) == {"confined", *holding.split()}
+HOST, WRITES = access(network="host"), access(network="host", writable=("/out",))
+LOOPBACK, SHM = access(private=("loopback",)), access(network="host", private=("shm",))
+NO_UNIX = LANDLOCK._replace(unix_sockets=False)
+ON_BWRAP, BROKERED = "listening thread-names touch", "landlock broker listening thread-names"
+OLD = f"{BROKERED} broker-signals loopback no-udp"
+CONDITIONS = {
+    "bwrap": (BWRAP, access(), 0, "hides_folders is_root", ON_BWRAP),
+    "bwrap without Unix sockets": (BWRAP._replace(unix_sockets=False), HOST, 4, "", f"{ON_BWRAP} no-unix"),
+    "bwrap has its own of both": (BWRAP, access(private=("loopback", "shm")), 9, "", ON_BWRAP),
+    "Landlock": (LANDLOCK, access(), 6, "", f"{BROKERED} no-ip"),
+    "with the host's network": (LANDLOCK, HOST, 6, "", BROKERED),
+    "with a hidden folder": (LANDLOCK, HOST, 6, "hides_folders", f"{BROKERED} hidden-folders"),
+    "without scopes": (LANDLOCK, HOST, 5, "", f"{BROKERED} broker-signals"),
+    "with the right to truncate": (NO_BROKER, HOST, 3, "hides_folders", "landlock"),
+    "without it": (NO_BROKER, HOST, 2, "hides_folders", "landlock no-truncate-right"),
+    "a user who writes": (LANDLOCK, WRITES, 6, "", BROKERED),
+    "root who writes": (LANDLOCK, WRITES, 6, "is_root", f"{BROKERED} no-set-id"),
+    "root who writes, on bwrap": (BWRAP, WRITES, 6, "is_root", f"{ON_BWRAP} no-set-id set-id-chmod"),
+    "a loopback": (LANDLOCK, LOOPBACK, 10, "", f"{BROKERED} loopback udp"),
+    "without rights for UDP": (LANDLOCK, LOOPBACK, 9, "", f"{BROKERED} loopback no-udp"),
+    "with rights for TCP": (NO_UNIX, LOOPBACK, 4, "", f"{OLD} no-unix"),
+    "without them": (NO_UNIX, LOOPBACK, 3, "", f"{OLD} no-unix no-tcp-rights"),
+    "no loopback without a broker": (NO_BROKER, LOOPBACK, 10, "", "landlock no-ip"),
+    "none beside the host's": (LANDLOCK, LOOPBACK._replace(network="host"), 10, "", BROKERED),
+    "a port": (NO_UNIX, access(connect=("localhost:80",)), 4, "", f"{OLD} no-unix"),
+    "a socket": (NO_UNIX, access(connect=("/run/a",)), 4, "", f"{OLD} only-unix-relays"),
+    "a socket, among the gate's own": (LANDLOCK, access(connect=("/run/a",)), 4, "", OLD),
+    "shm": (LANDLOCK, SHM, 6, "", "landlock broker listening shm"),
+    "no shm without a broker": (NO_BROKER, SHM, 6, "", "landlock"),
+    "none beside the host's shm": (LANDLOCK, SHM._replace(writable=("/dev/shm",)), 6, "", BROKERED),
+}
+
+
+@table("strategy, access, abi, facts, holding", CONDITIONS)
+def test_conditions(strategy, access, abi, facts, holding):
+    given = {name: name in facts for name in ("hides_folders", "is_root")}
+    assert seccomp.conditions(strategy, access, abi=abi, **given) == {"confined", *holding.split()}
 
 
 def test_every_condition_in_the_table_can_hold():
-    possible = seccomp.conditions(LANDLOCK._replace(unix_sockets=False), 1, "none", True)
-    assert {row["when"] for row in SYSCALLS["deny"] + SYSCALLS["broker"] if "when" in row} == possible
+    possible = {name for *_, holding in CONDITIONS.values() for name in holding.split()}
+    named = {row["when"] for row in SYSCALLS["deny"] + SYSCALLS["broker"] if "when" in row}
+    assert named ^ possible == {"confined", "listening"}
+
+
+def test_what_the_first_program_allows_jumps_to_the_start_of_the_second():
+    allow, other, second = bytes.fromhex("060000000000ff7f"), b"12345678", b"a second"
+    jump_over_2, jump_over_0 = bytes.fromhex("0500000002000000"), bytes.fromhex("0500000000000000")
+    assert seccomp.chain(allow + other + allow, second) == jump_over_2 + other + jump_over_0 + second
 
 
 def outcome(holding, allowed, call, *values):
@@ -67,9 +96,9 @@ def outcome(holding, allowed, call, *values):
         "a stream pair, always": ("no-unix", "", ["socketpair", 1, 1], "allow"),
         "a datagram pair that could leak": ("no-unix", "", ["socketpair", 1, 2], "EACCES"),
         "chmod under bwrap": ("", "", ["chmod"], "allow"),
-        "chmod with a broker": ("landlock broker", "", ["chmod"], "broker"),
-        "one's own limits": ("landlock broker", "", ["prlimit64", 0], "allow"),
-        "another's limits": ("landlock broker", "", ["prlimit64", 1], "broker"),
+        "chmod with a broker": ("landlock broker listening", "", ["chmod"], "broker"),
+        "one's own limits": ("landlock broker listening", "", ["prlimit64", 0], "allow"),
+        "another's limits": ("landlock broker listening", "", ["prlimit64", 1], "broker"),
         "another's limits, with no broker": ("landlock", "", ["prlimit64", 1], "EPERM"),
         "the last known number": ("", "", [SYSCALLS["first_unknown"] - 1], "allow"),
         "the first unknown one": ("", "", [SYSCALLS["first_unknown"]], "ENOSYS"),
@@ -94,7 +123,11 @@ def test_the_broker_is_told_of_its_calls_and_their_arguments():
     [
         ("X86_64", ""),
         # Only what the kernel's generic table leaves out: older forms, and x86's own.
-        ("AARCH64", "chmod chown futimesat getdents ioperm iopl lchown modify_ldt open uselib utime utimes"),
+        (
+            "AARCH64",
+            "access chmod chown creat futimesat getdents ioperm iopl lchown link lstat mkdir mknod modify_ldt open "
+            "rename rmdir stat unlink uselib utime utimes",
+        ),
     ],
 )
 def test_every_name_resolves(architecture, lacking):

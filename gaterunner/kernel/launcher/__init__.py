@@ -4,18 +4,18 @@ Processes, and what each may do::
 
     gaterunner     the operator's process: plans, supervises, holds the ledger
     └─ server      one for each Runner; forks monitors, so that no call waits for Python to start
-       └─ monitor   one for each run; outside the gate's reach; builds the sandbox, reaps the tree
-          ├─ bwrap     on that runner only; its pid 1 holds the namespaces open and reaps orphans
-          └─ gate      confines itself, checks that it is confined, says so, waits, then execs
+       └─ monitor  one for each run; outside the gate's reach; builds the sandbox, is the broker, reaps the tree
+          ├─ bwrap    on that runner only; its pid 1 holds the namespaces open and reaps orphans
+          └─ gate     confines itself, checks that it is confined, says so, waits, then execs
 
 Channels, all close-on-exec, so that a running gate holds none of them::
 
     control   gaterunner → server    a new monitor's channel, the gate's output pipes, the run's folder
-    channel   gaterunner ↔ monitor    spec →, ← "ready" or "failed", go →, ← "ended" with the wait status
-    link      monitor ↔ gate          ← "confined" or "failed", command →, ← why the exec failed
-    lifeline  server → monitors       never written; it closes when gaterunner or the server is gone
+    channel   gaterunner ↔ monitor   spec →, ← "ready" or "failed", start →, ← "ended" with the wait status
+    link      monitor ↔ gate         ← "confined" or "failed", command →, ← why the exec failed
+    lifeline  server → monitors      never written; it closes when gaterunner or the server is gone
 
-No "confined", no run. A verdict is never read from the gate's output.
+messages.py describes each message. No "confined", no run. A verdict is never read from the gate's output.
 
 This package imports nothing else of gaterunner's: it runs under ``python -I -S``, as ``launcher``.
 """

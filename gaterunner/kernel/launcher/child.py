@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _socket
 import ctypes
 import errno
 import os
@@ -16,19 +17,36 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal, NoReturn
 
-    from .messages import Command, LandlockRules, SandboxSpec
+    from .messages import BrokerSpec, Command, LandlockRules, SandboxSpec
 
 # The server and the monitors end when their lifeline closes. Dying first would orphan a gate.
 IGNORED = (signals.SIGHUP, signals.SIGINT, signals.SIGPIPE, signals.SIGTERM)
 
+_CLONE_PARENT = 0x8000
 _NEW_LISTENER = 8
 _WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no longer interrupts it
 
 
-def become(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
+def start(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
+    """Call this in a fork of the monitor. It leaves the gate's process behind as the monitor's child, and exits.
+
+    A gate needs a session of its own, so that it has no terminal and shares no process group with a stranger.
+    But Linux denies setsid and setpgrp to a session's leader, and test harnesses call them. So this process
+    leads the session, and the gate's is its sibling: CLONE_PARENT is a fork whose child goes to our parent.
+    """
+    try:
+        os.setsid()
+        if not call("clone", _CLONE_PARENT | signals.SIGCHLD, 0, 0, 0, 0):
+            _become(spec, link, stdout, stderr, user)
+    except OSError as error:
+        link.sendall(os.fsencode(str(error)))
+    finally:
+        os._exit(0)
+
+
+def _become(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
     try:
         try:
-            os.setsid()  # no controlling terminal, and a process group of its own
             for target, fd in enumerate((os.open("/dev/null", os.O_RDONLY), stdout, stderr)):
                 os.dup2(fd, target)
             listeners = _confine(spec, spec["seccomp"], user) if spec["seccomp"] else []
@@ -41,7 +59,8 @@ def become(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user:
         except (SetupError, OSError) as error:
             link.sendall(os.fsencode(str(error)))
         else:
-            wire.send_descriptors(link, b"confined", listeners)
+            # The filter spares a sendmsg with MSG_EOR. The broker cannot answer until it has got this one.
+            wire.send_descriptors(link, b"confined", listeners, _socket.MSG_EOR)
             _exec(link)
     finally:
         os._exit(127)
@@ -70,13 +89,13 @@ def _confine(spec: SandboxSpec, program: bytes, user: int | None) -> list[int]:
             resource.setrlimit(getattr(resource, name), (limit, limit))
     if spec["landlock"]:
         _apply_landlock(spec["landlock"])
-    listeners = _apply_seccomp(program, bool(spec["broker"]))
+    listeners = _apply_seccomp(program, spec["broker"])
     _check(spec)
     return listeners
 
 
 def _apply_landlock(rules: LandlockRules) -> None:
-    attributes = pack("3Q", rules["handled"], 0, rules["scoped"])
+    attributes = pack("3Q", rules["handled"], rules.get("denied_ports", 0), rules["scoped"])
     ruleset = call("landlock_create_ruleset", attributes, len(attributes), 0)
 
     def grant(fd: int, rights: int) -> None:
@@ -96,16 +115,27 @@ def _apply_landlock(rules: LandlockRules) -> None:
     call("landlock_restrict_self", ruleset, 0)
 
 
-def _apply_seccomp(program: bytes, listen: bool) -> list[int]:
-    code = ctypes.create_string_buffer(program)
-    header = pack("HP", len(program) // 8, ctypes.addressof(code))
-    if not listen:
-        call("seccomp", 1, 0, header)
+def _apply_seccomp(program: bytes, broker: BrokerSpec | None) -> list[int]:
+    """Returns the filter's listener, if it has one."""
+    if not broker:
+        _install(program, 0)
         return []
     try:
-        return [call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV, header)]
+        return [_install(program, _NEW_LISTENER | _WAIT_KILLABLE_RECV)]
     except OSError:
-        return [call("seccomp", 1, _NEW_LISTENER, header)]
+        pass
+    try:
+        return [_install(program, _NEW_LISTENER)]
+    except OSError:  # a process can have only one listener, and some container runtimes and WSL hold it
+        if "fallback" not in broker:
+            raise
+    _install(broker["fallback"], 0)
+    return []
+
+
+def _install(program: bytes, flags: int) -> int:
+    code = ctypes.create_string_buffer(program)
+    return call("seccomp", 1, flags, pack("HP", len(program) // 8, ctypes.addressof(code)))
 
 
 def _check(spec: SandboxSpec) -> None:

@@ -1,4 +1,4 @@
-"""The server: forks a monitor for each request, and ends them all when gaterunner has gone."""
+"""The fork server: forks a monitor for each request, and ends them all when gaterunner has gone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import gc
 import os
 
 from . import monitor, wire
-from .linux import signals
+from .child import IGNORED
+from .linux import call, signals
 from .reaper import Reaper
 
 TYPE_CHECKING = False
@@ -28,18 +29,19 @@ def _detach(control_fd: int) -> wire.Socket:
     os.chdir("/")
     os.dup2(control_fd, 3, inheritable=control_fd == 3)
     os.set_inheritable(3, False)
-    os.closerange(4, 2**31 - 1)
+    # Only as far as the highest that is open: a Python built without close_range closes them one by one.
+    os.closerange(4, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     null = os.open("/dev/null", os.O_RDWR)
     for fd in {0, 1, 2} - {null}:
         os.dup2(null, fd)
     for number in signals.valid_signals() - {signals.SIGKILL, signals.SIGSTOP}:
-        signals.signal(number, signals.SIG_IGN if number in monitor.IGNORED else signals.SIG_DFL)
+        signals.signal(number, signals.SIG_IGN if number in IGNORED else signals.SIG_DFL)
     return wire.Socket(fileno=3)
 
 
 def _serve(control: wire.Socket, host_pid: int) -> None:
     # The control socket alone would stay open in a fork of the host program.
-    host = os.pidfd_open(host_pid)
+    host = call("pidfd_open", host_pid, 0)
     lifeline, alive = os.pipe()
     reaper = Reaper()
     monitors: set[int] = set()
@@ -64,7 +66,7 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
                 if not (pid := os.fork()):
                     os.close(alive)
                     control.close()
-                    monitor.keep(os.fsdecode(note[1:]), lifeline, *descriptors)
+                    monitor.serve_one_run(os.fsdecode(note[1:]), lifeline, *descriptors)
                 monitors.add(pid)
             except OSError:
                 pass  # out of processes: the closed channel tells gaterunner

@@ -1,4 +1,4 @@
-"""The system calls that Python's ``os`` lacks."""
+"""The system calls that Python's ``os`` lacks, or lacks in some builds: conda-forge's has no pidfd_open."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
 AT_SYMLINK_NOFOLLOW = 0x100
 AT_EMPTY_PATH = 0x1000
+RESOLVE_NO_MAGICLINKS, RESOLVE_NO_SYMLINKS, RESOLVE_BENEATH = 2, 4, 8
 
 PR_SET_PDEATHSIG = 1
 PR_GET_SECCOMP = 21
@@ -26,6 +27,7 @@ PR_SET_PTRACER = 0x59616D61
 _NUMBERS = {
     "open_tree": 428,
     "move_mount": 429,
+    "pidfd_open": 434,
     "openat2": 437,
     "pidfd_getfd": 438,
     "mount_setattr": 442,
@@ -33,9 +35,13 @@ _NUMBERS = {
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
 }
-MACHINES = {"x86_64": {"seccomp": 317, "getdents64": 217}, "aarch64": {"seccomp": 277, "getdents64": 61}}
+# Older calls that some libc does not wrap, or wraps in a way that is of no use here.
+_OLDER = ("clone", "getdents64", "memfd_create", "newfstatat", "renameat2", "seccomp", "statx")
+MACHINES = {
+    "x86_64": dict(zip(_OLDER, (56, 217, 319, 262, 316, 317, 332), strict=True)),
+    "aarch64": dict(zip(_OLDER, (220, 61, 279, 79, 276, 277, 291), strict=True)),
+}
 _NUMBERS.update(MACHINES.get(os.uname().machine, {}))
-_RESOLVE_NO_SYMLINKS = 4
 _CAP_SETPCAP = 1 << 8
 
 
@@ -54,17 +60,32 @@ def call(name: str, *args: object) -> int:
     return answer
 
 
+def fail(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
 def prctl(option: int, value: int = 0) -> int:
     return call("prctl", option, value, 0, 0, 0)
 
 
+def open_at(folder: int, path: bytes, flags: int, resolve: int) -> int:
+    how = pack("3Q", flags | os.O_CLOEXEC, 0, resolve)
+    return call("openat2", folder, path, how, len(how))
+
+
 def open_exact(path: str) -> int:
     """Open a path for reference only, following no link: a caller may plant one after planning."""
-    how = pack("3Q", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
     try:
-        return call("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
+        return open_at(AT_FDCWD, os.fsencode(path), os.O_PATH | os.O_NOFOLLOW, RESOLVE_NO_SYMLINKS)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
+
+
+def socket_option(fd: int, name: int) -> int:
+    """An option of level SOL_SOCKET."""
+    value, size = ctypes.c_int(), ctypes.c_int(4)
+    call("getsockopt", fd, 1, name, ctypes.byref(value), ctypes.byref(size))
+    return value.value
 
 
 def landlock_abi() -> int:

@@ -41,6 +41,11 @@ class LoopbackSpec(TypedDict):
     unix_connect: Literal["kernel", "broker", "denied"]
 
 
+class ShmSpec(TypedDict):
+    folder: str  # stands for /dev/shm
+    granted: list[str]  # paths below /dev/shm that are really the host's
+
+
 class BrokerSpec(TypedDict):
     calls: dict[int, BrokeredCall]  # by system call number
     writable: list[str]  # where a file's metadata may change
@@ -48,7 +53,7 @@ class BrokerSpec(TypedDict):
     set_id_allowed: NotRequired[list[str]]  # if present, only these file systems may hold a new set-uid file
     fallback: NotRequired[bytes]  # if present, the filter to use where this host allows no broker
     loopback: NotRequired[LoopbackSpec]
-    shm: NotRequired[str]  # the folder that stands for /dev/shm
+    shm: NotRequired[ShmSpec]
 
 
 class ConnectSpec(TypedDict):

@@ -6,9 +6,8 @@ import os
 import select
 import time
 
-from . import child, folders, linux, wire
+from . import child, folders, linux, procfs, wire
 from .broker import Broker
-from .child import IGNORED
 from .linux import SetupError
 from .namespaces import Namespaces
 from .reaper import Reaper
@@ -19,14 +18,12 @@ if TYPE_CHECKING:
 
     from .messages import Ended, Ready, SandboxSpec, Start
 
-__all__ = ["IGNORED", "keep"]
-
 
 class _Dismissed(Exception):
     """gaterunner has no more use for this monitor, or is gone."""
 
 
-def keep(folder: str, lifeline: int, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
+def serve_one_run(folder: str, lifeline: int, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
     """Serve one run, then remove its folder, if it has one. Never returns."""
     try:
         channel = wire.Socket(fileno=channel_fd)
@@ -49,26 +46,35 @@ class _Monitor:
         self.reaper = reaper
         self.namespaces: Namespaces | None = None
         self.broker: Broker | None = None
+        self.relays: dict[str, wire.Socket] = {}  # the listening sockets of `connect`
+        self.awaited = ""  # what to blame if gaterunner tires of waiting
 
     def run(self, stdout: int, stderr: int) -> None:
         try:
             self.prepare(self.listen(), stdout, stderr)
-            go: Start = self.listen(self.link.fileno())
+            start: Start = self.listen(self.link.fileno())
             if self.namespaces:
-                self.namespaces.guard(go["protected"], go["hidden"], go["immovable"])
-            wire.send(self.link, go["command"])
+                self.namespaces.guard(start["protected"], start["hidden"], start["immovable"])
+            wire.send(self.link, start["command"])
         except (SetupError, OSError) as error:
             self.reaper.sweep()
             wire.send(self.channel, ("failed", str(error)))
         else:
-            wire.send(self.channel, ("ended", self.watch(go["deadline"])))
-        self.listen()  # gaterunner may still be reading the run's folder
+            wire.send(self.channel, ("ended", self.watch(start["deadline"])))
+        self.wait_until_closed()
 
-    def wait(self, *descriptors: int) -> None:
-        """Wait for one of the descriptors, unless dismissed first."""
-        events = wire.readable([*descriptors, self.channel.fileno(), self.lifeline])
+    def wait_until_closed(self) -> None:
+        """gaterunner may still be reading the run's folder, even after it has shut one direction to kill the gate."""
+        poller = select.poll()
+        poller.register(self.channel.fileno(), select.POLLHUP)
+        poller.register(self.lifeline, select.POLLIN)
+        poller.poll()
+
+    def wait(self, *descriptors: int, timeout_s: float | None = None) -> None:
+        """While building, wait for one of the descriptors, unless gaterunner gives up first."""
+        events = wire.readable([*descriptors, self.channel.fileno(), self.lifeline], timeout_s)
         if self.lifeline in events or self.channel.fileno() in events:
-            raise _Dismissed
+            raise SetupError(f"{self.awaited} had not finished")
 
     def listen(self, *others: int) -> Any:
         """gaterunner's next message. An event on any other descriptor is a dismissal."""
@@ -78,7 +84,11 @@ class _Monitor:
         return message
 
     def prepare(self, spec: SandboxSpec, stdout: int, stderr: int) -> None:
+        host_proc = os.open("/proc", os.O_PATH)
+        if "connect" in spec:
+            from . import listeners  # now, as nothing may be imported from inside bwrap's mounts
         if spec["bwrap"]:
+            self.awaited = spec["bwrap"]["argv"][0]
             self.namespaces = Namespaces(spec["bwrap"], self.wait)
         elif spec["seccomp"]:
             linux.drop_capabilities()  # the broker must be able to do no more than the gate
@@ -87,34 +97,53 @@ class _Monitor:
         for path, content in spec["files"].items():
             with open(path, "xb") as file:
                 file.write(content)
+        by_place: dict[int | str, wire.Socket] = {}
+        if "connect" in spec:
+            self.relays = listeners.open_all(spec["connect"], own_ports=bool(self.namespaces))
+            by_place = {place: self.relays[name] for name, place in spec["connect"]["places"].items()}
+            for place, relay in by_place.items():
+                if self.namespaces and isinstance(place, str):
+                    self.namespaces.mount_socket(relay.getsockname(), place)
+        filter_listeners = self.start_confined(spec, stdout, stderr)
+        os.fchdir(host_proc)  # see procfs.py
+        if spec["broker"] and filter_listeners:
+            self.broker = Broker(filter_listeners[0], spec["broker"], self.gate, by_place)
+        self.report_ready()
+
+    def start_confined(self, spec: SandboxSpec, stdout: int, stderr: int) -> list[int]:
+        """Make the gate's process, and wait until it is confined. Returns its filter's listener, if it has one."""
         self.link, theirs = wire.pair()
-        self.gate = os.fork()
-        if not self.gate:
+        others = self.reaper.children()
+        leader = os.fork()
+        if not leader:
             self.link.close()
             self.channel.close()
-            child.become(spec, theirs, stdout, stderr, self.namespaces.user if self.namespaces else None)
-        self.reaper.watched[self.gate] = None
+            child.start(spec, theirs, stdout, stderr, self.namespaces.user if self.namespaces else None)
         theirs.close()
         os.close(stdout)
         os.close(stderr)
+        self.awaited = "confining the gate's process"
         self.wait(self.link.fileno())
-        note, listeners = wire.receive_descriptors(self.link, 8192)
+        note, filter_listeners = wire.receive_descriptors(self.link, 8192)
         if note != b"confined":
             raise SetupError(os.fsdecode(note) or "the gate's process died before it was confined")
-        if spec["broker"]:
-            self.broker = Broker(listeners[0], spec["broker"], self.gate)
-        helpers = self.namespaces.helpers if self.namespaces else []
+        os.waitpid(leader, 0)
+        (self.gate,) = self.reaper.children() - others
+        self.reaper.watched[self.gate] = None
+        return filter_listeners
+
+    def report_ready(self) -> None:
         tables = self.namespaces.open_ipc_tables() if self.namespaces else []
         ready: Ready = {
             "monitor": os.getpid(),
             "gate": self.gate,
-            "helpers": helpers,
-            "listeners": [],
+            "helpers": self.namespaces.helpers if self.namespaces else [],
+            "listeners": list(self.relays),
             "ipc_tables": len(tables),
         }
         wire.send(self.channel, ("ready", ready))
-        if tables:
-            wire.send_descriptors(self.channel, b":", tables)
+        if descriptors := [*(relay.fileno() for relay in self.relays.values()), *tables]:
+            wire.send_descriptors(self.channel, b":", descriptors)
 
     def watch(self, deadline: float) -> Ended:
         """Serve the gate until it ends or must be ended. Nothing that it started survives this."""
@@ -130,7 +159,7 @@ class _Monitor:
             elif channel in events:
                 if wire.receive(self.channel) != "terminate":
                     break
-                os.killpg(self.gate, linux.signals.SIGTERM)
+                _terminate()
             elif self.broker and events.get(self.broker.fd, 0) & select.POLLIN:
                 self.broker.answer()
             elif events:
@@ -139,11 +168,22 @@ class _Monitor:
         # An empty sandbox is taken down after the report, which saves the caller some milliseconds.
         if not (self.namespaces and self.namespaces.is_empty(reaper.children())):
             reaper.sweep()
+        status = reaper.watched[self.gate]
+        assert status is not None  # it has been reaped, by itself or by the sweep
         return {
-            "status": reaper.watched[self.gate] or 0,
+            "status": status,
             "killed": killed,
             "not_started": wire.receive(self.link),
             "cpu_s": reaper.cpu_s,
             "max_rss_bytes": reaper.max_rss_bytes,
-            "refused": [],
+            "refused": self.broker.refused if self.broker else [],
         }
+
+
+def _terminate() -> None:
+    """Ask the gate's processes to end, whatever groups and sessions they have made."""
+    for group in procfs.groups_below():
+        try:
+            os.killpg(group, linux.signals.SIGTERM)
+        except OSError:
+            pass  # it has just ended, or an unconfined gate ran a set-uid program

@@ -26,23 +26,33 @@ _READY = b"gaterunner-ready\n"
 _HOLD = ["/bin/sh", "-c", "echo gaterunner-ready; until (read _; :); do :; done"]
 _NS_GET_USERNS = 0xB701
 _AT_RECURSIVE = 0x8000
-_READ_ONLY, _NO_DEVICES = 1, 4
+_READ_ONLY, _NO_DEVICES = 1, 4  # for mount_setattr
+_REMOUNT, _NO_SUID_OR_DEVICES = 32, 6  # for mount
 
 
 class Namespaces:
     def __init__(self, spec: BwrapSpec, wait: Callable[..., None]) -> None:
         expected = {path: _identity(source) for path, source in spec["binds"].items()}
         foreign = {path: os.stat(path).st_dev for path in spec["private"] if os.path.exists(path)}
-        bwrap_pid, init = self._start(spec["argv"], wait)
+        sizes: dict[str, str] = {}
+        try:
+            bwrap_pid, init = self._start(spec["argv"], wait)
+        except SetupError as error:
+            if "Unknown option --size" not in str(error):
+                raise
+            argv, sizes = _without_sizes(spec["argv"])  # bwrap 0.6, as in Ubuntu 22.04
+            bwrap_pid, init = self._start(argv, wait)
         self._orphans = os.open(f"/proc/{init}/task/{init}/children", os.O_RDONLY)
         while not (waiter := os.pread(self._orphans, 64, 0)):
-            wire.readable([], 0.0002)  # the shell has spoken, and is about to fork
+            wait(timeout_s=0.0002)  # the shell has spoken, and is about to fork
         self.helpers = [bwrap_pid, init, int(waiter)]
         self._waiter = waiter
         self.user = _join(init, spec["unshared"])
         self._blank = spec["blank"]
         self._bases = spec["writable"]
         _check(expected, foreign, spec["read_only"])
+        for path, size in sizes.items():
+            call("mount", None, os.fsencode(path), None, _REMOUNT | _NO_SUID_OR_DEVICES, f"size={size}".encode())
         # bwrap binds the host's own nodes, which root could chmod. A device works on a read-only mount.
         for path in ["/proc", *spec["devices"]]:
             _restrict(linux.open_exact(path), _READ_ONLY)
@@ -55,7 +65,8 @@ class Namespaces:
         bwrap_pid = os.posix_spawn(argv[0], command, {}, file_actions=actions)
         theirs.close()
         said = b""
-        ended = os.pidfd_open(bwrap_pid)  # if bwrap dies early, its child holds the socket and waits for ever
+        # If bwrap dies early, its child holds the socket and waits for ever.
+        ended = call("pidfd_open", bwrap_pid, 0)
         while _READY not in said and len(said) < 65536:  # bwrap reports the pid before it lets it run
             wait(self._socket.fileno(), ended)
             if not (wire.readable([self._socket.fileno()], 0) and (part := self._socket.recv(4096))):
@@ -64,8 +75,16 @@ class Namespaces:
         _, found, rest = said.partition(b'"child-pid":')
         if found and _READY in said:
             return bwrap_pid, int(rest.replace(b",", b" ").replace(b"}", b" ").split()[0])
+        if wire.readable([ended], 0.1):
+            os.waitpid(bwrap_pid, 0)  # or, after a second try, it would pass for a process of the gate's
         words = said.rpartition(b"}")[2].replace(_READY, b"").decode(errors="replace").strip()
         raise SetupError(words[-400:] or f"{argv[0]} made no sandbox")
+
+    def mount_socket(self, source: str, path: str) -> None:
+        try:
+            _attach(_restrict(_clone(source), _READ_ONLY), path)
+        except FileNotFoundError:
+            pass  # the gate sees the host's folder, and the service has no socket there
 
     def open_ipc_tables(self) -> list[int]:
         """The sandbox's System V objects. Each table shows the namespace of whoever opened it."""
@@ -100,6 +119,17 @@ class Namespaces:
             self._mask(os.path.dirname(path))
         else:
             _attach(_restrict(_clone(mask), _READ_ONLY | _NO_DEVICES), path)
+
+
+def _without_sizes(argv: list[str]) -> tuple[list[str], dict[str, str]]:
+    """bwrap's arguments less each "--size N", and the size that was meant for each tmpfs."""
+    kept, sizes, words = [], {}, iter(enumerate(argv))
+    for index, word in words:
+        if word == "--size":
+            sizes[argv[argv.index("--tmpfs", index) + 1]] = next(words)[1]
+        else:
+            kept.append(word)
+    return kept, sizes
 
 
 def _join(pid: int, unshared: list[str]) -> int | None:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from .messages import Message
+
 Socket = _socket.socket
 _MOST_DESCRIPTORS = 253  # that Linux passes in one message
 
@@ -23,13 +25,13 @@ def pair(kind: int = _socket.SOCK_STREAM) -> tuple[Socket, Socket]:
     return ends
 
 
-def send(socket: Socket, message: Any) -> None:
-    data = marshal.dumps(message)
+def send(socket: Socket, message: Message) -> None:
+    data = marshal.dumps(message)  # type: ignore[arg-type]  # to marshal's stub, a TypedDict is no dict
     socket.sendall(pack("I", len(data)) + data, _socket.MSG_NOSIGNAL)
 
 
 def receive(socket: Socket) -> Any:
-    """The next message, or None once the other end has gone."""
+    """The next message, or None once the other end has gone. Give it its type from `messages`."""
     try:
         size = memoryview(_exactly(socket, 4)).cast("I")[0]
         return marshal.loads(_exactly(socket, size))
@@ -47,10 +49,10 @@ def _exactly(socket: Socket, size: int) -> bytes:
     return data
 
 
-def send_descriptors(socket: Socket, note: bytes, descriptors: Sequence[int]) -> None:
+def send_descriptors(socket: Socket, note: bytes, descriptors: Sequence[int], flags: int = 0) -> None:
     """The note must not be empty."""
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(f"{len(descriptors)}i", *descriptors))
-    socket.sendmsg([note], [rights], _socket.MSG_NOSIGNAL)
+    socket.sendmsg([note], [rights], _socket.MSG_NOSIGNAL | flags)
 
 
 def receive_descriptors(socket: Socket, size: int) -> tuple[bytes, list[int]]:

@@ -10,7 +10,7 @@ import time
 from gaterunner.kernel import launcher
 from gaterunner.kernel.cancel import Cancel
 from gaterunner.kernel.launcher import folders, wire
-from gaterunner.kernel.launcher.linux import SetupError
+from gaterunner.kernel.launcher.linux import SetupError, signals
 from gaterunner.util import paths
 
 from .spec import SandboxKey, private
@@ -18,11 +18,12 @@ from .spec import SandboxKey, private
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
-    from gaterunner.kernel.launcher.messages import FirstReport, LastReport, Ready, Start
+    from gaterunner.kernel.launcher.messages import FirstReport, LastReport, Ready, SandboxSpec, Start
 
-SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap that hangs
+SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap or a file system that hangs
+_ANSWER_S = 2  # after that, how long the launcher has to say what it was waiting for, or to exit
+_UNREAD_BYTES = 0x5411  # SIOCOUTQ
 
 
 class ForkServer:
@@ -38,6 +39,7 @@ class ForkServer:
         return cls(_fork)
 
     def __init__(self, start: Callable[[wire.Socket], int]) -> None:
+        self._has_stalled = False
         self._control, theirs = wire.pair(_socket.SOCK_SEQPACKET)
         try:
             self.pid = start(theirs)
@@ -51,16 +53,48 @@ class ForkServer:
         return not wire.readable([self._control.fileno()], 0)
 
     def request(self, folder: str, descriptors: list[int]) -> None:
+        if self._has_stalled and self._has_unread_request():
+            raise SetupError(self.note_stall())  # at once, or each strategy would wait in its turn
         wire.send_descriptors(self._control, b":" + os.fsencode(folder), descriptors)
+
+    def _has_unread_request(self) -> bool:
+        import fcntl
+
+        return any(fcntl.ioctl(self._control.fileno(), _UNREAD_BYTES, bytes(4)))
+
+    def note_stall(self) -> str:
+        """A monitor has not answered in time. Returns what is known of the cause."""
+        self._has_stalled = True
+        if self._has_unread_request():
+            return f"the launcher did not start under {_real_python()}"
+        return "the launcher does not answer, as when a file system hangs"
 
     def close(self) -> None:
         """Returns when the server, its monitors and their gates are gone."""
         self._control.shutdown(_socket.SHUT_RDWR)  # close alone would leave it open in a fork of ours
         self._control.close()
         try:
-            os.waitpid(self.pid, 0)
+            if not self._has_stalled:
+                os.waitpid(self.pid, 0)
+            elif not _exits_soon(self.pid):
+                os.kill(self.pid, signals.SIGKILL)
+                _exits_soon(self.pid)
         except ChildProcessError:
             pass  # the host program reaps all children, or ignores SIGCHLD
+
+
+def _exits_soon(child: int) -> bool:
+    deadline = time.monotonic() + _ANSWER_S
+    while not os.waitpid(child, os.WNOHANG)[0]:
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def _real_python() -> str:
+    """Not a virtual environment's, which may lie in the workspace."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
 def _fork(control: wire.Socket) -> int:
@@ -76,8 +110,7 @@ def _fork(control: wire.Socket) -> int:
 
 
 def _spawn(control: wire.Socket, workspace: str) -> int:
-    # The real interpreter, and not a virtual environment's: that may lie in the workspace.
-    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    python = _real_python()
     program = os.path.join(os.path.dirname(os.path.abspath(launcher.__file__)), "__main__.py")
     libraries = [path for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if os.path.isabs(path)]
     safe = ":".join(path for path in libraries if not paths.within(os.path.realpath(path), workspace))
@@ -90,10 +123,11 @@ class SandboxHandle:
     """One monitor and its sandbox. It serves one run, and is then closed."""
 
     def __init__(self, server: ForkServer, key: SandboxKey, folder: str) -> None:
+        self._server = server
         self.key = key
         self.folder = folder  # the run's folder on the host, or ""
         self.claim: int | None = None  # holds the lock that marks the run's folder as in use
-        self.spec: Any = None
+        self.spec: SandboxSpec  # once it is being built
         self.facts: Ready  # the monitor's, once it is ready
         self.listeners: dict[str, int] = {}  # for `connect`: listening sockets that the gate can reach
         self.ipc_tables: list[int] = []  # /proc/sysvipc's files, for the sandbox's own IPC namespace
@@ -115,10 +149,25 @@ class SandboxHandle:
             for fd in ends:
                 os.close(fd)
 
-    def build(self, spec: Any) -> None:
+    def build(self, spec: SandboxSpec) -> None:
         """Start building; this does not wait."""
         self.spec = spec
-        wire.send(self.channel, spec)
+        self.channel.settimeout(SETUP_S)  # a large spec does not fit in the socket until the monitor reads
+        try:
+            wire.send(self.channel, spec)
+        except TimeoutError:
+            raise SetupError(self._give_up()) from None
+        finally:
+            self.channel.setblocking(True)
+
+    def _give_up(self) -> str:
+        """Dismiss a monitor that is late. Returns the message, with the cause."""
+        self.kill()
+        report: FirstReport | None = None
+        if wire.readable([self.channel.fileno()], _ANSWER_S):
+            report = wire.receive(self.channel)
+        cause = report[1] if report and report[0] == "failed" else self._server.note_stall()
+        return f"the sandbox was not ready after {SETUP_S} s: {cause}"
 
     def wait_ready(self, cancel: Cancel) -> None:
         """Raises SetupError unless the gate's process has confined itself, and is still waiting."""
@@ -126,7 +175,7 @@ class SandboxHandle:
         while channel not in wire.readable([channel, cancel.fd], deadline - time.monotonic()):
             cancel.check()
             if time.monotonic() >= deadline:
-                raise SetupError(f"the sandbox was not ready after {SETUP_S} s")
+                raise SetupError(self._give_up())
         report: FirstReport = wire.receive(self.channel) or ("failed", "the launcher died")
         if report[0] != "ready":
             raise SetupError(report[1])
@@ -166,7 +215,7 @@ class SandboxHandle:
         return report
 
     def private_folder(self) -> str:
-        """The way from the host to the run's own folder. Under bwrap it exists only in the sandbox's mounts."""
+        """The path from the host to the run's own folder. Under bwrap it exists only in the sandbox's mounts."""
         inside = private(self.key.strategy, self.folder)
         if self.key.strategy.runner == "bwrap":
             return f"/proc/{self.facts['monitor']}/root{inside}"

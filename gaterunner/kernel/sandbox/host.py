@@ -36,26 +36,3 @@ def helper(name: str, untrusted: Sequence[str], environ: Mapping[str, str]) -> s
             if not any(paths.within_any(step, untrusted) for step in [*route.links, route.real]):
                 return route.real
     return None
-
-
-def bwrap_version(bwrap: str) -> str | None:
-    import subprocess
-
-    try:
-        done = subprocess.run([bwrap, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=5)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.decode(errors="replace").strip() or None
-
-
-def user_namespace_refusal() -> str | None:
-    """Why this process may not make a user namespace, if it may not. A child finds out by trying."""
-    if not (pid := os.fork()):
-        try:
-            linux.call("unshare", 0x10000000)
-        except OSError as error:
-            os._exit(error.errno or 1)
-        finally:
-            os._exit(0)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    return f"denied ({os.strerror(abs(code))})" if code else None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import errno
 import os
 
-from gaterunner.kernel.launcher.linux import SetupError
+from gaterunner.kernel.launcher.linux import SetupError, call
 from gaterunner.util import paths, tables
 
-from .strategy import ABI_SCOPES, ABI_TRUNCATE, Strategy
+from . import bwrap
+from .strategy import ABI_SCOPES, ABI_TCP, ABI_TRUNCATE, ABI_UDP, Strategy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 
 _ERRNO, NOTIFY = 0x00050000, 0x7FC00000
 _X32_ONLY = 512  # where the kernel's common numbering pauses
+_BWRAP_LISTENING = {"listening", "thread-names", "touch"}  # the conditions that end where there is no listener
+_MFD_CLOEXEC = 1
+# BPF, as both supported machines lay it out: an operation, two short jumps, and an operand.
+_STEP_BYTES = 8
+_RETURN_ALLOW = bytes.fromhex("0600 0000 0000ff7f")
+_JUMP = bytes.fromhex("0500 0000")
 
 
 def add_to(
@@ -39,24 +46,53 @@ def add_to(
 
     `own` is the run's folder, and `writable` all that the gate may write, both as the gate sees them.
     """
-    holding = conditions(strategy, abi, access.network, hides_folders)
+    holding = conditions(strategy, access, abi=abi, hides_folders=hides_folders, is_root=os.geteuid() == 0)
     spec["seccomp"], calls = program(holding, access.allow_syscalls)
-    if strategy.broker:
+    if strategy.runner == "bwrap":
+        # The mounts bind the monitor too, so it has no paths to check. Without a listener the gate still runs.
+        fallback, _ = program(holding - _BWRAP_LISTENING, access.allow_syscalls)
+        spec["broker"] = {"calls": calls, "writable": ["/"], "hidden": [], "fallback": fallback}
+    elif strategy.broker:
         spec["broker"] = {"calls": calls, "writable": writable, "hidden": list(hidden)}
+    if spec["broker"] and "no-set-id" in holding:
+        # Nothing can be moved out of a tmpfs. On Landlock, a temporary file could be moved into the workspace.
+        spec["broker"]["set_id_allowed"] = bwrap.own_tmpfs(access) if strategy.runner == "bwrap" else []
+    if access.connect or holding & {"loopback", "shm"}:
+        from . import network  # only a gate that uses it pays for the import
+
+        network.add_to(spec, strategy, access, abi=abi, own=own, holding=holding)
 
 
-def conditions(strategy: Strategy, abi: int, network: str, hides_folders: bool) -> set[str]:
-    """Which of the table's `when` values hold."""
-    landlock = strategy.runner == "landlock"
+def conditions(strategy: Strategy, access: Access, *, abi: int, hides_folders: bool, is_root: bool) -> set[str]:
+    """Which of the table's `when` values hold. The table's opening says what each means."""
+    landlock, broker = strategy.runner == "landlock", strategy.broker
+    isolated = landlock and access.network == "none"
+    loopback = isolated and broker and ("loopback" in access.private or bool(access.connect))
+    shm = broker and "shm" in access.private and not access.shows("/dev/shm")
+    listening = broker or not landlock
+    no_set_id = is_root and bool(access.writable)
+    # The broker can connect a Unix socket to a relay even where Landlock could not keep it from the host's.
+    only_relays = loopback and not strategy.unix_sockets and any(entry.startswith("/") for entry in access.connect)
     holds = {
         "confined": True,
         "landlock": landlock,
-        "broker": strategy.broker,
-        "no-ip": landlock and network == "none",
-        "no-unix": not strategy.unix_sockets,
+        "broker": broker,
+        "listening": listening,
+        "no-ip": isolated and not loopback,
+        "no-unix": not strategy.unix_sockets and not only_relays,
+        "only-unix-relays": only_relays,
         "no-truncate-right": landlock and abi < ABI_TRUNCATE,
-        "broker-signals": strategy.broker and abi < ABI_SCOPES,
-        "hidden-folders": strategy.broker and hides_folders,
+        "broker-signals": broker and abi < ABI_SCOPES,
+        "hidden-folders": broker and hides_folders,
+        "no-set-id": no_set_id,
+        "set-id-chmod": no_set_id and not broker,
+        "thread-names": listening and not shm,
+        "touch": not landlock,
+        "loopback": loopback,
+        "no-tcp-rights": loopback and abi < ABI_TCP,
+        "udp": loopback and abi >= ABI_UDP,
+        "no-udp": loopback and abi < ABI_UDP,
+        "shm": shm,
     }
     return {name for name, value in holds.items() if value}
 
@@ -72,7 +108,7 @@ def rules(holding: set[str], allowed: Sequence[str]) -> tuple[list[Rule], dict[s
             chosen += _expand(row, names, _ERRNO | getattr(errno, row["errno"]))
     for row in table["broker"]:
         if row["when"] in holding:
-            chosen += _expand(row, list(row["calls"]), NOTIFY if "broker" in holding else _ERRNO | errno.EPERM)
+            chosen += _expand(row, list(row["calls"]), NOTIFY if "listening" in holding else _ERRNO | errno.EPERM)
             brokered |= {name: (row["action"], args.split()) for name, args in row["calls"].items()}
     chosen += [(number, _ERRNO | errno.ENOSYS, []) for number in range(table["first_unknown"], _X32_ONLY)]
     return chosen, brokered
@@ -127,13 +163,29 @@ def _assemble(chosen: list[Rule], brokered: dict[str, Any]) -> tuple[bytes, dict
         "above": lambda index, value: library.Arg(index, library.GT, value),
         "masked": lambda index, mask, value: library.Arg(index, library.MASKED_EQ, mask, value),
     }
-    sieve = library.SyscallFilter(library.ALLOW)
-    sieve.set_attr(library.Attr.ACT_BADARCH, library.KILL_PROCESS)
-    sieve.set_attr(library.Attr.CTL_OPTIMIZE, 2)  # a binary search, not a list
-    for name, action, args in chosen:
-        if number(name) >= 0:
-            sieve.add_rule(action, number(name), *(comparisons[how](index, *rest) for index, how, *rest in args))
-    with open(os.memfd_create("seccomp"), "w+b") as file:
-        sieve.export_bpf(file)
-        file.seek(0)
-        return file.read(), {number(name): entry for name, entry in brokered.items()}
+
+    def export(part: list[Rule]) -> bytes:
+        sieve = library.SyscallFilter(library.ALLOW)
+        sieve.set_attr(library.Attr.ACT_BADARCH, library.KILL_PROCESS)
+        sieve.set_attr(library.Attr.CTL_OPTIMIZE, 2)  # a binary search, not a list
+        for name, action, args in part:
+            if number(name) >= 0:
+                sieve.add_rule(action, number(name), *(comparisons[how](index, *rest) for index, how, *rest in args))
+        with open(call("memfd_create", b"seccomp", _MFD_CLOEXEC), "w+b") as file:
+            sieve.export_bpf(file)
+            file.seek(0)
+            return file.read()
+
+    # Where two rules match one call, libseccomp keeps the broader. A denial must win, so those are tried first.
+    denying = export([rule for rule in chosen if rule[1] != NOTIFY])
+    notifying = export([rule for rule in chosen if rule[1] == NOTIFY])
+    return chain(denying, notifying), {number(name): entry for name, entry in brokered.items()}
+
+
+def chain(first: bytes, second: bytes) -> bytes:
+    """One BPF program that asks `second` about whatever `first` allows."""
+    steps = [first[start : start + _STEP_BYTES] for start in range(0, len(first), _STEP_BYTES)]
+    for index, step in enumerate(steps):
+        if step == _RETURN_ALLOW:
+            steps[index] = _JUMP + (len(steps) - index - 1).to_bytes(4, "little")
+    return b"".join(steps) + second

@@ -1,4 +1,4 @@
-"""The ways in which a Plan could be run on a host, best first, each with the promises it cannot keep."""
+"""The strategies by which a host could run a Plan, best first, each with the promises it cannot keep."""
 
 from __future__ import annotations
 
@@ -12,29 +12,31 @@ from gaterunner.util.record import Record
 from .host import Host
 
 # The Landlock ABI that first covers each thing.
-ABI_RENAME, ABI_TRUNCATE, ABI_SCOPES, ABI_SOCKET_FILES = 2, 3, 6, 9
+ABI_RENAME, ABI_TRUNCATE, ABI_TCP, ABI_SCOPES, ABI_SOCKET_FILES, ABI_UDP = 2, 3, 4, 6, 9, 10
 
 
 class Strategy(Record):
     runner: str | None  # None: unconfined
     workspace: str  # how the gate gets it: "direct", "overlay" or "copy"
-    broker: bool
-    unix_sockets: bool
+    broker: bool  # on Landlock, whether the monitor judges the calls that Landlock cannot
+    unix_sockets: bool  # whether the gate may make its own
     gaps: tuple[str, ...]
 
     def sandbox(self, mode: str) -> Sandbox:
-        """What a result says of a gate that ran this way."""
-        return Sandbox(mode, self.runner, "partial" if self.gaps else "full" if self.runner else "none", [*self.gaps])
+        """What a result says of a gate that ran by this strategy."""
+        if not self.runner:
+            return Sandbox(mode, None, "none", [])
+        return Sandbox(mode, self.runner, "partial" if self.gaps else "full", [*self.gaps])
 
 
 def candidates(plan: Plan, host: Host, *, can_overlay: bool, hides_folders: bool) -> list[Strategy]:
     if plan.access.mode == DANGER:
-        return [Strategy(None, "direct", False, True, ())]
+        return [Strategy(runner=None, workspace="direct", broker=False, unix_sockets=True, gaps=())]
     scratch = plan.access.mode == SCRATCH
     found = []
     for runner in runners(plan.policy.runner):
         if runner == "bwrap" and host.bwrap:
-            layouts = ["overlay"] * (can_overlay and plan.policy.scratch == "auto") + ["copy"]
+            layouts = ["overlay", "copy"] if can_overlay and plan.policy.scratch == "auto" else ["copy"]
             leak = plan.access.network == "host" and host.abi < ABI_SCOPES  # abstract sockets come with the network
             for layout in layouts if scratch else ["direct"]:
                 found.append(_strategy(plan, runner, layout, False, leak, set()))
@@ -67,7 +69,13 @@ def _strategy(plan: Plan, runner: str, layout: str, broker: bool, sockets_leak: 
     accepted = "host-sockets" in plan.policy.accept_gaps
     if sockets_leak and accepted:
         gaps.add("host-sockets")
-    return Strategy(runner, layout, broker, accepted or not sockets_leak, tuple(gap for gap in GAPS if gap in gaps))
+    return Strategy(
+        runner=runner,
+        workspace=layout,
+        broker=broker,
+        unix_sockets=accepted or not sockets_leak,
+        gaps=tuple(gap for gap in GAPS if gap in gaps),
+    )
 
 
 def _landlock_gaps(plan: Plan, host: Host, broker: bool, hides_folders: bool) -> set[str]:
