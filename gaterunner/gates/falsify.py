@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import Any, Literal
 
 import trio
 
 from gaterunner.kernel import Cancel
+from gaterunner.policy import dependencies, pins
 from gaterunner.policy.model import SCRATCH, Fault, Gate, Policy, Request
 from gaterunner.policy.staging import Staging
 from gaterunner.result import Output, Result, headline
-from gaterunner.session import aio, builtin
+from gaterunner.session import aio, builtin, caches
 from gaterunner.session.core import Session
-from gaterunner.util import paths, text
-from gaterunner.util.record import Record
+from gaterunner.util import paths, patterns, text
 
 from . import faults, selection
 from .check import Progress, default_jobs
 
+Outcome = Literal["caught", "missed", "untried"]
 
-class Trial(Record):
+
+@dataclass(frozen=True)
+class Trial:
     """What became of one fault. `missed`: the gate ran and did not catch it. `untried`: the gate never started."""
 
     name: str
-    outcome: Literal["caught", "missed", "untried"]
+    outcome: Outcome
     reason: str
     result: Result
 
 
-class Proof(Record):
+@dataclass(frozen=True)
+class Proof:
     verdict: Literal["proven", "blind", "broken", "unproven"]
     reason: str
     control: Result
@@ -67,11 +72,13 @@ class _Bench:
     async def prove(self, gate: Gate) -> Proof:
         control = await self._run(gate, None)
         if control.status != "passed":
-            return Proof("broken", f"the control, with no fault, did not pass: {headline(control)}", control, [])
+            which = "" if control.gate == gate.name else f"{control.gate}, which it needs, "
+            return Proof("broken", f"the control, with no fault, did not pass: {which}{headline(control)}", control, [])
         trials: dict[int, Trial] = {}
 
         async def attempt(index: int, fault: Fault) -> None:
-            trials[index] = _judge(fault, await self._run(gate, fault))
+            result = await self._run(gate, fault)
+            trials[index] = await aio.in_thread(lambda: _judge(gate, fault, result))
 
         async with trio.open_nursery() as nursery:
             for index, fault in enumerate(gate.faults):
@@ -79,43 +86,76 @@ class _Bench:
         return _conclude(control, [trials[index] for index in sorted(trials)])
 
     async def _run(self, gate: Gate, fault: Fault | None) -> Result:
-        def edit(copy: str) -> None:  # the control has one too, so that both run the same way
-            if fault:
-                faults.apply(fault, self._session.policy.workspace, copy, self._barred(gate))
-
-        def call(cancel: Cancel) -> Result:
-            return self._session.call(Request(gate=gate.name), cancel, staging=Staging(prepare_copy=edit))
-
         label = f"{gate.name} with {text.quoted(fault.name) if fault else 'no fault'}"
         async with self._slots:
             self._progress(label, None)
-            result = await aio.cancellable(call)
+            result = await aio.cancellable(lambda cancel: self._build_and_run(gate, fault, cancel))
             self._progress(label, result)
         return result
+
+    def _build_and_run(self, gate: Gate, fault: Fault | None, cancel: Cancel) -> Result:
+        """The gate's result. If a gate that makes outputs for it does not pass, then that one's."""
+        policy = self._session.policy
+
+        def edit(copy: str) -> None:  # the control has one too, so that both run alike
+            if fault:
+                faults.apply(fault, policy.workspace, copy, self._barred(gate))
+
+        pin = pins.find(policy)
+        # What is built from a fault must never reach the workspace's own caches.
+        with caches.isolated(policy, pin.approved["id"] if pin and pin.approved else None) as scope:
+            staging = Staging(prepare_copy=edit, caches=scope)
+            for name in _builders(policy, gate):
+                result = self._session.call(Request(gate=name), cancel, staging=staging)
+                if result.status != "passed":
+                    return result
+            return self._session.call(Request(gate=gate.name), cancel, staging=staging)
 
     def _barred(self, gate: Gate) -> dict[str, str]:
         workspace = self._session.policy.workspace
         hidden = self._session.kernel.planner.outline(SCRATCH).guards.hidden
         barred = dict.fromkeys(hidden, "is hidden from the gate")
-        barred[os.path.join(workspace, ".venv")] = "lies in .venv, which is not copied"
+        for name in (".venv", *dependencies.folders(self._session.policy)):
+            barred[os.path.join(workspace, name)] = f"lies in {name}, which is not copied"
         barred[os.path.realpath(paths.absolute(gate.script, workspace))] = "is the gate's own script"
         return {paths.shown(path, workspace): why for path, why in barred.items() if paths.within(path, workspace)}
 
 
-def _judge(fault: Fault, result: Result) -> Trial:
+def _builders(policy: Policy, gate: Gate) -> list[str]:
+    """The gates with outputs among those that this one needs, each after its own needs."""
+    needs = {name: policy.gates[name].needs for name in selection.with_needs(policy, gate.needs)}
+    return [name for name in TopologicalSorter(needs).static_order() if policy.gates[name].outputs]
+
+
+def _judge(gate: Gate, fault: Fault, result: Result) -> Trial:
+    def trial(outcome: Outcome, reason: str) -> Trial:
+        return Trial(name=fault.name, outcome=outcome, reason=reason, result=result)
+
     if result.status in ("refused", "error"):
-        return Trial(fault.name, "untried", result.message or "", result)
+        return trial("untried", result.message or "")
+    if result.gate != gate.name:
+        return trial("untried", f"it needs the outputs of {result.gate}, which does not pass with this fault")
     if result.status == "stopped":
-        return Trial(fault.name, "missed", f"the gate was stopped ({result.code}), which is not a catch", result)
+        return trial("missed", f"the gate was stopped ({result.code}), which is not a catch")
     if result.status == "passed":
-        moved = result.sandbox and result.sandbox.runner == "landlock"
-        caveat = " (under Landlock the copy lies elsewhere, so an editable install still leads to the real files)"
-        return Trial(fault.name, "missed", "the gate passed" + caveat * bool(moved), result)
-    if fault.expect and not any(
-        re.search(fault.expect, _whole(s), re.MULTILINE) for s in (result.stdout, result.stderr)
-    ):
-        return Trial(fault.name, "missed", f"the gate failed, but printed no {text.quoted(fault.expect)}", result)
-    return Trial(fault.name, "caught", headline(result), result)
+        if result.sandbox and result.sandbox.runner == "landlock":
+            caveat = "under Landlock the copy lies elsewhere, so an editable install still leads to the real files"
+            return trial("missed", f"the gate passed ({caveat})")
+        return trial("missed", "the gate passed")
+    try:
+        if fault.expect and not any(patterns.search(fault.expect, said) for said in _all_said(result)):
+            return trial("missed", f"the gate failed, but printed no {text.quoted(fault.expect)}")
+    except patterns.TooSlow as error:
+        return trial("untried", f"its `expect` could not be matched: {error}")
+    return trial("caught", headline(result))
+
+
+def _all_said(result: Result) -> Iterator[str]:
+    """A gate with a `report` may name its failures only there."""
+    yield _whole(result.stdout)
+    yield _whole(result.stderr)
+    if result.tests:
+        yield "\n".join(f"{failure.id}\n{failure.message or ''}" for failure in result.tests.failures)
 
 
 def _whole(stream: Output) -> str:

@@ -1,4 +1,13 @@
-"""Which paths a gate may read and write, and which of those are protected or hidden."""
+"""Which paths a gate may read and write, and which of those are protected or hidden.
+
+This is decided in two steps. `make_access` gives the broad grants: the system and the toolchains to read, the
+workspace in the call's mode, and the policy's `read` and `write`. They seldom change, so a sandbox can be built from
+them ahead of the call. `make_guards` then carves out the exceptions, afresh for each call, since they depend on what
+the workspace holds at that moment.
+
+A caller can plant a link anywhere in the workspace. So a grant that passes such a link is dropped, whereas a guard
+follows it and covers what it leads to. Either way a link can only narrow what a gate gets.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +21,13 @@ from . import git_layout, globs, grants, judges
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Gate, Policy
 from .toolchains import Tools
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 
 class Access(Record):
-    """All that a sandbox is built from. Two calls with equal views can use the same prepared one."""
+    """All that a sandbox is built from. Two calls with equal ones can use the same prepared one."""
 
     mode: str
     workspace: str
@@ -28,6 +41,7 @@ class Access(Record):
     processes: int
     connect: tuple[str, ...] = ()  # the policy's entries, and the gate's
     private: tuple[str, ...] = ()
+    copies: tuple[tuple[str, bytes], ...] = ()  # files that tools must be able to write, so each run gets its own
 
     def shows(self, path: str) -> bool:
         return paths.within_any(path, (self.workspace, *self.readable, *self.writable))
@@ -39,7 +53,7 @@ class Access(Record):
 
 
 class Guards(Record):
-    """What is carved out of the view, afresh for each call."""
+    """What is carved out of the grants, afresh for each call."""
 
     hidden: tuple[str, ...]
     protected: tuple[str, ...]  # those that exist, and would otherwise be writable
@@ -48,7 +62,7 @@ class Guards(Record):
 
 
 def grant(entry: str, policy: Policy) -> paths.Route | None:
-    """The way to a `read` or `write` entry. None if it is absent, or passes a link that a gate could have made."""
+    """The route to a `read` or `write` entry. None if it is absent, or passes a link that a gate could have made."""
     route = paths.Route(paths.absolute(entry, policy.workspace))
     return route if route.exists and not route.has_link_in(grants.untrusted(policy)) else None
 
@@ -66,10 +80,12 @@ def writes_workspace(policy: Policy, mode: str) -> bool:
     return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
 
 
-def make_access(policy: Policy, mode: str, tools: Tools, gate: Gate | None = None) -> Access:
+def make_access(
+    policy: Policy, mode: str, tools: Tools, gate: Gate | None = None, *, also_read: Sequence[str] = ()
+) -> Access:
+    """`also_read` are the gates' scripts that lie outside the workspace, and the folders that are lent to it."""
     workspace = policy.workspace
-    wanted = [*policy.read, *(gate.script for gate in policy.gates.values())]
-    wanted += [*policy.roots, *git_layout.outside(workspace)]
+    wanted = [*policy.read, *also_read, *policy.roots, *git_layout.outside(workspace)]
     if policy.network == "host":
         wanted += tables.load("paths")["network"]
     outside = [entry for entry in wanted if not paths.within(paths.absolute(entry, workspace), workspace)]
@@ -97,6 +113,7 @@ def make_access(policy: Policy, mode: str, tools: Tools, gate: Gate | None = Non
         processes=policy.limits.processes,
         connect=_connect(policy, mode, gate),
         private=policy.private,
+        copies=tools.copies,
     )
 
 
@@ -106,35 +123,44 @@ def _connect(policy: Policy, mode: str, gate: Gate | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(policy.connect + (gate.connect if gate else ())))
 
 
-def make_guards(policy: Policy, access: Access, call: Call | None, caches: tuple[str, ...]) -> Guards:
-    """`caches` are those that could stand in for a pinned judge."""
+def make_guards(policy: Policy, access: Access, call: Call | None, also_hidden: tuple[str, ...]) -> Guards:
+    """`also_hidden` are real paths, such as the caches that could stand in for a pinned judge."""
     if access.mode == DANGER:
-        return Guards((), (), (), ())
-    hiding = list(map(_guarded, hidden_names(policy)))
-    hidden = [route.real for route in hiding if route.exists] + [policy.state] * os.path.isdir(policy.state)
-    # A cache that is a link is hidden as itself: hiding its target could hide a judge.
-    hidden += [path for path in caches if not os.path.islink(path)]
+        return Guards(hidden=(), protected=(), absent=(), immovable=())
+    to_hide = list(map(_guarded, hidden_names(policy)))
+    hidden = [route.real for route in to_hide if route.exists]
+    if os.path.isdir(policy.state):
+        hidden.append(policy.state)
+    hidden += [path for path in also_hidden if not os.path.islink(path)]  # hiding a link's target could hide a judge
     covered = paths.outermost(path for path in hidden if access.shows(path))
     if not access.writable:
-        return Guards(covered, (), (), ())
-    guarding = list(map(_guarded, protected_names(policy, call)))
-    exposed = [route for route in guarding if access.can_write(route.real)]
+        return Guards(hidden=covered, protected=(), absent=(), immovable=())
+
+    # A protected path needs a guard only where the gate could otherwise write it.
+    to_protect = list(map(_guarded, protected_names(policy, call)))
+    exposed = [route for route in to_protect if access.can_write(route.real)]
     protected = paths.outermost(route.real for route in exposed if route.exists)
     absent = {route.real for route in exposed if not route.exists}
-    leaves = [*covered, *access.secrets, access.workspace]
-    steps = {step for route in guarding + hiding for step in route.steps}
-    steps.update(folder for path in leaves for folder in paths.ancestors(path))
-    sealed = protected + covered
+
+    # A guard holds on to an inode. By moving a folder or a link on the way to it, a gate could free the name.
+    steps = {step for route in to_protect + to_hide for step in route.steps}
+    for path in (*covered, *access.secrets, access.workspace):
+        steps.update(paths.ancestors(path))
+
+    # What lies inside a guarded folder needs no guard of its own.
+    guarded = protected + covered
     return Guards(
-        covered,
-        tuple(path for path in protected if not paths.within_any(path, covered)),
-        tuple(sorted(path for path in absent if not paths.within_any(path, sealed))),
-        tuple(sorted(step for step in steps if access.can_write(step) and not paths.within_any(step, sealed))),
+        hidden=covered,
+        protected=tuple(path for path in protected if not paths.within_any(path, covered)),
+        absent=tuple(sorted(path for path in absent if not paths.within_any(path, guarded))),
+        immovable=tuple(
+            sorted(step for step in steps if access.can_write(step) and not paths.within_any(step, guarded))
+        ),
     )
 
 
 def _guarded(path: str) -> paths.Route:
-    """The way to a path, or to a closed folder that may hold it: a gate that owns the folder can open it again."""
+    """The route to a path, or to a closed folder that may hold it: a gate that owns the folder can open it again."""
     route = paths.Route(path)
     if route.closed:
         route.real, route.exists = route.closed, True
@@ -146,7 +172,8 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
     workspace = policy.workspace
     package = tables.PACKAGE_ROOT
     own = [package, *(os.path.join(tables.DATA, name) for name in ("policy", "probes"))]
-    own += [sys.prefix] * (not paths.within(workspace, os.path.realpath(sys.prefix)))
+    if not paths.within(workspace, os.path.realpath(sys.prefix)):
+        own.append(sys.prefix)
     names = [os.path.join(workspace, name) for name in tables.load("paths")["protected"]]
     names += [policy.file, policy.state, *own, *judges.named(policy)[0], *git_layout.hooks(workspace)]
     names += [call.spelled] if call else []
@@ -155,7 +182,7 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
     kept = [
         name for name in names if name not in freed and not (git_folder in freed and paths.within(name, git_folder))
     ]
-    return kept + [path for pattern in policy.protect for path in globs.expand(pattern, workspace)]
+    return kept + globs.Search(policy.protect, workspace).found
 
 
 def hidden_names(policy: Policy) -> list[str]:
@@ -165,7 +192,7 @@ def hidden_names(policy: Policy) -> list[str]:
     names = [name for name in os.listdir(workspace) if name.startswith(".") and globs.matches_any(name, patterns)]
     files = [os.path.join(workspace, name) for name in names]
     files = [file for file in files if file not in shown and os.path.isfile(file)]
-    files += [path for pattern in policy.hide for path in globs.expand(pattern, workspace)]
+    files += globs.Search(policy.hide, workspace).found
     return [file for file in files if not _leads_to_a_judge(file, policy)]
 
 

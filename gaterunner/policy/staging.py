@@ -1,4 +1,4 @@
-"""What a service, and never a caller, may say about the files that a run in scratch mode starts from."""
+"""What a service, and never a caller, may say about the files that a run starts from."""
 
 from __future__ import annotations
 
@@ -9,11 +9,30 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
+CACHE = "\0/kept"  # in a plan's environment, stands for $GATERUNNER_CACHE until the run has been given one
+
+
+class CacheScope:
+    """Caches and outputs that are apart from the workspace's own. `session.caches.isolated` makes one."""
+
+    folder: str  # where its runs keep them
+    snapshot: str | None  # the folder that they start from
+    token: bytes  # what was kept under another token is dropped
+
+
 class Staging(Record):
-    # A folder whose content the gate finds in place of the workspace's. Dependencies are still borrowed.
+    # In scratch mode, a folder whose content the gate finds in place of the workspace's.
     source: str | None = None
-    # Changes the copy before the gate sees it. It may raise Refusal.
+    # In scratch mode, changes the copy before the gate sees it. It may raise Refusal.
     prepare_copy: Callable[[str], None] | None = None
+    # With either of those and no scope, the gate's cache and outputs start empty and are dropped.
+    caches: CacheScope | None = None
+    # False for our own questions to git, which must see the workspace as it is and with nothing lent to it.
+    borrows: bool = True
+
+    @property
+    def alters_files(self) -> bool:
+        return bool(self.source or self.prepare_copy)
 
 
 IN_PLACE = Staging()  # the workspace as it stands

@@ -13,6 +13,7 @@ from gaterunner.kernel import Cancel, Observer, spills
 from gaterunner.policy import load
 from gaterunner.policy.model import SCRATCH, Gate, Policy, Request
 from gaterunner.policy.plan import Planner
+from gaterunner.policy.staging import Staging
 from gaterunner.result import Result
 from gaterunner.util import paths
 
@@ -26,7 +27,7 @@ _POLICY_KEYS_ON_COPIES = (
 )
 _GATE_KEYS_ON_COPIES = (
     *("name", "script", "env", "description", "argv", "allow_args", "inputs", "needs", "timeout_s"),
-    *("faults", "report", "connect", "manual"),
+    *("faults", "report", "connect", "manual", "cache", "outputs"),
 )
 
 
@@ -39,7 +40,7 @@ def empty_policy(operators: Policy, workspace: str) -> Policy:
 
 def on_copies(operators: Policy) -> Policy:
     """A policy under which each of the operator's gates runs in scratch mode, and writes nothing real."""
-    secrets = Planner(operators, os.environ).tools().secrets
+    secrets = Planner(operators, dict(os.environ)).tools().secrets
     granted = [paths.absolute(entry, operators.workspace) for entry in operators.write]
     outside = [path for path in granted if not paths.within(path, operators.workspace)]
     gates = {
@@ -71,6 +72,6 @@ def run(
     """Run a script of gaterunner's own, out of the ledger. Returns all of its standard output too."""
     printed = _Printed()
     with Session(policy, standby=False, record=False, host=session.kernel.host, environ=environ) as inner:
-        result = inner.call(request, cancel, [printed])
+        result = inner.call(request, cancel, [printed], staging=Staging(borrows=False))
     spills.remove(policy.state, result.run_id)
     return result, b"".join(printed.pieces)

@@ -83,7 +83,8 @@ def test_a_workspace_or_a_grant_that_is_replaced(box, gates):
 
 @pytest.mark.parametrize("gates", ["scratch"], indirect=True)
 def test_no_run_sees_an_earlier_one(box, gates):
-    box.write("gate.sh", "for folder in . $HOME $TMPDIR /tmp /dev/shm; do cat $folder/$1; echo x > $folder/$1; done; :")
+    script = "for folder in $PLACES; do cat $folder/$1; done; for folder in $PLACES; do echo x > $folder/$1; done; :"
+    box.write("gate.sh", f"PLACES=$(echo . $HOME $TMPDIR /tmp /dev/shm); {script}")
     assert [gates.run("gate.sh", [box.root.name + "-left"]).stdout.text for _ in range(3)] == [""] * 3
 
 

@@ -39,7 +39,6 @@ def test_the_default_view(site):
         "a link that a gate can change": ("write = ['../cache', '../cache/link']", [], ["@/cache"], {}),
         "the same, to read": ("write = ['../cache']\nread = ['../cache/link']", [], ["@/cache"], {}),
         "a root": ("roots = ['workspace', '../data']", ["@/data"], [], {}),
-        "a gate's script": ("gates.g.script = '../data/g.py'", ["@/data/g.py"], [], {}),
         "the host's network": ("network = 'host'\nread = ['../data']", ["@/data", "@/run/resolv.conf"], [], {}),
         "write covers read": ("read = ['../cache/sub']\nwrite = ['../cache/sub', '../cache']", [], ["@/cache"], {}),
         "write, by a link outside": ("write = ['../alias']", [], ["@/data"], {"@/alias": "data"}),

@@ -2,12 +2,13 @@ import pytest
 from unit.sites import access, table
 
 from gaterunner.kernel.sandbox import bwrap
+from gaterunner.kernel.sandbox.places import Places
 
 TMPFS = f"--size {1000 + (1 << 20)} --perms 1777 --tmpfs"
 
 
-def render(access, layout="direct", keeps_venv=False):
-    return bwrap.render("/bin/bwrap", access, layout, "/own", keeps_venv)
+def render(access, layout="direct", **places):
+    return bwrap.render("/bin/bwrap", access, layout, "/own", Places(**places))
 
 
 def test_the_whole_of_a_read_only_sandbox(site):
@@ -39,13 +40,13 @@ def test_the_whole_of_a_read_only_sandbox(site):
 
 
 @table(
-    "access, layout, keeps_venv, mounts, read_only, writable",
+    "access, layout, places, mounts, read_only, writable",
     {
-        "workspace-write": (access("workspace-write"), "direct", False, "--bind /ws /ws", [], ["/ws"]),
+        "workspace-write": (access("workspace-write"), "direct", {}, "--bind /ws /ws", [], ["/ws"]),
         "a writable folder in it": (
             access(writable=("/ws/out",)),
             "direct",
-            False,
+            {},
             "--ro-bind /ws /ws --bind /ws/out /ws/out",
             ["/ws"],
             ["/ws/out"],
@@ -53,27 +54,43 @@ def test_the_whole_of_a_read_only_sandbox(site):
         "an overlay": (
             access("scratch"),
             "overlay",
-            False,
+            {},
             "--overlay-src /ws --overlay /own/work /own/overlay /ws",
             [],
             [],
         ),
-        "a copy": (access("scratch"), "copy", False, "--bind /own/work /ws", [], ["/ws"]),
+        "a copy": (access("scratch"), "copy", {"copy": "/c"}, "--bind /c /ws", [], ["/ws"]),
+        "a read-only copy": (access(), "copy", {"copy": "/c"}, "--ro-bind /c /ws", ["/ws"], []),
+        "another index for git": (
+            access(),
+            "direct",
+            {"git_index": ("/i", "/ws/.git/index")},
+            "--ro-bind /ws /ws --ro-bind /i /ws/.git/index",
+            ["/ws", "/ws/.git/index"],
+            [],
+        ),
         "a copy that borrows .venv": (
             access("scratch"),
             "copy",
-            True,
-            "--bind /own/work /ws --ro-bind /ws/.venv /ws/.venv",
+            {"copy": "/c", "borrowed": ("/ws/.venv",)},
+            "--bind /c /ws --ro-bind /ws/.venv /ws/.venv",
             ["/ws/.venv"],
             ["/ws"],
         ),
     },
 )
-def test_the_workspace(access, layout, keeps_venv, mounts, read_only, writable):
-    found = render(access, layout, keeps_venv)
+def test_the_workspace(access, layout, places, mounts, read_only, writable):
+    found = render(access, layout, **places)
     assert " ".join(found["argv"]).endswith(f"--tmpfs /var/tmp {mounts} --remount-ro /dev --remount-ro /")
     assert (found["read_only"], found["writable"]) == (["/usr", *read_only], writable)
     assert ("/ws" in found["private"]) == (layout == "overlay")
+
+
+def test_a_cache_and_borrowed_packages_are_mounted_in_the_private_run():
+    found = render(access("scratch"), "copy", copy="/c", cache="/k", borrowed=("/ws/a/node_modules",))
+    mounts = "--tmpfs /run --ro-bind /ws/a/node_modules /run/borrowed/a/node_modules --bind /k /run/cache"
+    assert mounts in " ".join(found["argv"])
+    assert found["writable"] == ["/run/cache", "/ws"]
 
 
 def test_a_workspace_in_tmp_is_mounted_over_the_private_tmp():

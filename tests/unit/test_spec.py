@@ -6,9 +6,11 @@ from unit.sites import DANGER, access, guards, plan, table
 from gaterunner.kernel.sandbox import bwrap, landlock, seccomp, spec
 from gaterunner.kernel.sandbox.host import Host
 from gaterunner.kernel.sandbox.landlock import READ, READ_DIR
+from gaterunner.kernel.sandbox.places import Places
 from gaterunner.kernel.sandbox.spec import SandboxKey
 from gaterunner.kernel.sandbox.strategy import Strategy
 from gaterunner.policy.environment import PRIVATE
+from gaterunner.policy.staging import CACHE
 
 HOST = Host(9, "/bin/bwrap", "x86_64")
 PARTS = ["home", "tmp", "cache"]
@@ -18,9 +20,13 @@ def strategy(runner, layout="direct"):
     return Strategy(runner, layout, runner == "landlock", True, ())
 
 
+def key_of(site, made, strategy, hides_folders=False, traced=False, **places):
+    return spec.sandbox_key(made, strategy, Places(**site.at(places)), hides_folders=hides_folders, traced=traced)
+
+
 @pytest.fixture
 def planned(site, monkeypatch):
-    """A plan in the site. A seccomp program is stood in for by what it would be made from."""
+    """A plan in the site. The seccomp filter is stood in for by what it would be made from."""
     monkeypatch.setattr(seccomp, "add_to", lambda spec, *args, **named: spec.update(seccomp=(args, named)))
     site.make("@/usr/")
 
@@ -32,25 +38,12 @@ def planned(site, monkeypatch):
 
 
 @pytest.mark.parametrize("runner, hidden, hides", [("bwrap", (), False), ("landlock", ("@/ws/.env",), True)])
-def test_hiding_is_part_of_the_design_only_on_landlock(site, planned, runner, hidden, hides):
+def test_hiding_is_part_of_the_key_only_on_landlock(site, planned, runner, hidden, hides):
     made = planned(["@/ws/.env"])
-    key = site.told(spec.sandbox_key(made, strategy(runner), True, True))
-    assert key == SandboxKey(strategy(runner), site.told(made.access), hidden, hides, False, True, key.identities)
-
-
-@table(
-    "entry, layout, hidden, keeps",
-    {
-        "a copy": (".venv/", "copy", [], True),
-        "an overlay": (".venv/", "overlay", [], False),
-        "no .venv": ("other/", "copy", [], False),
-        "a link, which could lead anywhere": (".venv -> ../usr", "copy", [], False),
-        "a hidden one": (".venv/", "copy", ["@/ws/.venv"], False),
-    },
-)
-def test_a_copy_borrows_a_real_venv(site, planned, entry, layout, hidden, keeps):
-    site.make(entry)
-    assert spec.sandbox_key(planned(hidden), strategy("bwrap", layout), False, False).keeps_venv is keeps
+    key = site.told(key_of(site, made, strategy(runner), hides_folders=True, traced=True, copy="/copy"))
+    assert key == SandboxKey(
+        strategy(runner), site.told(made.access), Places("/copy"), hidden, hides, True, key.identities
+    )
 
 
 def replace(path):
@@ -76,7 +69,7 @@ def test_what_makes_a_prepared_sandbox_stale(site, planned, change, path, on_bwr
     made = planned(["@/ws/a/key"], writable=("@/out",))._replace(stamps={site.at("@/usr"): 1})
 
     def keys(made):
-        return [spec.sandbox_key(made, strategy(runner), False, False) for runner in ("bwrap", "landlock")]
+        return [key_of(site, made, strategy(runner)) for runner in ("bwrap", "landlock")]
 
     before = keys(made)
     assert before[0] != keys(made._replace(stamps={site.at("@/usr"): 2}))[0]
@@ -84,8 +77,17 @@ def test_what_makes_a_prepared_sandbox_stale(site, planned, change, path, on_bwr
     assert [old != new for old, new in zip(before, keys(made), strict=True)] == [on_bwrap, on_landlock]
 
 
-def build(site, made, strategy, abi=9, hides_folders=False):
-    return site.told(spec.build(spec.sandbox_key(made, strategy, hides_folders, True), HOST._replace(abi=abi), "/own"))
+def test_a_replaced_cache_makes_a_prepared_sandbox_stale(site, planned):
+    site.make("@/cache/")
+    before = key_of(site, planned(), strategy("bwrap"), cache="@/cache")
+    assert key_of(site, planned(), strategy("bwrap"), cache="@/cache") == before
+    replace(site.at("@/cache"))
+    assert key_of(site, planned(), strategy("bwrap"), cache="@/cache") != before
+
+
+def build(site, made, strategy, abi=9, **settings):
+    key = key_of(site, made, strategy, traced=True, **settings)
+    return site.told(spec.build(key, HOST._replace(abi=abi), "/own"))
 
 
 def common(site, own, layout):
@@ -103,18 +105,26 @@ def test_without_a_sandbox_nothing_is_built(site, planned):
     }
 
 
-@pytest.mark.parametrize("layout", ["direct", "overlay", "copy"])
-def test_bwraps_spec(site, planned, layout):
-    site.make("@/out/", ".venv/")
-    made = planned(writable=("@/out",), allow_syscalls=("ptrace",))
-    shown = site.told(made.access)
-    writable = [*bwrap.TMPFS, "@/out", *["@/ws"] * (layout != "direct")]
-    assert build(site, made, strategy("bwrap", layout), abi=2) == common(site, "/run/gate", layout) | {
-        "bwrap": site.told(bwrap.render("/bin/bwrap", made.access, layout, "/own", layout == "copy")),
+@table(
+    "mode, layout, places, written",
+    {
+        "in place": ("read-only", "direct", {}, []),
+        "an overlay": ("scratch", "overlay", {}, ["@/ws"]),
+        "a copy": ("scratch", "copy", {"copy": "/copy"}, ["@/ws"]),
+        "a read-only copy": ("read-only", "copy", {"copy": "/copy"}, []),
+    },
+)
+def test_bwraps_spec(site, planned, mode, layout, places, written):
+    site.make("@/out/")
+    made = planned(mode=mode, writable=("@/out",))
+    shown, chosen = site.told(made.access), strategy("bwrap", layout)
+    writable = ["@/out", *written, *bwrap.TMPFS]
+    assert build(site, made, chosen, abi=2, **places) == common(site, "/run/gate", layout) | {
+        "bwrap": site.told(bwrap.render("/bin/bwrap", made.access, layout, "/own", Places(**places))),
         "landlock": landlock.ruleset(landlock.inside_bwrap(shown, writable), 2),
         "seccomp": (
-            (strategy("bwrap", layout), shown),
-            {"abi": 2, "own": "/run/gate", "writable": writable, "hidden": (), "hides_folders": False},
+            (chosen, shown),
+            {"abi": 2, "own": "/run/gate", "writable": writable, "hidden": [], "hides_folders": False},
         ),
         "folders": ["/run/gate", *(f"/run/gate/{part}" for part in PARTS)],
         "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_NPROC": 8192},
@@ -129,72 +139,87 @@ def test_a_low_process_limit_leaves_room_for_threads(site, planned):
     assert build(site, planned(processes=1), strategy("bwrap"))["rlimits"]["RLIMIT_NPROC"] == 4096
 
 
-@pytest.mark.parametrize("layout", ["direct", "copy"])
-def test_landlocks_spec(site, planned, layout):
-    site.make("@/out/")
-    made = planned(["@/out/key"], writable=("@/out",))
-    folders = [f"/own/{part}" for part in PARTS]
-    writable = ["@/out", *folders, *["/own/work"] * (layout == "copy")]
-    trees = [("@/usr", READ, False), *[("@/ws", READ, False)] * (layout == "direct")]
-    assert build(site, made, strategy("landlock", layout), hides_folders=True) == common(site, "/own", layout) | {
-        "landlock": landlock.ruleset(landlock.rules(["/own/gitconfig"], writable) + trees, 9),
+@table(
+    "mode, places, written, read, carved",
+    {
+        "in place": ("read-only", {}, [], [], ["@/usr", "@/ws"]),
+        "a copy": ("scratch", {"copy": "/copy"}, ["/copy"], ["/copy"], ["@/usr"]),
+        "a read-only copy, with a cache": ("read-only", {"copy": "/copy", "cache": "@/k"}, [], ["/copy"], ["@/usr"]),
+    },
+)
+def test_landlocks_spec(site, planned, mode, places, written, read, carved):
+    site.make("@/out/", "@/k/")
+    made = planned(["@/out/key"], mode=mode, writable=("@/out",))
+    layout = "copy" if places else "direct"
+    chosen, folders = strategy("landlock", layout), [f"/own/{part}" for part in PARTS]
+    writable = ["@/out", *written, *folders, *(["@/k"] if "cache" in places else [])]
+    rules = landlock.rules(["/own/gitconfig", *read], writable) + [(path, READ, False) for path in carved]
+    assert build(site, made, chosen, hides_folders=True, **places) == common(site, "/own", layout) | {
+        "landlock": landlock.ruleset(rules, 9),
         "seccomp": (
-            (strategy("landlock", layout), site.told(made.access)),
-            {"abi": 9, "own": "/own", "writable": writable, "hidden": ("@/out/key",), "hides_folders": True},
+            (chosen, site.told(made.access)),
+            {"abi": 9, "own": "/own", "writable": writable, "hidden": ["@/out/key"], "hides_folders": True},
         ),
         "folders": folders,
         "rlimits": {"RLIMIT_CORE": 0},
     }
 
 
-def test_landlock_may_have_no_broker(site, planned):
-    assert build(site, planned(), strategy("landlock")._replace(broker=False))["broker"] is None
+def test_of_a_hidden_state_folder_only_the_runs_own_parts_can_be_listed(site, planned):
+    site.make("@/state/keys/", "@/state/slot/copy/a/", "@/state/slot/cache/b/", "@/state/slot/other/")
+    places = {"copy": "@/state/slot/copy", "cache": "@/state/slot/cache"}
+    found = build(site, planned(["@/state"]), strategy("landlock", "copy"), **places)
+    assert found["seccomp"][1]["hidden"] == ["@/state/keys", "@/state/slot/other"]
+
+
+COPY = {"copy": "/copy"}
 
 
 @table(
-    "layout, tree, fields, listed, read",
+    "places, tree, fields, listed, read",
     {
-        "a hidden file, and no link to it": ("direct", ["a", "l -> key"], {}, ["@/ws"], ["@/usr", "@/ws/a"]),
-        "a host's secret": (
-            "direct",
-            ["@/usr/a", "@/usr/s"],
-            {"secrets": ("@/usr/s",)},
-            ["@/usr", "@/ws"],
-            ["@/usr/a"],
+        "a hidden file, and no link to it": ({}, ["a", "l -> key"], {}, ["@/ws"], ["@/usr", "@/ws/a"]),
+        "a host's secret": ({}, ["@/usr/a", "@/usr/s"], {"secrets": ("@/usr/s",)}, ["@/usr", "@/ws"], ["@/usr/a"]),
+        "a copy denies the original": (COPY, ["a"], {"readable": ("@",)}, ["@"], ["@/usr"]),
+        "the original stays readable otherwise": ({}, ["a"], {"readable": ("@",)}, ["@", "@/ws"], ["@/usr", "@/ws/a"]),
+        "a borrowed folder, less what is hidden": (
+            COPY | {"borrowed": ("@/ws/.venv",)},
+            ["a", ".venv/a", ".venv/s"],
+            {"secrets": ("@/ws/.venv/s",)},
+            ["@/ws/.venv"],
+            ["@/usr", "@/ws/.venv/a"],
         ),
-        "a copy denies the original": ("copy", ["a"], {"readable": ("@",)}, ["@"], ["@/usr"]),
-        "the original stays readable otherwise": (
-            "direct",
-            ["a"],
-            {"readable": ("@",)},
-            ["@", "@/ws"],
-            ["@/usr", "@/ws/a"],
-        ),
-        "a copy's borrowed .venv": ("copy", ["a", ".venv/"], {}, [], ["@/usr", "@/ws/.venv"]),
     },
 )
-def test_what_landlock_lets_a_gate_read(site, planned, layout, tree, fields, listed, read):
+def test_what_landlock_lets_a_gate_read(site, planned, places, tree, fields, listed, read):
     site.make("key", *tree)
-    rules = build(site, planned(["@/ws/key"], **fields), strategy("landlock", layout))["landlock"]["paths"]
+    rules = build(site, planned(["@/ws/key"], **fields), strategy("landlock"), **places)["landlock"]["paths"]
     found = {path: rights for path, rights, _ in rules if path.startswith("@")}
     assert found == dict.fromkeys(listed, READ_DIR) | dict.fromkeys(read, READ)
 
 
-def go(site, made, strategy):
-    message = site.told(spec.start_message(made, spec.sandbox_key(made, strategy, False, False), "/own"))
+def start(site, made, strategy, **places):
+    message = site.told(spec.start_message(made, key_of(site, made, strategy, **places), "/own"))
     cwd, argv, env = message.pop("command")
     return message | {"cwd": cwd, "argv": argv, "env": env}
 
 
-@pytest.mark.parametrize("runner, home", [("bwrap", b"/run/gate/home"), ("landlock", b"/own/home")])
-def test_the_go_has_the_command_as_bytes_and_the_guards(site, planned, monkeypatch, runner, home):
+@table(
+    "runner, home, tmp, cache",
+    {
+        "bwrap": ("bwrap", b"/run/gate/home", b"/tmp", b"/run/cache/go"),
+        "landlock": ("landlock", b"/own/home", b"/own/tmp", b"@/k/go"),
+    },
+)
+def test_the_start_has_the_command_as_bytes_and_the_guards(site, planned, monkeypatch, runner, home, tmp, cache):
     monkeypatch.setattr("time.monotonic", lambda: 1000)
+    site.make("@/k/")
     guarded = site.at(guards(hidden=("@/ws/h",), protected=("@/ws/p",), immovable=("@/ws/a",)))
-    made = planned()._replace(env={"HOME": PRIVATE + "/home", "ODD": "\udcff"}, guards=guarded)
-    assert go(site, made, strategy(runner)) == {
+    env = {"HOME": PRIVATE + "/home", "TMPDIR": PRIVATE + "/tmp", "GOCACHE": CACHE + "/go", "ODD": "\udcff"}
+    assert start(site, planned()._replace(env=env, guards=guarded), strategy(runner), cache="@/k") == {
         "cwd": b"@/ws",
         "argv": [b"/usr/bin/python3", b"@/ws/gate.py", b"-q"],
-        "env": {b"HOME": home, b"ODD": b"\xff"},
+        "env": {b"HOME": home, b"TMPDIR": tmp, b"GOCACHE": cache, b"ODD": b"\xff"},
         "hidden": ("@/ws/h",),
         "protected": ("@/ws/p",),
         "immovable": ("@/ws/a",),
@@ -202,17 +227,31 @@ def test_the_go_has_the_command_as_bytes_and_the_guards(site, planned, monkeypat
     }
 
 
+def test_tmpdir_is_never_the_hosts_tmp(site, planned):
+    made = planned(writable=("/tmp",))._replace(env={"TMPDIR": PRIVATE + "/tmp"})
+    assert start(site, made, strategy("bwrap"))["env"] == {b"TMPDIR": b"/run/gate/tmp"}
+
+
 def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
-    site.make(".venv/")
-    found = go(site, planned(["@/ws/.env", "@/ws/.venv/key", "@/usr/key"]), strategy("bwrap", "copy"))
-    assert (found["hidden"], found["cwd"]) == (("@/ws/.venv/key", "@/usr/key"), b"@/ws")
+    site.make("out/")
+    hidden = ["@/ws/.env", "@/ws/.venv/key", "@/ws/node_modules/key", "@/ws/out/key", "@/usr/key"]
+    made, borrowed = planned(hidden, writable=("@/ws/out",)), ("@/ws/.venv", "@/ws/node_modules")
+    found = start(site, made, strategy("bwrap", "copy"), copy="/copy", borrowed=borrowed)
+    assert found["hidden"] == ("@/ws/.venv/key", "/run/borrowed/node_modules/key", "@/ws/out/key", "@/usr/key")
+    assert (found["cwd"], found["env"]) == (b"@/ws", {b"PATH": b"/usr/bin"})
 
 
-@pytest.mark.parametrize("given, moved", [({}, b""), ({"PYTHONPATH": "@/ws/lib:@/ws2"}, b"/own/work/lib:@/ws2:")])
+@pytest.mark.parametrize("given, moved", [({}, b""), ({"PYTHONPATH": "@/ws/lib:@/ws2"}, b"/copy/lib:@/ws2:")])
 def test_on_landlock_a_gate_is_pointed_at_the_copy(site, planned, given, moved):
     site.make(".venv/lib/python3.11/site-packages/own.pth = import x\n@/ws/src\n@/ws2\n")
-    env = {"PATH": "@/ws/.venv/bin:@/ws/bin:/usr/bin"} | given
+    site.make("node_modules/lib/a/site-packages/no.pth = @/ws/no")
+    env = {"PATH": "@/ws/.venv/bin:@/ws/node_modules/.bin:/usr/bin", "OTHER": "@/ws"} | given
     made = planned()._replace(**site.at({"interpreter": "@/ws/.venv/bin/python3", "env": env}))
-    found = go(site, made, strategy("landlock", "copy"))
-    assert (found["cwd"], found["argv"]) == (b"/own/work", [b"@/ws/.venv/bin/python3", b"/own/work/gate.py", b"-q"])
-    assert found["env"] == {b"PATH": b"@/ws/.venv/bin:/own/work/bin:/usr/bin", b"PYTHONPATH": moved + b"/own/work/src"}
+    borrowed = ("@/ws/.venv", "@/ws/node_modules")
+    found = start(site, made, strategy("landlock", "copy"), copy="/copy", borrowed=borrowed)
+    assert (found["cwd"], found["argv"]) == (b"/copy", [b"@/ws/.venv/bin/python3", b"/copy/gate.py", b"-q"])
+    assert found["env"] == {
+        b"PATH": b"@/ws/.venv/bin:/copy/node_modules/.bin:/usr/bin",
+        b"PYTHONPATH": moved + b"/copy/src",
+        b"OTHER": b"@/ws",
+    }

@@ -1,15 +1,20 @@
-"""A View as bwrap's arguments, and as the facts that the monitor then checks from inside."""
+"""What a gate may reach, as bwrap's arguments, and as the facts that the monitor then checks from inside."""
 
 from __future__ import annotations
 
 from gaterunner.policy.access import Access
+from gaterunner.policy.model import SCRATCH
 from gaterunner.util import paths, tables
+
+from .places import Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gaterunner.kernel.launcher.messages import BwrapSpec
 
 PRIVATE = "/run/gate"
+CACHE = "/run/cache"
+_BORROWED = "/run/borrowed"
 TMPFS = ("/tmp", "/var/tmp", "/dev/shm", "/run")
 _BLANK = "/dev/empty"
 _SLACK = 1 << 20  # lets a full tmpfs read as over the limit, so that the result can name it
@@ -20,16 +25,29 @@ def own_tmpfs(access: Access) -> list[str]:
     return [path for path in TMPFS if path not in (access.workspace, *access.readable, *access.writable)]
 
 
-def render(program: str, access: Access, layout: str, folder: str, keeps_venv: bool) -> BwrapSpec:
-    """`folder` is the run's folder on the host, with the overlay's upper layer or the copy."""
+def borrowed_at(folder: str, workspace: str) -> str:
+    """Where a copy's gate finds one of the workspace's dependency folders.
+
+    A virtual environment works only at its own path. At node_modules's, the copy has a folder of links.
+    """
+    return paths.moved(folder, workspace, _BORROWED) if folder.endswith("/node_modules") else folder
+
+
+def render(program: str, access: Access, layout: str, folder: str, places: Places) -> BwrapSpec:
+    """`folder` is the run's folder on the host, which holds an overlay's upper layer."""
     workspace = access.workspace
     read_only = {path: path for path in access.readable}
+    read_only |= {borrowed_at(path, workspace): path for path in places.borrowed}
     writable = {path: path for path in access.writable}
-    if layout == "copy":
-        writable[workspace] = folder + "/work"
-        read_only |= {workspace + "/.venv": workspace + "/.venv"} if keeps_venv else {}
-    elif layout == "direct" and workspace not in writable:
-        read_only[workspace] = workspace
+    if places.copy and access.mode == SCRATCH:
+        writable[workspace] = places.copy
+    elif layout != "overlay" and workspace not in writable:
+        read_only[workspace] = places.copy or workspace
+    if places.cache:
+        writable[CACHE] = places.cache
+    if places.git_index:
+        source, path = places.git_index
+        read_only[path] = source
 
     size = ["--size", str(access.tmp_bytes + _SLACK), "--perms", "1777"]
     mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev", "--dir", _BLANK]}

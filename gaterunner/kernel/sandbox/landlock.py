@@ -1,4 +1,4 @@
-"""A View as Landlock rules, for the Landlock runner and as a second layer inside bwrap."""
+"""What a gate may reach, as Landlock rules: for the Landlock runner and as a second layer inside bwrap."""
 
 from __future__ import annotations
 

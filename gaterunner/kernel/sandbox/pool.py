@@ -1,8 +1,16 @@
-"""Getting a sandbox for a Plan: try each way in turn, and keep one prepared for the next call."""
+"""Getting a sandbox for a plan, and keeping one prepared for the next call.
+
+Whether a runner works on a host cannot be told from its version, so each strategy is really tried, best first,
+until one gives a confined process. A strategy that has failed goes to the back of the queue for a minute.
+
+Building a sandbox takes most of a call's time. So as soon as a gate starts, the pool starts on another sandbox like
+it, the standby. That serves the next call only if the call's key is equal, and the key holds the identity of each
+path that was granted. A standby is therefore never stale, and no sandbox serves two runs.
+"""
 
 from __future__ import annotations
 
-import _thread
+import _thread  # importing threading would cost `gaterunner run` about 1 ms
 import os
 import time
 
@@ -14,11 +22,12 @@ from gaterunner.policy.access import Access
 from gaterunner.policy.model import DANGER, SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Sandbox
-from gaterunner.util import paths
+from gaterunner.util import paths, tables
 
 from . import spec
 from .handle import ForkServer, SandboxHandle
 from .host import Host
+from .places import Places
 from .spec import SandboxKey
 from .strategy import Strategy, candidates, landlock_obstacle, unavailable
 
@@ -26,19 +35,69 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from gaterunner.kernel.launcher.messages import LastReport, Start
+
     from .scratch import Scratch
+    from .stage import Stage
 
 _STANDBYS = 2  # agents make one call at a time, in one or two modes
-_RETRY_S = 60  # how long a way that failed is passed over, as long as a later one works
+_RETRY_S = 60  # how long a strategy that failed is passed over, as long as a later one works
 _LONGEST_TMP = 32  # a socket's path holds 108 bytes, and multiprocessing takes 32 of TMPDIR's
+_CHILD_WAS_KILLED = 137  # a shell's exit status after SIGKILL
 
 
 class Unavailable(Refusal):
     def __init__(self, message: str, mode: str, strategy: Strategy | None = None) -> None:
         super().__init__("SANDBOX_UNAVAILABLE", message)
         self.sandbox = Sandbox(
-            mode, strategy.runner if strategy else None, "none", list(strategy.gaps) if strategy else []
+            mode=mode,
+            runner=strategy.runner if strategy else None,
+            enforcement="none",
+            gaps=list(strategy.gaps) if strategy else [],
         )
+
+
+class StagedHandle(SandboxHandle):
+    """A sandbox with the copy and the caches that it was given, if any. It tells them how the gate ended."""
+
+    stage: Stage | None = None
+    _was_stopped = False
+
+    @property
+    def root(self) -> str:
+        """The workspace's path, as the gate sees it."""
+        return spec.workspace_as_seen(self.key.access, self.key.strategy, self.key.places)
+
+    def start(self, message: Start) -> None:
+        if self.stage:
+            self.stage.outcome = "lost"  # until the monitor says otherwise
+        super().start(message)
+
+    def terminate(self) -> None:
+        self._was_stopped = True
+        super().terminate()
+
+    def last_report(self) -> LastReport | None:
+        report = super().last_report()
+        if self.stage and report:
+            if report[0] == "failed":
+                self.stage.outcome = "not started"
+            elif self._was_stopped or report[1]["killed"] or _was_killed(report[1]["status"]):
+                self.stage.outcome = "stopped"
+            else:
+                self.stage.outcome = "ended"
+        return report
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            if self.stage:
+                self.stage.close()
+
+
+def _was_killed(status: int) -> bool:
+    return os.WIFSIGNALED(status) or os.WEXITSTATUS(status) == _CHILD_WAS_KILLED
 
 
 class Pool:
@@ -57,8 +116,8 @@ class Pool:
         self._pid = os.getpid()
         self._lock = _thread.RLock()
         self._server = None
-        self._standbys: list[SandboxHandle] = []
-        self._failed: dict[tuple[str, Strategy], tuple[SandboxKey, float]] = {}
+        self._standbys: list[StagedHandle] = []
+        self._failed: dict[tuple[str, Strategy], tuple[Access, float]] = {}
 
     def obtain(
         self,
@@ -67,40 +126,41 @@ class Pool:
         *,
         traced: bool = False,
         meanwhile: Callable[[], None] | None = None,
-    ) -> tuple[SandboxHandle, Scratch | None]:
-        """A cell whose gate is confined and waiting. Raises Refusal.
+    ) -> tuple[StagedHandle, Scratch | None]:
+        """A sandbox whose gate is confined and waiting. Raises Refusal.
 
         `meanwhile` is work that can be done while the sandbox is being built.
         """
         if self._pid != os.getpid():
-            self._reset()  # a fork of the host program must not take its parent's cells
+            self._reset()  # a fork of the host program must not take its parent's sandboxes
         access = plan.access
         self._check_host(access)
-        hidden = set(plan.guards.hidden) - set(plan.judges.caches if plan.judges else ())
-        hides_folders = any(os.path.isdir(path) for path in hidden)
-        is_in_place = not (plan.staging.source or plan.staging.prepare_copy)
-        can_overlay = access.mode == SCRATCH and is_in_place and _is_ours(access.workspace)
-        ways = candidates(plan, self.host, can_overlay=can_overlay, hides_folders=hides_folders)
+        hides_folders = _hides_folders(plan)
+        tracked_hidden = _tracked_hidden(plan)
+        # git must get another index then, and in scratch mode be able to replace it. Only a copy allows both.
+        can_overlay = access.mode == SCRATCH and not (plan.needs_copy or tracked_hidden) and _is_ours(access.workspace)
+        strategies = candidates(plan, self.host, can_overlay=can_overlay, hides_folders=hides_folders)
+        if plan.needs_copy:
+            strategies = [strategy._replace(workspace="copy") for strategy in strategies]
         failures = {"landlock": obstacle} if (obstacle := landlock_obstacle(access)) else {}
-        usable = [strategy for strategy in ways if set(strategy.gaps) <= set(plan.policy.accept_gaps)]
-        keys = (spec.sandbox_key(plan, strategy, hides_folders, traced) for strategy in usable)
-        deferred: list[SandboxKey] = []
-        for queue in (keys, deferred):
-            for key in queue:
-                failed, when = self._failed.get((access.mode, key.strategy), (None, 0))
-                if queue is keys and failed == key and time.monotonic() < when + _RETRY_S:
-                    deferred.append(key)
-                    continue
-                try:
-                    return self._ready(plan, key, cancel, meanwhile)
-                except (SetupError, OSError) as error:
-                    failures[key.strategy.runner or "the launcher"] = str(error)
-                    self._failed[access.mode, key.strategy] = key, time.monotonic()
+        usable = [strategy for strategy in strategies if set(strategy.gaps) <= set(plan.policy.accept_gaps)]
+        for strategy in sorted(usable, key=lambda strategy: self._failed_lately(access, strategy)):
+            try:
+                return self._try(
+                    plan, strategy, cancel, meanwhile, tracked_hidden, hides_folders=hides_folders, traced=traced
+                )
+            except (SetupError, OSError) as error:
+                failures[strategy.runner or "the launcher"] = str(error)
+                self._failed[access.mode, strategy] = access, time.monotonic()
         if access.mode == DANGER:
             raise Refusal("INTERNAL", f"the gate could not be started: {failures['the launcher']}")
-        gappy = next((strategy for strategy in ways if strategy not in usable), None)
+        gappy = next((strategy for strategy in strategies if strategy not in usable), None)
         missing = tuple(gap for gap in gappy.gaps if gap not in plan.policy.accept_gaps) if gappy else ()
         raise Unavailable(unavailable(plan.policy.runner, self.host, failures, missing), access.mode, gappy)
+
+    def _failed_lately(self, access: Access, strategy: Strategy) -> bool:
+        failed, when = self._failed.get((access.mode, strategy), (None, 0))
+        return failed == access and time.monotonic() < when + _RETRY_S
 
     def _check_host(self, access: Access) -> None:
         if access.mode == DANGER:
@@ -114,23 +174,50 @@ class Pool:
                 access.mode,
             )
 
-    def _ready(
+    def _try(
         self,
         plan: Plan,
-        key: SandboxKey,
+        strategy: Strategy,
         cancel: Cancel,
         meanwhile: Callable[[], None] | None,
-    ) -> tuple[SandboxHandle, Scratch | None]:
+        tracked_hidden: list[int],
+        *,
+        hides_folders: bool,
+        traced: bool,
+    ) -> tuple[StagedHandle, Scratch | None]:
+        stage = handle = None
+        try:
+            places = Places()
+            if plan.lasting or strategy.workspace == "copy":
+                from .stage import Stage
+
+                stage = Stage(plan, strategy, tracked_hidden)
+                places = stage.claim()
+            if tracked_hidden and strategy.runner == "bwrap":
+                from . import hidden_index
+
+                places = places._replace(git_index=hidden_index.for_mounting(plan, places, tracked_hidden))
+            key = spec.sandbox_key(plan, strategy, places, hides_folders=hides_folders, traced=traced)
+            handle = self._ready(key, cancel, meanwhile)
+            if stage:
+                stage.fill(_temporary_from_host(handle))
+        except BaseException:
+            if handle:
+                handle.close()
+            if stage:
+                stage.close()
+            raise
+        handle.stage = stage
+        if strategy.workspace == "overlay":
+            from .scratch import OverlayScratch
+
+            return handle, OverlayScratch(plan.access.workspace, handle.folder + "/work")
+        return handle, stage.scratch if stage else None
+
+    def _ready(self, key: SandboxKey, cancel: Cancel, meanwhile: Callable[[], None] | None) -> StagedHandle:
         standby = self._take(key)
         handle = standby or self._open(key)
         try:
-            scratch = None
-            if key.access.mode == SCRATCH:
-                from .scratch import Scratch
-
-                scratch = Scratch(key.access.workspace, handle.folder + "/work", plan.staging.source)
-                if key.strategy.workspace == "copy":
-                    scratch.copy(key, plan.guards.hidden, cancel, plan.staging.prepare_copy)
             if not standby:
                 handle.build(spec.build(key, self.host, handle.folder))
             if meanwhile:
@@ -139,12 +226,12 @@ class Pool:
         except BaseException as error:
             handle.close()
             if standby and isinstance(error, SetupError):  # it may only have been killed while it waited
-                return self._ready(plan, key, cancel, None)
+                return self._ready(key, cancel, None)
             raise
-        return handle, scratch
+        return handle
 
-    def _take(self, key: SandboxKey) -> SandboxHandle | None:
-        """A standby of this very design. Others for the same mode are stale, and go."""
+    def _take(self, key: SandboxKey) -> StagedHandle | None:
+        """A standby with this very key. Others for the same mode are stale, and go."""
         with self._lock:
             if self._server and not self._server.is_alive():
                 self.close()  # someone killed it
@@ -155,13 +242,13 @@ class Pool:
                 handle.close()
         return None
 
-    def _open(self, key: SandboxKey) -> SandboxHandle:
+    def _open(self, key: SandboxKey) -> StagedHandle:
         strategy, access = key.strategy, key.access
-        folder = _new_folder(access) if strategy.runner != "bwrap" or strategy.workspace != "direct" else ""
+        folder = _new_folder(access) if strategy.runner != "bwrap" or strategy.workspace == "overlay" else ""
         with self._lock:
             if not self._server:
                 self._server = ForkServer.spawned(access.workspace)
-            handle = SandboxHandle(self._server, key, folder)
+            handle = StagedHandle(self._server, key, folder)
         try:
             # Made only now that a monitor has the name, so that it is removed however this process ends.
             if folder:
@@ -176,7 +263,7 @@ class Pool:
         return handle
 
     def replenish(self, used: SandboxHandle) -> None:
-        """Start on a sandbox like the one just used. A copy cannot be made ahead: it would be stale."""
+        """Start on a sandbox like the one just used. Not for a copy, whose mount points go with each run."""
         key = used.key
         if not self._wants_standby or key.strategy.workspace == "copy":
             return
@@ -192,7 +279,7 @@ class Pool:
                 self._standbys.pop(0).close()
 
     def close(self) -> None:
-        """End every cell, running or not. A later call would start afresh."""
+        """End every sandbox, running or not. A later call would start afresh."""
         if self._pid != os.getpid():
             return
         with self._lock:
@@ -201,6 +288,31 @@ class Pool:
             server, self._server = self._server, None
             if server:
                 server.close()
+
+
+def _hides_folders(plan: Plan) -> bool:
+    """Whether a folder's listing must be hidden too, which costs time on Landlock. A cache's names are no secret."""
+    hidden = set(plan.guards.hidden) - set(plan.judges.caches if plan.judges else ())
+    if plan.staging.source:
+        written = tables.load("caches")["node_modules"]["written"]
+        hidden = {path for path in hidden if not any(path.endswith(f"/node_modules/{name}") for name in written)}
+    return any(os.path.isdir(path) for path in hidden)
+
+
+def _tracked_hidden(plan: Plan) -> list[int]:
+    """Where git's index lists the hidden files that it tracks. See hidden_index.py."""
+    workspace, caches = plan.access.workspace, plan.judges.caches if plan.judges else ()
+    hidden = [path for path in plan.guards.hidden if paths.within(path, workspace) and path not in caches]
+    if not hidden or plan.staging.source or not plan.staging.borrows:
+        return []
+    from . import git_index
+
+    return list(git_index.tracked(workspace, [paths.shown(path, workspace) for path in hidden], "hidden").values())
+
+
+def _temporary_from_host(handle: SandboxHandle) -> str:
+    inside = spec.temporary(handle.key, handle.folder)
+    return f"/proc/{handle.facts['monitor']}/root{inside}" if handle.key.strategy.runner == "bwrap" else inside
 
 
 def _is_ours(workspace: str) -> bool:
@@ -218,10 +330,14 @@ def _closed_to_plain_root(workspace: str) -> str | None:
 
 
 def _new_folder(access: Access) -> str:
-    """A name for a run's folder, if possible where no gate can see another's."""
+    """A name for a run's folder: if possible where no gate can see another's, and short, since it holds TMPDIR."""
     bases = [os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm"]
     real = [os.path.realpath(base) for base in bases if os.path.isabs(base) and os.access(base, os.W_OK | os.X_OK)]
     fitting = [base for base in real if len(base) <= _LONGEST_TMP and not paths.within(base, access.workspace)]
     if not fitting:
         raise SetupError("no temporary folder is writable; set TMPDIR to one with a short path")
-    return os.path.join(min(fitting, key=access.shows), "gate-" + os.urandom(6).hex())
+    while True:
+        letters = "".join("abcdefghijklmnopqrstuvwxyz234567"[byte % 32] for byte in os.urandom(6))
+        folder = os.path.join(min(fitting, key=access.shows), leftovers.PREFIX + letters)
+        if not os.path.lexists(folder):
+            return folder

@@ -1,172 +1,137 @@
-"""Scratch mode's workspace: making a copy where there is no overlay, and listing what the gate changed."""
+"""What a gate in scratch mode has done to its workspace, whether that is an overlay or a copy."""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import stat
 
-from gaterunner.kernel.cancel import Cancel
 from gaterunner.result import Change
-from gaterunner.util import paths, tables
+from gaterunner.util import paths
 
-from .spec import SandboxKey
+from . import trees
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Literal
 
-    from gaterunner.policy.access import Access
-
-    Kind = Literal["added", "modified", "deleted"]
+    from .mirror import Kind, Mirror
 
 MAX_CHANGES = 200  # enough to see what a gate does; the rest are counted
-_FICLONE = 0x40049409
 
 
 class Scratch:
-    """`work` is the copy, or the overlay's upper layer."""
+    """`work` is the copy, or the overlay's upper layer. Ask about it only once the gate has ended."""
 
-    def __init__(self, workspace: str, work: str, source: str | None = None) -> None:
-        self.source = source or workspace
+    def __init__(self, workspace: str, work: str) -> None:
         self.workspace = workspace
         self.work = work
-        self.copied_bytes = 0
-        self._before: dict[str, os.stat_result] | None = None
+        self._surveyed: dict[str, Kind] | None = None
 
-    def copy(
-        self, key: SandboxKey, hidden: tuple[str, ...], cancel: Cancel, edit: Callable[[str], None] | None
-    ) -> None:
-        moved = key.strategy.runner == "landlock"  # bwrap mounts the copy at the workspace's own path
-        venv = self.workspace + "/.venv"
-        skipped = {*hidden, *([venv] * key.keeps_venv)}
-        folders = []
-        # fwalk goes by descriptor, so a folder swapped for a link meanwhile brings nothing in.
-        for folder, subfolders, files, fd in os.fwalk(self.source):
-            folder = self.workspace + folder.removeprefix(self.source)
-            target = self.work + folder.removeprefix(self.workspace)
-            os.mkdir(target, 0o700)
-            folders.append((target, os.fstat(fd)))
-            subfolders[:] = [name for name in subfolders if f"{folder}/{name}" not in skipped]
-            for name in subfolders + [name for name in files if f"{folder}/{name}" not in skipped]:
-                cancel.check()
-                try:
-                    self._copy_entry(fd, folder, name, f"{target}/{name}", moved)
-                except (FileNotFoundError, PermissionError):
-                    continue  # just deleted, or as unreadable to the gate as it is here
-        if key.keeps_venv:
-            os.symlink(venv, self.work + "/.venv") if moved else os.mkdir(self.work + "/.venv")
-        if moved:
-            self._link_version_files(key.access)
-        if edit:
-            edit(self.work)
-        for target, found in reversed(folders):
-            if os.path.isdir(target) and not os.path.islink(target):
-                os.chmod(target, stat.S_IMODE(found.st_mode))
-                os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns))
-        self._before = dict(_walk(self.work, ""))
-        self.copied_bytes = sum(found.st_blocks for found in self._before.values()) * 512
+    def _survey(self) -> dict[str, Kind]:
+        raise NotImplementedError
 
-    def _link_version_files(self, access: Access) -> None:
-        """Those above the workspace must be above its copy too, or a version manager would pick another version."""
-        for name in tables.load("toolchains")["version_files"]:
-            files = (os.path.join(folder, name) for folder in paths.ancestors(self.workspace))
-            if nearest := next((file for file in files if access.shows(file) and os.path.isfile(file)), None):
-                os.symlink(nearest, os.path.join(os.path.dirname(self.work), name))
+    def _found(self) -> dict[str, Kind]:
+        if self._surveyed is None:
+            self._surveyed = self._survey()
+        return self._surveyed
 
-    def _copy_entry(self, fd: int, folder: str, name: str, target: str, moved: bool) -> None:
-        found = os.lstat(name, dir_fd=fd)
-        if stat.S_ISLNK(found.st_mode):
-            text = os.readlink(name, dir_fd=fd)
-            os.symlink(self._retarget(text, folder) if moved else text, target)
-        elif stat.S_ISREG(found.st_mode):
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            with open(os.open(name, flags, dir_fd=fd), "rb", 0) as source, open(target, "xb", 0) as copy:
-                try:
-                    fcntl.ioctl(copy, _FICLONE, source.fileno())
-                except OSError:
-                    while os.sendfile(copy.fileno(), source.fileno(), None, 1 << 30):
-                        pass
-                os.fchmod(copy.fileno(), found.st_mode & 0o777)
-                os.utime(copy.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
-
-    def _retarget(self, text: str, folder: str) -> str:
-        """Keep a link's meaning in a copy that lies elsewhere."""
-        leads = os.path.normpath(os.path.join(folder, text))
-        if not paths.within(leads, self.workspace):
-            return leads
-        return self.work + leads.removeprefix(self.workspace) if os.path.isabs(text) else text
+    def all_changes(self) -> list[tuple[str, Kind]]:
+        """In order of path. A folder is listed only when it is empty: otherwise its content says it all."""
+        found = self._found()
+        implied = {os.path.dirname(path) for path in found}
+        return sorted((path, kind) for path, kind in found.items() if path not in implied or kind == "modified")
 
     def changes(self) -> tuple[list[Change], int]:
-        """The first changes in order of path, and how many more there are."""
-        found = dict(self._overlay_changes() if self._before is None else self._copy_changes(self._before))
-        # A folder is listed only when it is empty: otherwise its content says it all.
-        implied = {os.path.dirname(path) for path in found}
-        names = sorted(path for path in found if path not in implied or found[path] == "modified")
-        return [Change(path, found[path]) for path in names[:MAX_CHANGES]], len(names[MAX_CHANGES:])
+        """The first changes, and how many more there are."""
+        found = self.all_changes()
+        return [Change(path, kind) for path, kind in found[:MAX_CHANGES]], len(found[MAX_CHANGES:])
 
-    def _copy_changes(self, before: dict[str, os.stat_result]) -> Iterator[tuple[str, Kind]]:
-        after = dict(_walk(self.work, ""))
-        yield from ((path, "deleted") for path in before if path not in after)
-        for path, new in after.items():
-            if (old := before.get(path)) is None:
-                yield path, "added"
-            elif _marks(old) != _marks(new) and self._differs(path, old, new):
-                yield path, "modified"
+    def started_from(self, path: str, found: os.stat_result | None) -> bool:
+        """Whether the gate started from this very file of the workspace. Only a copy knows."""
+        return False
 
-    def _overlay_changes(self) -> Iterator[tuple[str, Kind]]:
-        upper = dict(_walk(self.work, ""))
+
+class CopyScratch(Scratch):
+    """`placed` are the paths in the copy that do not come from the workspace."""
+
+    def __init__(self, workspace: str, mirror: Mirror, placed: list[str]) -> None:
+        super().__init__(workspace, mirror.root)
+        self._mirror = mirror
+        self._made_for_them = {folder[1:] for path in placed for folder in paths.ancestors("/" + path)}
+        self._ours: dict[str, paths.Stamp | None] = {}
+        self._added: list[str] = []
+
+    def prepare(self, edit: Callable[[str], None]) -> None:
+        """Let `edit` change the copy. What it does is not listed as the gate's doing."""
+        edit(self.work)
+        self._ours = {path: paths.stamp(f"{self.work}/{path}") for path in self._mirror.survey()}
+
+    def _survey(self) -> dict[str, Kind]:
+        changes = self._mirror.survey()
+        self._added = [path for path, kind in changes.items() if kind == "added"]
+        for path, stamp in self._ours.items():
+            if paths.stamp(f"{self.work}/{path}") == stamp:
+                changes.pop(path, None)
+        for path in self._made_for_them:
+            if changes.get(path) == "added":
+                del changes[path]
+        return changes
+
+    def started_from(self, path: str, found: os.stat_result | None) -> bool:
+        return self._mirror.was_copied_from(path, found)
+
+    def discard(self, remove: Callable[[str], None]) -> None:
+        """Free the room that the gate's new files take. The next update would remove them too."""
+        self._found()
+        for path in paths.outermost(self._added):
+            remove(path)
+
+
+class OverlayScratch(Scratch):
+    """The upper layer holds each file that was written, and a device file for each that was deleted."""
+
+    def _survey(self) -> dict[str, Kind]:
+        changes: dict[str, Kind] = {}
+        upper = set()
         had_folder = {""}
-        replaced: set[str] = set()  # folders of which nothing shows through from the workspace
-        for path, new in upper.items():
-            parent = os.path.dirname(path)
-            old = _lstat(f"{self.workspace}/{path}") if parent in had_folder else None
-            if stat.S_ISCHR(new.st_mode):  # a whiteout
-                yield path, "deleted"
+        replaced: list[str] = []  # folders of which nothing shows through from the workspace
+        for path, folder, name, new in trees.walk(self.work):
+            upper.add(path)
+            old = _lstat(f"{self.workspace}/{path}") if os.path.dirname(path) in had_folder else None
+            if stat.S_ISCHR(new.st_mode):
+                changes[path] = "deleted"
             elif old is None:
-                yield path, "added"
-            elif self._differs(path, old, new):
-                yield path, "modified"
+                changes[path] = "added"
+            elif self._differs(path, old, new, folder):
+                changes[path] = "modified"
             if old and stat.S_ISDIR(old.st_mode):
                 had_folder.add(path)
-                if parent in replaced or not stat.S_ISDIR(new.st_mode) or _is_opaque(f"{self.work}/{path}"):
-                    if parent not in replaced:
-                        below = _walk(self.workspace, path, unlock=False)
-                        yield from ((gone, "deleted") for gone, _ in below if gone not in upper)
-                    replaced.add(path)
+                if not stat.S_ISDIR(new.st_mode) or _is_opaque(f"/proc/self/fd/{folder}/{name}"):
+                    replaced.append(path)
+        for path in paths.outermost(replaced):
+            changes.update((gone, "deleted") for gone in self._below(path) if gone not in upper)
+        return changes
 
-    def _differs(self, path: str, old: os.stat_result, new: os.stat_result) -> bool:
-        """A file that was only touched, or written with the same bytes, has not changed."""
-        if stat.S_ISDIR(old.st_mode) or old.st_mode != new.st_mode or old.st_size != new.st_size:
-            return old.st_mode != new.st_mode or not stat.S_ISDIR(old.st_mode)
-        read = os.readlink if stat.S_ISLNK(new.st_mode) else paths.digest
+    def _below(self, folder: str) -> Iterator[str]:
         try:
-            return read(f"{self.source}/{path}") != read(f"{self.work}/{path}")
+            for path, *_ in trees.walk(f"{self.workspace}/{folder}", is_ours=False):
+                yield trees.join(folder, path)
+        except OSError:
+            return  # the workspace has changed since
+
+    def _differs(self, path: str, old: os.stat_result, new: os.stat_result, folder: int) -> bool:
+        """A file that was only touched, or written with the same bytes, has not changed."""
+        if old.st_mode != new.st_mode:
+            return True
+        if stat.S_ISDIR(old.st_mode):
+            return False
+        original, name = f"{self.workspace}/{path}", os.path.basename(path)
+        try:
+            if stat.S_ISLNK(new.st_mode):
+                return os.readlink(original) != os.readlink(name, dir_fd=folder)
+            return old.st_size != new.st_size or trees.digest(original) != trees.digest(name, folder)
         except OSError:
             return True
-
-
-def _walk(root: str, start: str, unlock: bool = True) -> Iterator[tuple[str, os.stat_result]]:
-    """Every entry below `start`, each folder before its content. `unlock` opens folders that a gate closed."""
-    pending = [start]
-    while pending:
-        folder = pending.pop()
-        if unlock and not os.access(f"{root}/{folder}", os.R_OK | os.X_OK):
-            try:
-                os.chmod(f"{root}/{folder}", 0o700)
-            except OSError:
-                continue  # deeper than a path can name
-        for entry in paths.listing(f"{root}/{folder}"):
-            path = os.path.join(folder, entry.name)
-            if found := _lstat(entry.path):
-                yield path, found
-                if stat.S_ISDIR(found.st_mode):
-                    pending.append(path)
-
-
-def _marks(found: os.stat_result) -> tuple[int, ...]:
-    return found.st_ctime_ns, found.st_mtime_ns, found.st_mode, found.st_size
 
 
 def _lstat(path: str) -> os.stat_result | None:

@@ -1,4 +1,4 @@
-"""A Plan, rendered into the launcher's two messages: the spec that builds a sandbox, and the go."""
+"""Build the two messages sent to the launcher: one describes the sandbox, and one starts the gate."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ import time
 
 from gaterunner.policy.access import Access
 from gaterunner.policy.environment import PRIVATE
+from gaterunner.policy.model import SCRATCH
 from gaterunner.policy.plan import Plan
+from gaterunner.policy.staging import CACHE
 from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
 
 from . import bwrap, landlock, seccomp
 from .host import Host
+from .places import Places
 from .strategy import ABI_RENAME, Strategy
 
 TYPE_CHECKING = False
@@ -23,29 +26,37 @@ BACKSTOP_S = 5  # how long after its deadline the monitor ends a gate, if the su
 
 
 class SandboxKey(Record):
-    """Everything that decides what a sandbox is. A prepared one serves only a call with an equal design."""
+    """Everything that decides what a sandbox is. A prepared one serves only a call with an equal key."""
 
     strategy: Strategy
     access: Access
+    places: Places
     hidden: tuple[str, ...]  # on Landlock, where hiding is part of building
     hides_folders: bool
-    keeps_venv: bool  # a scratch copy borrows the workspace's .venv
     traced: bool
     identities: object  # of the host's paths: a mount or a rule holds on to an inode, not a name
 
 
-def sandbox_key(plan: Plan, strategy: Strategy, hides_folders: bool, traced: bool) -> SandboxKey:
-    access, venv = plan.access, plan.access.workspace + "/.venv"
-    keeps_venv = strategy.workspace == "copy" and os.path.isdir(venv) and not os.path.islink(venv)
-    keeps_venv = keeps_venv and venv not in plan.guards.hidden
+def sandbox_key(plan: Plan, strategy: Strategy, places: Places, *, hides_folders: bool, traced: bool) -> SandboxKey:
+    access = plan.access
     granted = [path for path in (access.workspace, *access.readable, *access.writable) if path not in plan.stamps]
     identities: list[object] = [plan.stamps, *map(_identity, granted)]
-    if strategy.runner != "landlock":
-        return SandboxKey(strategy, access, (), False, keeps_venv, traced, identities)
-    for folder in sorted({folder for path in plan.guards.hidden for folder in paths.ancestors(path)}):
+    if places.cache:
+        identities.append(_identity(places.cache))
+    hidden = plan.guards.hidden if strategy.runner == "landlock" else ()
+    # Landlock grants each neighbour of a hidden path by itself, so a new neighbour needs a new sandbox.
+    for folder in sorted({folder for path in hidden for folder in paths.ancestors(path)}):
         if access.shows(folder):
             identities.append([(entry.name, entry.inode()) for entry in paths.listing(folder)])
-    return SandboxKey(strategy, access, plan.guards.hidden, hides_folders, keeps_venv, traced, identities)
+    return SandboxKey(
+        strategy=strategy,
+        access=access,
+        places=places,
+        hidden=hidden,
+        hides_folders=hides_folders and strategy.runner == "landlock",
+        traced=traced,
+        identities=identities,
+    )
 
 
 def _identity(path: str) -> tuple[int, int, int]:
@@ -56,6 +67,22 @@ def _identity(path: str) -> tuple[int, int, int]:
 def private(strategy: Strategy, folder: str) -> str:
     """The run's own folder, as the gate sees it."""
     return bwrap.PRIVATE if strategy.runner == "bwrap" else folder
+
+
+def temporary(key: SandboxKey, folder: str) -> str:
+    """The gate's TMPDIR, as short as it can be: the path of a socket in it may have only 107 bytes."""
+    if key.strategy.runner == "bwrap" and "/tmp" in bwrap.own_tmpfs(key.access):
+        return "/tmp"
+    return private(key.strategy, folder) + "/tmp"
+
+
+def workspace_as_seen(access: Access, strategy: Strategy, places: Places) -> str:
+    """bwrap mounts a copy at the workspace's own path. Landlock cannot."""
+    return places.copy if places.copy and strategy.runner == "landlock" else access.workspace
+
+
+def cache_as_seen(strategy: Strategy, cache: str) -> str:
+    return bwrap.CACHE if strategy.runner == "bwrap" else cache
 
 
 def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
@@ -77,18 +104,23 @@ def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
     table = tables.load("toolchains")
     more = table["files_in_a_copy"] if strategy.workspace == "copy" else {}
     spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
+    spec["files"] |= {f"{own}/cache/{name}": content for name, content in access.copies}
     spec["rlimits"] = {"RLIMIT_CORE": 0}
+    writable = list(access.writable)
+    if access.mode == SCRATCH:
+        writable.append(workspace_as_seen(access, strategy, key.places))
     if strategy.runner == "bwrap":
         assert host.bwrap
-        spec["bwrap"] = bwrap.render(host.bwrap, access, strategy.workspace, folder, key.keeps_venv)
+        spec["bwrap"] = bwrap.render(host.bwrap, access, strategy.workspace, folder, key.places)
         # A backstop between two samples. It counts threads, in this user namespace alone, and spares root.
         spec["rlimits"]["RLIMIT_NPROC"] = max(16 * access.processes, 4096)
-        writable = [*bwrap.TMPFS, *access.writable, *([access.workspace] * (strategy.workspace != "direct"))]
+        writable += bwrap.TMPFS  # the cache is mounted in one of these
         if host.abi >= ABI_RENAME:  # ABI 1 would break every rename between folders
             spec["landlock"] = landlock.ruleset(landlock.inside_bwrap(access, writable), host.abi)
     else:
-        # Not the run's folder itself, or the gate could swap its parts for links before they are read.
-        writable = [*access.writable, *folders, *([folder + "/work"] * (strategy.workspace == "copy"))]
+        writable += folders  # not the run's folder itself, or the gate could swap its parts for links
+        if key.places.cache:
+            writable.append(key.places.cache)
         spec["landlock"] = landlock.ruleset(_landlock_rules(key, list(spec["files"]), writable), host.abi)
     seccomp.add_to(
         spec,
@@ -97,19 +129,33 @@ def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
         abi=host.abi,
         own=own,
         writable=writable,
-        hidden=key.hidden,
+        hidden=_unlisted(key),
         hides_folders=key.hides_folders,
     )
     return spec
 
 
+def _unlisted(key: SandboxKey) -> list[str]:
+    """The folders that must seem empty. The state folder is hidden, but the run's own parts of it must not be."""
+    own = [place for place in (key.places.copy, key.places.cache) if place]
+    unlisted, pending = [], list(key.hidden)
+    for path in pending:
+        if not any(paths.within(place, path) for place in own):
+            unlisted.append(path)
+        elif path not in own:
+            pending += _entries(path)
+    return unlisted
+
+
 def _landlock_rules(key: SandboxKey, files: list[str], writable: list[str]) -> list[LandlockRule]:
-    access, hidden = key.access, key.hidden + key.access.secrets
-    is_copy = key.strategy.workspace == "copy"
-    # With a copy, the original is denied, so that nothing can silently import the wrong tree.
-    trees = [(root, (*hidden, access.workspace) if is_copy else hidden) for root in access.readable]
-    if key.keeps_venv or not is_copy:
-        trees.append((access.workspace + "/.venv" * is_copy, hidden))
+    access, places, hidden = key.access, key.places, key.hidden + key.access.secrets
+    if places.copy:
+        # The original is denied, so that nothing can silently import the wrong tree.
+        trees = [(root, (*hidden, access.workspace)) for root in access.readable]
+        trees += [(folder, hidden) for folder in places.borrowed]
+        files = [*files, places.copy]
+    else:
+        trees = [(root, hidden) for root in (*access.readable, access.workspace)]
     carved = [rule for root, less in trees for rule in landlock.carve(root, less, _entries)]
     return landlock.rules(files, writable) + carved
 
@@ -120,37 +166,55 @@ def _entries(folder: str) -> list[str]:
 
 def start_message(plan: Plan, key: SandboxKey, folder: str) -> Start:
     """The message that starts the gate."""
-    strategy, call, guards, workspace = key.strategy, plan.call, plan.guards, plan.access.workspace
-    own = private(strategy, folder)
-    env = {name: value.replace(PRIVATE, own) for name, value in plan.env.items()}
+    call, guards = plan.call, plan.guards
+    env = {name: _expand(value, key, folder) for name, value in plan.env.items()}
     located = [call.cwd, plan.interpreter, call.script]
-    hidden = guards.hidden
-    if strategy.workspace == "copy":  # which leaves out what is hidden
-        venv = [workspace + "/.venv"] * key.keeps_venv
-        hidden = tuple(path for path in hidden if paths.within_any(path, venv) or not paths.within(path, workspace))
-        if strategy.runner == "landlock":
-            located = [_relocate(path, workspace, folder, venv) for path in located]
-            env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *_editable(workspace, venv)]))
-            for name in ("PATH", "PYTHONPATH"):
-                env[name] = ":".join(_relocate(path, workspace, folder, venv) for path in env[name].split(":"))
+    if key.places.copy and key.strategy.runner == "landlock":
+        located = [_relocate(path, key) for path in located]
+        env = _in_the_copy(env, key)
     cwd, *argv = map(os.fsencode, [*located, *call.argv])
     return {
         "command": (cwd, argv, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}),
         "protected": guards.protected,
-        "hidden": hidden,
+        "hidden": _masked(guards.hidden, key),
         "immovable": guards.immovable,
         "deadline": time.monotonic() + call.timeout_s + BACKSTOP_S,
     }
 
 
-def _relocate(path: str, workspace: str, folder: str, kept: list[str]) -> str:
-    moves = paths.within(path, workspace) and not paths.within_any(path, kept)
-    return folder + "/work" + path.removeprefix(workspace) if moves else path
+def _expand(value: str, key: SandboxKey, folder: str) -> str:
+    if key.places.cache:
+        value = value.replace(CACHE, cache_as_seen(key.strategy, key.places.cache))
+    return value.replace(PRIVATE + "/tmp", temporary(key, folder)).replace(PRIVATE, private(key.strategy, folder))
 
 
-def _editable(workspace: str, venvs: list[str]) -> list[str]:
-    """The workspace's folders that its .venv has installed in editable mode, by a plain .pth file."""
-    from gaterunner.policy import globs
+def _masked(hidden: tuple[str, ...], key: SandboxKey) -> tuple[str, ...]:
+    """Where bwrap must mount something over the hidden paths. A copy simply lacks its own."""
+    access, masked = key.access, []
+    for path in hidden:
+        if paths.within_any(path, key.places.borrowed):
+            (borrowed,) = (folder for folder in key.places.borrowed if paths.within(path, folder))
+            masked.append(paths.moved(path, borrowed, bwrap.borrowed_at(borrowed, access.workspace)))
+        elif not (key.places.copy and paths.within(path, access.workspace)) or access.can_write(path):
+            masked.append(path)
+    return tuple(masked)
 
-    files = [file for venv in venvs for file in globs.expand("lib/*/site-packages/*.pth", venv)]
-    return [row for file in files for row in paths.peek(file).splitlines() if paths.within(row, workspace)]
+
+def _in_the_copy(env: dict[str, str], key: SandboxKey) -> dict[str, str]:
+    """Point the search paths at the copy, and with them whatever is installed in editable mode."""
+    from gaterunner.policy import dependencies
+
+    for venv in filter(dependencies.is_venv, key.places.borrowed):
+        dependencies.extend(env, "PYTHONPATH", dependencies.editable(venv, key.access.workspace))
+    for name in env.keys() & {"PATH", "PYTHONPATH"}:
+        env[name] = ":".join(_relocate(path, key) for path in env[name].split(":"))
+    return env
+
+
+def _relocate(path: str, key: SandboxKey) -> str:
+    """A virtual environment works only where it was made."""
+    workspace = key.access.workspace
+    stays = [folder for folder in key.places.borrowed if bwrap.borrowed_at(folder, workspace) == folder]
+    if not paths.within(path, workspace) or paths.within_any(path, stays):
+        return path
+    return paths.moved(path, workspace, workspace_as_seen(key.access, key.strategy, key.places))

@@ -1,0 +1,110 @@
+"""What lasts from one of a gate's runs to the next: its cache, and the outputs that it leaves or is shown."""
+
+from __future__ import annotations
+
+import os
+
+from gaterunner.errors import Refusal
+from gaterunner.util import paths, tables
+from gaterunner.util.record import Record
+from gaterunner.util.text import quoted
+
+from . import globs, judges
+from .access import protected_names
+from .model import READ_ONLY, SCRATCH, Gate, Policy
+from .staging import CACHE
+
+
+class Output(Record):
+    path: str  # from the workspace
+    owner: str  # the first gate to list it, among a gate and those that it needs
+    is_kept: bool  # whether this gate's writes to it last
+
+
+class Lasting(Record):
+    # Gates that pass outputs to each other must find them at one path, so they share a copy of the workspace.
+    # This names the group by one of its gates.
+    group: str
+    cache: bool
+    outputs: tuple[Output, ...]  # a folder before those that lie in it
+
+
+def lasting(policy: Policy, gate: Gate, mode: str) -> Lasting | None:
+    """Only a copy can show outputs, so a gate that writes the real workspace has none."""
+    owners = _owners(policy, gate) if mode in (READ_ONLY, SCRATCH) else {}
+    own = set(map(os.path.normpath, gate.outputs))
+    outputs = tuple(
+        Output(path=path, owner=owner, is_kept=mode == SCRATCH and path in own)
+        for path, owner in sorted(owners.items())
+        if mode == SCRATCH or owner != gate.name
+    )
+    if not (gate.cache or outputs):
+        return None
+    return Lasting(
+        group=_group(policy, set(owners.values())) if outputs else gate.name, cache=gate.cache, outputs=outputs
+    )
+
+
+def _owners(policy: Policy, gate: Gate) -> dict[str, str]:
+    """Each output of a gate and of all that it needs, with the gate that comes first in running order."""
+    owners: dict[str, str] = {}
+    seen, trail = {gate.name}, [gate]
+    while trail:
+        need = next((name for name in trail[-1].needs if name not in seen), None)
+        if need:
+            seen.add(need)
+            trail.append(policy.gates[need])
+        else:
+            done = trail.pop()
+            owners = dict.fromkeys(map(os.path.normpath, done.outputs), done.name) | owners
+    return owners
+
+
+def _group(policy: Policy, members: set[str]) -> str:
+    """Two owners are in one group if some gate sees the outputs of both."""
+    others = [set(_owners(policy, gate).values()) for gate in policy.gates.values()]
+    while joining := [owners for owners in others if owners & members and owners - members]:
+        members = members.union(*joining)
+    return min(members)
+
+
+def environment(env: dict[str, str], policy: Policy, gate: Gate, outputs: tuple[Output, ...]) -> dict[str, str]:
+    """A gate's environment, with each known tool pointed at the cache. What the policy sets or passes stands."""
+    names = {output.path for output in outputs}
+    ours = {"GATERUNNER_CACHE": CACHE}
+    for name, tool in tables.load("caches")["tools"].items():
+        if "variable" in tool and tool.get("unless") not in names:
+            ours[tool["variable"]] = f"{CACHE}/{name}"
+    chosen = {*policy.env.set, *policy.env.passed, *gate.env.set, *gate.env.passed}
+    theirs = {name: value for name, value in env.items() if name in chosen}
+    return {name: value for name, value in env.items() if name != "PYTHONDONTWRITEBYTECODE"} | ours | theirs
+
+
+def check_outputs(policy: Policy, outputs: tuple[Output, ...], tracked: list[str]) -> None:
+    """An output stands in for the workspace's folder, so it must hide nothing that counts. Raises Refusal.
+
+    `tracked` are the files in them that git tracks.
+    """
+    workspace = policy.workspace
+    protected = protected_names(policy._replace(judges=()), None)
+    starts = [globs.base(pattern, workspace)[0] for pattern in (*policy.judges, *policy.tests)]
+    for output in outputs:
+        folder = os.path.join(workspace, output.path)
+        found = [path for path in (*protected, *starts) if paths.within(path, folder)]
+        found += [os.path.join(workspace, name) for name in tracked if paths.within(name, output.path)]
+        if paths.within_any(folder, protected) or _is_covered(policy, output.path):
+            found.append(folder)
+        if not found and os.path.lexists(folder):
+            matched = (*judges.find(policy).files, *judges.find_tests(policy).files)
+            found = [path for path in matched if paths.within(path, folder)]
+        if found:
+            raise Refusal(
+                "BAD_POLICY",
+                f"gates.{output.owner}.outputs: {quoted(output.path)} would stand in for "
+                f"{quoted(paths.shown(found[0], workspace))}, which is tracked by git, a test, a judge or protected; "
+                "list a folder that holds only what the gate builds",
+            )
+
+
+def _is_covered(policy: Policy, path: str) -> bool:
+    return any(globs.covers(pattern, path, policy.workspace) for pattern in (*policy.judges, *policy.tests))

@@ -1,0 +1,141 @@
+"""The installed dependencies that a gate borrows read-only: virtual environments, and each node_modules.
+
+A copy of the workspace borrows the workspace's own, since they are large. A linked worktree borrows those of the
+main checkout, if it lacks them or has links to them. A caller can plant a link anywhere, so a folder counts only
+where it really lies in one of those two checkouts.
+"""
+
+from __future__ import annotations
+
+import os
+from itertools import islice
+
+from gaterunner.util import paths, tables
+
+from . import git_layout, globs
+from .model import WORKSPACE_WRITE, Policy
+
+NODE_MODULES = "node_modules"
+USUAL = (".venv", NODE_MODULES)  # at the root
+MAX_ENTRIES = 30_000  # looked at in the search for the others, which goes level by level
+
+
+def folders(policy: Policy) -> dict[str, str]:
+    """Each dependency folder's path from the workspace, with the real folder that fills it."""
+    return own(policy) | lent(policy)
+
+
+def own(policy: Policy) -> dict[str, str]:
+    return {name: os.path.join(policy.workspace, name) for name in _installed(policy.workspace)}
+
+
+def lent(policy: Policy) -> dict[str, str]:
+    """Those that come from the main checkout."""
+    workspace, main = policy.workspace, lender(policy)
+    if main == workspace:
+        return {}
+    found = {}
+    for name in _installed(main):
+        here, real = os.path.join(workspace, name), os.path.join(main, name)
+        if paths.Route(here).real == real or (policy.home == main and _lacks(workspace, name)):
+            found[name] = real
+    return found
+
+
+def lender(policy: Policy) -> str:
+    """The checkout whose pin covers the workspace, or else the one that git's pointers agree is the main one."""
+    if policy.home != policy.workspace:
+        return policy.home
+    shared = git_layout.outside(policy.workspace)
+    if len(shared) == 1 and os.path.basename(shared[0]) == ".git":
+        return os.path.dirname(shared[0])
+    return policy.workspace
+
+
+def _lacks(workspace: str, name: str) -> bool:
+    """Whether there is a place for the folder, and the workspace has no install of its own that would serve there."""
+    *parents, kind = name.split("/")
+    parent = paths.Route(os.path.join(workspace, *parents))
+    if not parent.exists or parent.links or os.path.lexists(os.path.join(workspace, name)):
+        return False
+    return not _is_folder(os.path.join(workspace, kind))
+
+
+def _installed(checkout: str) -> list[str]:
+    table = tables.load("caches")["dependencies"]
+    found = [name for name in USUAL if _is_folder(os.path.join(checkout, name))]
+    queue, room = [checkout], MAX_ENTRIES
+    for folder in queue:
+        entries = _first_entries(folder, room)
+        room -= len(entries)
+        if folder != checkout and any(entry.name == ".git" for entry in entries):
+            continue  # another checkout, with dependencies of its own
+        for path in sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False)):
+            name = os.path.basename(path)
+            if name == NODE_MODULES or (name in table["venvs"] and os.path.isfile(path + "/pyvenv.cfg")):
+                found.append(paths.shown(path, checkout))
+            elif not name.startswith(".") and name not in table["unsearched"]:
+                queue.append(path)
+    return list(dict.fromkeys(found))
+
+
+def _first_entries(folder: str, most: int) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(islice(entries, most))
+    except OSError:
+        return []
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def is_venv(name: str) -> bool:
+    return os.path.basename(name) != NODE_MODULES
+
+
+def written(borrowed: dict[str, str]) -> list[str]:
+    """The real folders in node_modules that tools write as they run. They are no part of what was installed."""
+    names = tables.load("caches")["node_modules"]["written"]
+    inside = (os.path.join(real, name) for folder, real in borrowed.items() if not is_venv(folder) for name in names)
+    return list(filter(_is_folder, inside))
+
+
+def hidden(policy: Policy, borrowed: dict[str, str]) -> list[str]:
+    """What the policy's `hide` would hide in the main checkout's folders, were they the workspace's own."""
+    found = globs.Search(policy.hide, lender(policy)).found
+    return [path for path in found if os.path.lexists(path) and paths.within_any(path, borrowed.values())]
+
+
+def editable(venv: str, checkout: str) -> list[str]:
+    """The folders from which a virtual environment imports a checkout's own packages."""
+    found = []
+    for file in globs.expand("lib/*/site-packages/*.pth", venv):
+        found += paths.peek(file).splitlines()
+    # setuptools and hatch may install a finder in place of a path. It quotes the path of each package or module.
+    for file in globs.expand("lib/*/site-packages/_*editable*.py", venv):
+        found += [os.path.dirname(path.removesuffix("/__init__.py")) for path in paths.peek(file).split("'")]
+    inside = [os.path.normpath(path) for path in found if paths.within(path, checkout)]
+    return [path for path in dict.fromkeys(inside) if not paths.within(path, venv)]
+
+
+def adapt(env: dict[str, str], policy: Policy, mode: str, borrowed: dict[str, str]) -> dict[str, str]:
+    """A gate's environment, changed so that it finds what the main checkout lends, but imports its own source."""
+    env, main = dict(env), lender(policy)
+    if mode == WORKSPACE_WRITE and NODE_MODULES in borrowed:  # there is no copy to put a link in
+        extend(env, "NODE_PATH", [borrowed[NODE_MODULES]])
+        extend(env, "PATH", [borrowed[NODE_MODULES] + "/.bin"])
+    if venv := borrowed.get(".venv"):
+        env |= {"PATH": f"{venv}/bin:{env['PATH']}", "VIRTUAL_ENV": venv, "UV_NO_SYNC": "1"}
+        env["UV_PROJECT_ENVIRONMENT"] = venv
+    for name, real in borrowed.items():
+        if is_venv(name):
+            extend(env, "PYTHONPATH", [paths.moved(path, main, policy.workspace) for path in editable(real, main)])
+    return env
+
+
+def extend(env: dict[str, str], name: str, folders: list[str]) -> None:
+    """Add to the end of a search path."""
+    if folders:
+        env[name] = ":".join([env[name], *folders] if env.get(name) else folders)
