@@ -4,22 +4,50 @@ from __future__ import annotations
 
 import os
 
+from gaterunner.kernel import Cancel
 from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import Request
 from gaterunner.session.core import Session, unloaded
-from gaterunner.util.record import LazyModule
+from gaterunner.util.record import LazyModule, Record
 
 from .errors import PolicyError
 from .result import Result
+from .vet.verdict import Verdict, Verdicts
 
 TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
     import typing
     from collections import abc
+
+    T = typing.TypeVar("T")
 else:
     globals().update(typing=LazyModule("typing"), abc=LazyModule("collections.abc"))
 
 Path = str | os.PathLike[str]
+
+
+class Check(Record):
+    """The outcome of running named gates together.
+
+    Attributes:
+        ok: Whether every one passed.
+        gates: The result of each that ran, in the policy's order.
+        skipped: The others that were asked for, each with the reason.
+        repeat: For each that did not pass, the command that runs it again.
+        notes: What decides nothing.
+        changed_tests: The approved tests that have been edited or deleted.
+    """
+
+    ok: bool
+    gates: dict[str, Result]
+    skipped: dict[str, str]
+    repeat: dict[str, str]
+    notes: list[str]
+    changed_tests: list[str]
+
+    def to_dict(self) -> dict[str, typing.Any]:
+        """What `gaterunner check --json` prints."""
+        return vars(self) | {"gates": {name: result.to_dict() for name, result in self.gates.items()}}
 
 
 class Runner:
@@ -43,6 +71,8 @@ class Runner:
         runner: str | None = None,
         accept_gaps: abc.Sequence[str] = (),
     ) -> None:
+        self._is_closed = False
+        self._under_way: dict[Cancel, tuple[int, abc.Callable[[], object]]] = {}
         self._session = Session(open_policy(_text(workspace), _text(policy), mode, runner, accept_gaps))
 
     def run(
@@ -78,6 +108,94 @@ class Runner:
         request = Request(script, argv, gate, cwd, mode, timeout_s)
         return await cancellable(lambda cancel: self._session.call(request, cancel))
 
+    def check(self, gates: abc.Sequence[str] | None = None, *, jobs: int | None = None) -> Check:
+        """Run these named gates with their needs, or all but the manual ones, `jobs` at a time.
+
+        Raises Refusal for a name that the policy lacks, or if it names no gates.
+        """
+        from gaterunner.gates.check import check
+        from gaterunner.receipts.tree import fingerprint
+        from gaterunner.session.blocking import wait_for
+
+        session = self._session
+
+        def work(cancel: Cancel) -> Check:
+            tree = fingerprint(session)
+            report = wait_for(lambda: check(session, gates, jobs=jobs, tree=tree), cancel)
+            return Check(report.ok, report.gates, report.skipped, report.repeat, report.notes, report.changed_tests)
+
+        return self._until_closed(work)
+
+    if TYPE_CHECKING:
+
+        @typing.overload
+        def vet(
+            self, against: str | None = None, *, held_out: Path | None = None, jobs: int | None = None
+        ) -> Verdict: ...
+
+        @typing.overload
+        def vet(
+            self,
+            against: str,
+            branches: abc.Sequence[str] = (),
+            *,
+            patches: abc.Sequence[Path] = (),
+            held_out: Path | None = None,
+            jobs: int | None = None,
+            scheduler: str | None = None,
+        ) -> Verdicts: ...
+
+    def vet(
+        self,
+        against: str | None = None,
+        branches: abc.Sequence[str] = (),
+        *,
+        patches: abc.Sequence[Path] = (),
+        held_out: Path | None = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> Verdict | Verdicts:
+        """Should the workspace's change be accepted? With `branches` or `patches`: should each of those?
+
+        These arguments are the operator's, as on the command line. Without `against`, what is approved is the
+        tree at the last `trust`. Raises Refusal if nothing is approved, or if the gates could not be run.
+        """
+        from gaterunner.vet import batch, workspace
+        from gaterunner.vet.candidates import Candidate
+        from gaterunner.vet.cluster import Cluster
+        from gaterunner.vet.standard import Setting
+
+        if isinstance(branches, str) or isinstance(patches, str | os.PathLike):
+            raise TypeError("branches and patches must be lists")
+        setting = Setting.of(self._session.policy)
+        folder = None if held_out is None else os.path.abspath(held_out)
+        candidates = [Candidate("branch", name) for name in branches]
+        candidates += [Candidate("patch", os.fspath(file)) for file in patches]
+        if not candidates:
+            question = workspace.Question(against=against, held_out=folder, jobs=jobs)
+            return self._until_closed(lambda cancel: workspace.vet(setting, question, cancel).verdict)
+        if against is None:
+            raise TypeError("branches and patches need `against`, the commit to put them onto")
+        wanted = batch.Batch(against, candidates, folder, jobs, Cluster(scheduler) if scheduler else None)
+        tally = batch.Tally(wanted)
+        self._until_closed(lambda cancel: batch.vet(setting, wanted, tally, cancel))
+        return tally.verdicts()
+
+    def _until_closed(self, work: abc.Callable[[Cancel], T]) -> T:
+        """Do long work in a thread, so that an interrupt or `close` can end it and wait until its gates are gone."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        if self._is_closed:
+            raise ValueError("this Runner is closed")
+        with Cancel() as cancel, ThreadPoolExecutor(1) as thread:
+            future = thread.submit(work, cancel)
+            self._under_way[cancel] = os.getpid(), future.exception  # which waits, and does not raise
+            try:
+                return future.result()
+            finally:
+                del self._under_way[cancel]
+                cancel.set()
+
     def tool_schema(self) -> dict[str, typing.Any] | None:
         """`run_gate` under this policy, for a model's API: its `name`, `description` and `input_schema`.
 
@@ -90,6 +208,11 @@ class Runner:
 
     def close(self) -> None:
         """Cancel the calls under way and end the helper process. A later call raises ValueError."""
+        self._is_closed = True
+        for cancel, (pid, wait) in list(self._under_way.items()):
+            if pid == os.getpid():  # in a fork, the work is the parent's
+                cancel.set()
+                wait()
         self._session.close()
 
     def __enter__(self) -> typing.Self:

@@ -1,0 +1,156 @@
+"""`gaterunner vet`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options, outfiles
+from gaterunner.cli.signals import run_async
+from gaterunner.policy import load
+from gaterunner.policy import workspace as workspaces
+from gaterunner.session.aio import cancellable
+from gaterunner.util import state
+from gaterunner.util.text import line
+from gaterunner.vet import batch, formats, workspace
+from gaterunner.vet.candidates import Candidate
+from gaterunner.vet.cluster import Cluster
+from gaterunner.vet.commits import NothingApproved
+from gaterunner.vet.standard import Setting
+
+_OWN: dict[str, dict[str, Any]] = {
+    "--against": {"metavar": "REV", "help": "the approved commit; default: the tree at the last `trust`"},
+    "--held-out": {"metavar": "DIR", "help": "more tests, laid out as in the workspace, that no gate can read"},
+    "--receipt": {"metavar": "F", "type": outfiles.name, "help": "sign the verdict, for `gaterunner verify --vetted`"},
+    "--markdown": {"metavar": "F", "type": outfiles.name, "help": "write the verdict for a pull request"},
+    "--patch": {"metavar": "F", "action": "append", "default": [], "help": "vet this patch onto REV; repeats"},
+    "--scheduler": {"metavar": "ADDRESS", "help": "send the candidates to this Dask cluster"},
+    "--remote-workspace": {"metavar": "DIR", "help": "where its machines have their clones; default: the same path"},
+    "--no-tls": {"action": "store_true", "help": "allow a scheduler that is neither on loopback nor behind TLS"},
+}
+
+
+def main(words: list[str]) -> int:
+    chosen = _parse(words)
+    state_folder = state.locate()
+    setting = Setting(
+        workspace=workspaces.find(chosen.workspace, state_folder),
+        state=state_folder,
+        named_policy=options.from_shell(chosen.policy),
+        options=load.options(chosen.mode, chosen.runner, chosen.accept_gap),
+    )
+    outputs = [file for file in (chosen.markdown, chosen.receipt) if file]
+    if outputs and (clash := outfiles.clash(chosen, outputs)):
+        print(line(f"gaterunner: {clash}; name another file"), file=sys.stderr)
+        return USAGE
+    # However this ends, an earlier verdict must not be taken for this one.
+    for file in outputs:
+        outfiles.discard(file, setting.workspace)
+    try:
+        if chosen.branches or chosen.patch:
+            return _vet_candidates(setting, chosen)
+        return _vet_workspace(setting, chosen, outputs)
+    except NothingApproved as refusal:
+        if chosen.json:
+            options.print_json({"ok": False, "code": refusal.code, "message": refusal.message})
+        print(line(f"gaterunner: {refusal.message}"), file=sys.stderr)
+        return USAGE
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = options.parser("vet", _OWN)
+    parser.add_argument("branches", metavar="BRANCH", nargs="*", help="vet these, merged onto REV, not the workspace")
+    parser.add_argument(
+        "-j", "--jobs", metavar="N", type=gate_args.jobs, help="gates, or candidates, at a time; default: one a core"
+    )
+    chosen = parser.parse_intermixed_args(words)
+    has_candidates = bool(chosen.branches or chosen.patch)
+    # An unset shell variable must not turn the question into an easier one.
+    if "" in (chosen.against, chosen.held_out, chosen.scheduler, *chosen.branches, *chosen.patch):
+        parser.error("an argument is empty")
+    if has_candidates and chosen.against is None:
+        parser.error("branches and patches need --against REV, the commit to put them onto")
+    if has_candidates and chosen.receipt:
+        parser.error("a receipt is for the workspace's own files; check the candidate out, and vet that")
+    if chosen.scheduler and not has_candidates:
+        parser.error("--scheduler is for candidates; name a BRANCH, or give --patch")
+    if (chosen.remote_workspace or chosen.no_tls) and not chosen.scheduler:
+        parser.error("--remote-workspace and --no-tls go with --scheduler")
+    chosen.held_out = chosen.held_out and os.path.abspath(chosen.held_out)
+    return chosen
+
+
+def _vet_workspace(setting: Setting, chosen: argparse.Namespace, outputs: list[str]) -> int:
+    question = workspace.Question(
+        against=chosen.against,
+        held_out=chosen.held_out,
+        jobs=chosen.jobs,
+        wants_receipt=bool(chosen.receipt),
+        outputs=outputs,
+    )
+    with _status(chosen) as show:
+        vetted = run_async(cancellable, lambda cancel: workspace.vet(setting, question, cancel, show))
+    verdict = vetted.verdict
+    files = {chosen.markdown: formats.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
+    if not _report(setting, chosen, verdict.to_dict(), formats.terminal(verdict), files):
+        return COULD_NOT_RUN
+    return OK if verdict.ok else FINDING
+
+
+def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
+    wanted = batch.Batch(
+        against=chosen.against,
+        candidates=[
+            *(Candidate("branch", name) for name in chosen.branches),
+            *(Candidate("patch", name) for name in chosen.patch),
+        ],
+        held_out=chosen.held_out,
+        jobs=chosen.jobs,
+        cluster=Cluster(chosen.scheduler, chosen.remote_workspace, chosen.no_tls) if chosen.scheduler else None,
+    )
+    interruption = None
+    with _status(chosen) as show:
+        tally = batch.Tally(wanted, lambda done, total: show(f"{done} of {total} candidates are done"))
+        try:
+            run_async(cancellable, lambda cancel: batch.vet(setting, wanted, tally, cancel))
+        except SystemExit as ending:  # by a signal. The candidates that were finished are reported all the same.
+            interruption = ending
+    verdicts = tally.verdicts()
+    files = {chosen.markdown: formats.markdown_of_many(verdicts)}
+    is_written = _report(setting, chosen, verdicts.to_dict(), formats.terminal_of_many(verdicts), files)
+    if interruption:
+        raise interruption
+    if verdicts.unfinished or not is_written:
+        return COULD_NOT_RUN
+    return OK if verdicts.ok else FINDING
+
+
+def _report(
+    setting: Setting, chosen: argparse.Namespace, answer: dict[str, Any], words: str, files: dict[str | None, str]
+) -> bool:
+    """Returns whether every file that was asked for was written."""
+    problems = [why for file in files if file and (why := outfiles.save(file, files[file], setting.workspace))]
+    if chosen.json:
+        options.print_json(answer)
+    else:
+        print(words, flush=True)
+    for problem in problems:
+        print(line(f"gaterunner: {problem}"), file=sys.stderr)
+    return not problems
+
+
+@contextmanager
+def _status(chosen: argparse.Namespace) -> Iterator[Callable[[str], None]]:
+    """One line on a terminal that says what is being done. It leaves nothing on the screen."""
+    if chosen.json or not sys.stderr.isatty():
+        yield lambda words: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("vet") as status:
+        yield lambda words: status.update(f"vet: {words}")

@@ -1,0 +1,77 @@
+"""Taking the workspace as the changed tree: the files that a receipt's digest covers, and nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from gaterunner.errors import Refusal
+from gaterunner.kernel import Cancel
+from gaterunner.policy import dependencies
+from gaterunner.receipts import approved, snapshots
+from gaterunner.receipts.snapshots import LINK, Contents, Entry, Files
+from gaterunner.receipts.tree import Tree
+from gaterunner.receipts.walk import NoDigest
+
+from .standard import Standard
+
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S*\noid sha256:([0-9a-f]{64})\n")
+_MOST_CONVERTED_BYTES = 16 << 20
+
+
+def take(standard: Standard, cancel: Cancel) -> tuple[Tree, Files]:
+    """Later edits to the workspace change nothing in what this returns. Raises Refusal."""
+    policy = standard.policy
+    try:
+        # A commit says nothing of judges that git ignores, or that lie outside. They take no part in the runs.
+        tree = approved.survey(policy._replace(judges=()) if standard.commit else policy, cancel.check)
+        # A dependency folder that the commit holds, such as a fixture, is compared with it like any judge.
+        installed = [name for name in dependencies.folders(policy) if not _holds(standard.files, name)]
+        files = approved.runnable(snapshots.entries(tree), installed)
+        snapshots.keep(policy.workspace, files, standard.contents, cancel.check)
+    except NoDigest as error:
+        raise Refusal("INTERNAL", f"the workspace cannot be vetted: {error}") from None
+    if standard.commit:
+        files = {path: entry for path, entry in files.items() if not os.path.isabs(path)}
+    return tree, files
+
+
+def _holds(files: Files, folder: str) -> bool:
+    return any(path.startswith(folder + "/") for path in files)
+
+
+def for_receipt(standard: Standard, taken: Tree, cancel: Cancel) -> Tree:
+    """A receipt's digest covers every judge, also those that `take` has left out. Raises Refusal."""
+    if not standard.commit:
+        return taken
+    try:
+        whole = approved.survey(standard.policy, cancel.check)
+    except NoDigest as error:
+        raise Refusal("INTERNAL", f"the workspace cannot be signed for: {error}") from None
+    if {
+        path: content for path, content in whole.contents.items() if path in taken.contents or path not in whole.judges
+    } != taken.contents:
+        raise Refusal("INTERNAL", "the workspace changed while it was read; vet again when nothing writes there")
+    return whole
+
+
+def as_checked_out(committed: Files, present: Files, contents: Contents) -> Files:
+    """The commit's files, each as the workspace has it if checking it out is all that made the difference.
+
+    git may turn LF into CRLF, and Git LFS puts a file in place of its pointer.
+    """
+    return {
+        path: present[path] if path in present and _is_converted(entry, present[path], contents) else entry
+        for path, entry in committed.items()
+    }
+
+
+def _is_converted(committed: Entry, present: Entry, contents: Contents) -> bool:
+    if committed == present or committed.mode != present.mode or committed.mode == LINK:
+        return False
+    if contents.size(committed.digest) > _MOST_CONVERTED_BYTES:
+        return False
+    original = contents.read(committed.digest)
+    if pointer := _LFS_POINTER.match(original):
+        return pointer[1].decode() == present.digest
+    return b"\0" not in original and snapshots.digest_of(original.replace(b"\n", b"\r\n")) == present.digest

@@ -1,0 +1,63 @@
+"""What a test's id and a test file's text say about which tests there ought to be."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from gaterunner.testresults.model import Case
+
+_JAVASCRIPT = rb"^(?:test|it)\((?:'([^'\\\n]+)'|\"([^\"\\\n]+)\")"
+# Tests that a file is sure to define. Those that are decorated, nested or generated may be left out on purpose.
+_PLAINLY_DEFINED = {
+    ".py": rb"(?:\A|\n\r?\n)(?:async )?def (test\w*)\(",
+    ".go": rb"^func (Test[A-Z_]\w*)\(\w+ \*testing\.T\)",
+    ".rs": rb"^#\[test\]\s*fn (\w+)",
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"), _JAVASCRIPT),
+}
+# Every test that a file seems to define, wherever it stands.
+_DEFINED = _PLAINLY_DEFINED | {
+    ".py": rb"^(?:    )?(?:async )?def (test\w*)\(",
+    ".rs": rb"#\[test\]\s*(?:#\[.*\]\s*)*fn (\w+)",
+}
+_SKIP_MARK = re.compile(rb"(?i)skip|xfail|expectedFailure|todo|#\[ignore|\bx(?:it|test|describe)\(|\.fail(?:s|ing)\b")
+
+
+def function_of(case: Case) -> str:
+    """The id less its parameters, or less Go's subtests: the same for all cases of one test function."""
+    if case.id.endswith("]") and "[" in case.id:
+        return case.id.partition("[")[0]
+    if subtest := re.fullmatch(r"(.*?\b(?:Test|Fuzz)\w*)/.*", case.id, re.DOTALL):
+        return subtest[1]
+    return case.id
+
+
+def own_name(case: Case) -> str:
+    """The part of the id that tells this case from its neighbours."""
+    parameters = case.id.removeprefix(function_of(case))
+    return parameters or (case.names[-1] if case.names else case.id)
+
+
+def words(source: bytes) -> set[bytes]:
+    """Runners turn spaces into underscores, so those part words too."""
+    return set(re.findall(rb"[A-Za-z0-9]+", source))
+
+
+def defined(path: str, source: bytes, *, plainly: bool) -> set[str]:
+    """The names of the tests that a file defines, as far as its text shows."""
+    pattern = (_PLAINLY_DEFINED if plainly else _DEFINED).get(os.path.splitext(path)[1])
+    if not pattern:
+        return set()
+    return {
+        match[match.lastindex or 0].decode(errors="replace") for match in re.finditer(pattern, source, re.MULTILINE)
+    }
+
+
+def reported_names(cases: list[Case]) -> set[str]:
+    """To look for those of `defined` in."""
+    spellings = {name for case in cases for name in (*case.names, function_of(case).rpartition("::")[2])}
+    return spellings | {name.partition("[")[0] for name in spellings}
+
+
+def skip_marks(source: bytes) -> int:
+    return len(_SKIP_MARK.findall(source))

@@ -1,0 +1,165 @@
+"""Step 3: the approved tests pass on the new code, restored as they were and with the added ones removed."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from gaterunner.policy.model import Gate
+from gaterunner.result import headline
+from gaterunner.session.core import Outcome
+from gaterunner.testresults.model import Case
+from gaterunner.util import text
+from gaterunner.vet import ids
+from gaterunner.vet.inquiry import Inquiry, failures_of, in_short, tests_of
+from gaterunner.vet.twins import api as twins
+
+from . import absent_tests, second_try
+
+
+@dataclass(frozen=True)
+class _Cause:
+    """Why what passes on the changed tree fails with the approved tests."""
+
+    verdict: Literal["review", "rejected"]
+    kind: str
+    words: str
+    paths: list[str]
+
+
+def take(inquiry: Inquiry) -> None:
+    change = inquiry.change
+    edited = _edited_inline_tests(inquiry)
+    restored = change.with_tests_restored()
+    has_approved_tests = any(map(change.is_test, change.old))
+    for name, gate in inquiry.bench.gates.items():
+        outcome = inquiry.on_changed[name]
+        if change.tests and (has_approved_tests or inquiry.before.gates[name].cases):
+            outcome = inquiry.bench.run(restored, gate)
+            if _problems(inquiry, gate, outcome):
+                outcome = second_try.settle(inquiry, restored, gate, outcome)
+            _explain_failures(inquiry, gate, outcome)
+        inquiry.on_restored[name] = outcome
+    reporting = [gate for gate in inquiry.bench.gates.values() if gate.report]
+    if any(absent_tests.doubts(inquiry, gate, edited) for gate in reporting):
+        inquiry.before.refresh(inquiry.bench, inquiry.jobs)
+    for gate in reporting:
+        absent_tests.report(inquiry, gate, edited)
+    _lost_tests(inquiry)
+
+
+def _problems(inquiry: Inquiry, gate: Gate, outcome: Outcome) -> list[Case | None]:
+    """The failures that count. None stands for the gate, where its report cannot say.
+
+    The exit status alone is not one: a gate may also demand a coverage that only the added tests reach.
+    """
+    known = inquiry.before.gates[gate.name]
+    if outcome.result.status == "passed" or (gate.name, None) in inquiry.settled:
+        return []
+    if not outcome.cases or outcome.result.status == "stopped":
+        return [None]
+    # A case that the code has only now called into being may need a fixture that was added for it.
+    return [
+        case
+        for case in failures_of(outcome).values()
+        if (case.id in known.tests or case.is_suite_error or not known.is_whole)
+        and (gate.name, case.id) not in inquiry.settled
+    ]
+
+
+def _explain_failures(inquiry: Inquiry, gate: Gate, outcome: Outcome) -> None:
+    problems = _problems(inquiry, gate, outcome)
+    if not problems:
+        return
+    change = inquiry.change
+    edited = [path for path in change.tests if path in change.old]
+    added = [path for path in change.tests if path not in change.old]
+    with_added = outcome
+    if edited and added:
+        with_added = inquiry.bench.run(change.with_tests_restored(keep_added=True), gate)
+    still_failing = _problems(inquiry, gate, with_added) if edited else []
+    for case in problems:
+        if still_failing and (case is None or None in still_failing or case.id in failures_of(with_added)):
+            cause = _restoring(case, edited)
+        else:
+            cause = _removing(inquiry, gate, added)
+        what = f"{case.id} fails" if case else f"gate {gate.name} does not pass"
+        said = in_short(case) if case else f": {headline(outcome.result)}"
+        message = f"{what} {cause.words}{said}"
+        diff = change.diff(cause.paths)
+        is_repeat = any(finding.diff == diff for finding in inquiry.findings)
+        inquiry.find(
+            cause.verdict,
+            cause.kind,
+            message,
+            run=outcome.result,
+            case=case,
+            path=cause.paths[0],
+            diff=None if is_repeat else diff,
+        )
+        inquiry.settled.add((gate.name, case.id if case else None))
+        if case and case.is_suite_error:  # its tests are missing for this very reason
+            inquiry.settled.add((gate.name, None))
+
+
+def _restoring(case: Case | None, edited: list[str]) -> _Cause:
+    own = [path for path in edited if case and path in (case.file, case.failure_file)]
+    words = f"as it was approved, and passes only with the change to {text.listed(own or edited, 3)}"
+    return _Cause(
+        "review", "test-changed", words + " (if that is meant, `gaterunner trust` approves it)", own or edited
+    )
+
+
+def _removing(inquiry: Inquiry, gate: Gate, added: list[str]) -> _Cause:
+    words = f"without {text.listed(added, 3)}, which the change adds"
+    is_code = any(twins.language_of(path) for path in added)
+    # Beside a gate that reports tests, one that does not may be a linter, or a check of coverage.
+    may_run_no_tests = not gate.report and any(other.report for other in inquiry.bench.gates.values())
+    if may_run_no_tests or not is_code:  # such as a snapshot that was missing
+        return _Cause("review", "test-changed", words, added)
+    return _Cause("rejected", "needs-added-file", words, added)
+
+
+def _edited_inline_tests(inquiry: Inquiry) -> set[str]:
+    """Tests in a source file cannot be restored without the code around them, so an edit is the operator's to judge.
+
+    Returns their names.
+    """
+    change = inquiry.change
+    approved = [case for known in inquiry.before.gates.values() for case in known.cases]
+    holders = {case.file for case in approved}
+    edited: set[str] = set()
+    for path in change.source:
+        old, new = change.read(change.old, path), change.read(change.new, path)
+        names = twins.edited_inline_tests(path, old, new) if old else []
+        if path.endswith(".py") and path not in holders:
+            continue  # examples in a docstring that no gate runs
+        if not names and path in holders and not twins.inline_tests(path, old) and change.lines(path)[0]:
+            names = sorted(ids.defined(path, old, plainly=False))  # a test file that `tests` does not cover
+        if names:
+            message = f"{path} is source, but holds approved tests that were edited: {text.listed(names, 5)}"
+            inquiry.find("review", "inline-test-changed", message, path=path, diff=change.diff([path]))
+            edited.update(names, [path, os.path.splitext(path)[0]])
+    return edited
+
+
+def _lost_tests(inquiry: Inquiry) -> None:
+    """The approved tests were restored for this run, but a change that is accepted leaves them out for good."""
+    change = inquiry.change
+    for name, outcome in inquiry.on_restored.items():
+        kept, now = (
+            {ids.function_of(case): case for case in tests_of(each).values() if case.status == "passed"}
+            for each in (outcome, inquiry.on_changed[name])
+        )
+        lost = sorted(kept.keys() - now.keys())
+        if len(now) >= len(kept):  # renamed or moved
+            continue
+        deleted = [path for path in change.tests if path not in change.new and twins.language_of(path)]
+        words = f"approved tests that still hold no longer run: {text.listed(lost, 5)}"
+        if deleted or not change.source:
+            paths = deleted or change.tests
+            run = inquiry.on_changed[name].result
+            inquiry.find("review", "test-deleted", words, run=run, path=paths[0], diff=change.diff(paths))
+        else:
+            inquiry.note(words)

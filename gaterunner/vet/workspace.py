@@ -1,0 +1,92 @@
+"""Vetting the workspace as it stands, and signing the verdict."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gaterunner.errors import Refusal
+from gaterunner.kernel import Cancel
+from gaterunner.ledger import chain
+from gaterunner.receipts import envelope, keys, statement, tree
+from gaterunner.util import paths
+
+from . import checkout, folders, standard
+from .core import Progress, Vetted, Vetter
+from .standard import PolicyChanged, Setting, Standard
+from .steps import held_out, judges
+from .verdict import conclude
+
+
+@dataclass(frozen=True)
+class Question:
+    against: str | None = None
+    held_out: str | None = None
+    dispute: str | None = None
+    jobs: int | None = None
+    wants_receipt: bool = False
+    outputs: Iterable[str] = ()  # the files that the operator will write afterwards, which the digest leaves out
+
+
+def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress = lambda step: None) -> Vetted:
+    """Raises Refusal."""
+    with folders.temporary(setting.state) as folder:
+        progress("reading the trees")
+        own = os.path.join(folder, "contents")
+        try:
+            if question.against is None:
+                approved = standard.of_pin(setting, own)
+            else:
+                approved = standard.of_commit(setting, question.against, own, cancel)
+        except PolicyChanged as change:
+            approved = change.standard
+            finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace))
+            vetted = Vetted(conclude([finding], ["steps 2 to 5 were not taken, and no gate was run"]))
+            surveyed = checkout.take(approved, cancel)[0] if question.wants_receipt else None
+        else:
+            vetted, surveyed = _vet(approved, question, folder, cancel, progress)
+        if not (question.wants_receipt and surveyed):
+            return vetted
+        return replace(vetted, receipt=_sign(approved, surveyed, vetted, question))
+
+
+def _vet(
+    approved: Standard, question: Question, folder: str, cancel: Cancel, progress: Progress
+) -> tuple[Vetted, tree.Tree]:
+    held = None
+    if question.held_out is not None:
+        held_out.refuse_if_readable(approved.policy, question.held_out)
+        held = held_out.read(question.held_out, approved.contents, cancel.check)
+    surveyed, files = checkout.take(approved, cancel)
+    if question.wants_receipt:
+        surveyed = checkout.for_receipt(approved, surveyed, cancel)
+    for output in tree.inside(approved.policy.workspace, question.outputs):
+        if os.fsdecode(output) not in approved.files:
+            files.pop(os.fsdecode(output), None)
+    if approved.commit:
+        approved = replace(approved, files=checkout.as_checked_out(approved.files, files, approved.contents))
+    vetter = Vetter(approved, folder, cancel, held)
+    with vetter.bench(cancel) as bench, bench.session.span("vet", trial=True) as span:
+        return vetter.vet(bench, files, span, jobs=question.jobs, dispute=question.dispute, progress=progress), surveyed
+
+
+def _sign(approved: Standard, surveyed: tree.Tree, vetted: Vetted, question: Question) -> dict[str, Any]:
+    policy, verdict = approved.policy, vetted.verdict
+    left_out = [path for path in tree.inside(policy.workspace, question.outputs) if path not in surveyed.judges]
+    claims = {
+        "verdict": verdict.verdict,
+        "approved": approved.origin,
+        "held_out": question.held_out is not None,
+        "findings": [
+            {"kind": each.kind, "gate": each.gate, "test": each.test, "path": each.path} for each in verdict.findings
+        ],
+        "notes": verdict.notes,
+    }
+    said = statement.build(policy, surveyed, left_out, vetted.results, {}, chain.head(policy.state), vet=claims)
+    try:
+        sealed = envelope.seal(said, keys.obtain(policy.state))
+    except keys.BadKey as error:
+        raise Refusal("BAD_KEY", str(error)) from None
+    return sealed
