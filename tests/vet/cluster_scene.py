@@ -18,7 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import NO_LANDLOCK, marked, wait_until
 
 ADDRESS = "tcp://127.0.0.1:8786"
-folder, word, *vet = sys.argv[1:]
+folder, *vet = sys.argv[1:]
+word = os.environ["MARKER"]  # as an argument, it would mark this process too
 vet += ["--scheduler", ADDRESS, "--remote-workspace", f"{folder}/clone"]
 assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en"))] == []
 with socket.socket() as control:  # SIOCSIFFLAGS: bring loopback up

@@ -1,6 +1,7 @@
 """Many candidates, on this machine and on a cluster."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -104,14 +105,14 @@ def test_a_cluster_gives_the_same_verdicts_and_a_cancel_leaves_no_gate(project, 
     project.branch("hangs", {"calc.py": hanging(word)})
     command = box.command("vet", "--json", "--against", project.commit)
     here = json.loads(subprocess.run([*command, "fix", "slow", "edit"], capture_output=True).stdout)
-    scene = [sys.executable, Path(__file__).with_name("cluster_scene.py"), box.outside, word, *command]
+    scene = [sys.executable, Path(__file__).with_name("cluster_scene.py"), box.outside, *command]
     # A network of its own, with nothing but loopback.
     alone = [
         "unshare",
         "--net",
-        *([] if Path("/proc/self").stat().st_uid == 0 else ["--map-current-user", "--keep-caps"]),
+        *([] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]),
     ]
-    done = subprocess.run([*alone, *scene], capture_output=True, text=True)
+    done = subprocess.run([*alone, *scene], env=os.environ | {"MARKER": word}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     there = json.loads(done.stdout)
 
