@@ -1,3 +1,4 @@
+import functools
 import itertools
 import json
 import sqlite3
@@ -111,16 +112,22 @@ def scripts(box):
 
 
 @pytest.fixture
-def serve(box, scripts):
+def start_host(box):
+    """Starts a server for any workspace below this box."""
     hosts = []
 
-    def start(*words, **settings):
-        hosts.append(Host(box, *words, **settings))
+    def start(workspace_box, *words, **settings):
+        hosts.append(Host(workspace_box, *words, **settings))
         return hosts[-1]
 
     yield start
     for host in hosts:
         host.close()
+
+
+@pytest.fixture
+def serve(box, scripts, start_host):
+    return functools.partial(start_host, box)
 
 
 @pytest.fixture
