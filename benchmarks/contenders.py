@@ -65,8 +65,8 @@ def srt(workspace):
     return spawning([NODE_MODULES / ".bin/srt", *command(workspace, "gate.py")], workspace)
 
 
-def cli(workspace, runner):
-    return spawning([GATERUNNER, "run", "--runner", runner, "gate.py"], workspace)
+def cli(workspace, runner, program=GATERUNNER):
+    return spawning([program, "run", "--runner", runner, "gate.py"], workspace)
 
 
 @contextlib.contextmanager
@@ -82,9 +82,9 @@ def library(workspace, runner, script="gate.py", **settings):
 
 
 @contextlib.contextmanager
-def mcp(workspace, runner):
+def mcp(workspace, runner, program=GATERUNNER):
     """A client that only writes and reads lines, so that the time is the server's."""
-    argv = [GATERUNNER, "serve", "--workspace", workspace, "--runner", runner]
+    argv = [program, "serve", "--workspace", workspace, "--runner", runner]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         numbers = iter(range(1 << 30))
 

@@ -65,7 +65,7 @@ def process(workspace, stack):
     race("One process a call", calls | {f"gaterunner run, {name}": c.cli(workspace, name) for name in RUNNERS}, 40)
 
 
-def suite(workspace, stack):
+def real_project(workspace):
     """more-itertools' own tests, from its source distribution."""
     pip = [sys.executable, "-m", "pip", "-q"]
     subprocess.run(
@@ -76,6 +76,11 @@ def suite(workspace, stack):
     shutil.unpack_archive(next(workspace.glob("*.tar.gz")), workspace)
     project = make_workspace(workspace / "more_itertools-10.8.0")
     (project / "gate.py").write_text("import unittest\nunittest.main('tests.test_more')\n")
+    return project
+
+
+def suite(workspace, stack):
+    project = real_project(workspace)
     ours = {f"Runner.run, {runner}": stack.enter_context(c.library(project, runner)) for runner in RUNNERS}
     race("A real test suite", {"bare": c.bare(project)} | ours, 7)
 
@@ -101,13 +106,18 @@ def flood(workspace, stack):
         print(f"  {'largest process, ' + runner:32} {peak / 1024:9.1f} MiB")
 
 
-def large(workspace, stack):
+def crowded_workspace(workspace):
     crowded = make_workspace(workspace.with_name("crowded"))
     for number in range(100_000):
         folder = crowded / f"d{number // 10_000}" / f"d{number // 100}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"f{number}.py").touch()
     os.sync()
+    return crowded
+
+
+def large(workspace, stack):
+    crowded = crowded_workspace(workspace)
     for runner, mode in [("bwrap", "read-only"), ("bwrap", "scratch"), ("landlock", "read-only")]:
         folders = {"empty": workspace, "100,000 files": crowded}
         calls = {name: stack.enter_context(c.library(folder, runner, mode=mode)) for name, folder in folders.items()}
@@ -116,11 +126,16 @@ def large(workspace, stack):
 
 WORK = {work.__name__: work for work in (paced, burst, process, suite, flood, large)}
 
-if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(WORK):
-        sys.exit(f"unknown: {', '.join(unknown)}; choose from: {', '.join(WORK)}")
-    for name in sys.argv[1:] or WORK:
+
+def main(work):
+    if unknown := set(sys.argv[1:]) - set(work):
+        sys.exit(f"unknown: {', '.join(unknown)}; choose from: {', '.join(work)}")
+    for name in sys.argv[1:] or work:
         with tempfile.TemporaryDirectory() as root, contextlib.ExitStack() as stack:
             os.environ |= {"XDG_STATE_HOME": f"{root}/state", "CODEX_HOME": f"{root}/codex"}
             os.mkdir(f"{root}/codex")
-            WORK[name](make_workspace(Path(root, "workspace")), stack)
+            work[name](make_workspace(Path(root, "workspace")), stack)
+
+
+if __name__ == "__main__":
+    main(WORK)

@@ -11,13 +11,11 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from gaterunner.policy import dependencies
 from gaterunner.util import paths
 
 Stamps = dict[str, str]  # by path from the workspace
 Recorded = dict[str, list[str]]  # each file's stamp and digest
-
-# Tools write these whenever they run. No run of `vet` reads them.
-_TOOL_CACHES = tuple(f"node_modules/{name}" for name in (".cache", ".vite", ".vite-temp", ".vitest"))
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,8 @@ def _digest(path: str) -> str:
 
 def _walk(folders: Mapping[str, str], check: Callable[[], None]) -> Iterator[tuple[str, str, str]]:
     """Each file's name in the workspace, its real path, and its stamp. No link is followed."""
+    # Tools write these whenever they run, and a gate that borrows the folder does not see them.
+    written = set(dependencies.written(dict(folders)))
     pending = list(folders.items())
     while pending:
         check()
@@ -90,5 +90,5 @@ def _walk(folders: Mapping[str, str], check: Callable[[], None]) -> Iterator[tup
             name = f"{place}/{entry.name}"
             if not is_folder:
                 yield name, entry.path, str(paths.stamp(entry.path))
-            elif not name.endswith(_TOOL_CACHES):
+            elif entry.path not in written:
                 pending.append((name, entry.path))

@@ -1,0 +1,100 @@
+"""speed.py's measures, with this checkout and the last release taking turns. `benchmarks/run --release` sets this up."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import contenders as c
+import speed
+
+HOMES = {"the release": Path(sys.prefix + "-release"), "this checkout": Path(sys.prefix)}
+# Each version's Runner lives in a process of its own, and makes a call for each line that it is sent.
+CALLER = """
+import sys, gaterunner
+with gaterunner.Runner(sys.argv[1], runner=sys.argv[2], mode=sys.argv[3]) as runner:
+    for _ in sys.stdin:
+        print(runner.run("gate.py").status, flush=True)
+"""
+
+
+@contextlib.contextmanager
+def own_state(home):
+    """Each has its own ledger and caches."""
+    shared = os.environ["XDG_STATE_HOME"]
+    os.environ["XDG_STATE_HOME"] = f"{shared}-{home.name}"
+    try:
+        yield os.environ["XDG_STATE_HOME"]
+    finally:
+        os.environ["XDG_STATE_HOME"] = shared
+
+
+def library(home, workspace, runner, stack, mode="read-only"):
+    argv = [home / "bin/python", "-I", "-c", CALLER, workspace, runner, mode]
+    with own_state(home):
+        process = stack.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+
+    def call():
+        process.stdin.write(b"\n")
+        assert process.stdout.read(64).startswith(b"passed")
+
+    return call
+
+
+def server(home, workspace, runner, stack):
+    with own_state(home):
+        return stack.enter_context(c.mcp(workspace, runner, home / "bin/gaterunner"))
+
+
+def command(home, workspace, runner, *options):
+    spawn = c.spawning([home / "bin/gaterunner", "run", "--runner", runner, *options, "gate.py"], workspace)
+
+    def call():
+        with own_state(home) as state:
+            spawn()
+        shutil.rmtree(f"{state}/gaterunner/spills", ignore_errors=True)
+
+    return call
+
+
+def race(title, make, rounds, runners=speed.RUNNERS, **pace):
+    for runner in runners:
+        speed.race(f"{title}, {runner}", {name: make(home, runner) for name, home in HOMES.items()}, rounds, **pace)
+
+
+def paced(workspace, stack):
+    race("Runner.run, paced", lambda home, runner: library(home, workspace, runner, stack), 80, pause_s=0.05)
+    race("MCP, paced", lambda home, runner: server(home, workspace, runner, stack), 80, pause_s=0.05)
+
+
+def burst(workspace, stack):
+    race("Back to back", lambda home, runner: library(home, workspace, runner, stack), 20, burst=10, pause_s=0.02)
+
+
+def process(workspace, stack):
+    race("One process a call", lambda home, runner: command(home, workspace, runner), 50, pause_s=0.02)
+
+
+def suite(workspace, stack):
+    project = speed.real_project(workspace)
+    race("A real test suite", lambda home, runner: library(home, project, runner, stack), 3)
+
+
+def flood(workspace, stack):
+    (workspace / "gate.py").write_text(speed.FLOOD)
+    policy = workspace.with_name("flood.toml")
+    policy.write_text('[limits]\nspill_bytes = "2GiB"\n')
+    race("1 GiB of output", lambda home, runner: command(home, workspace, runner, "--policy", policy), 3)
+
+
+def large(workspace, stack):
+    crowded = speed.crowded_workspace(workspace)
+    race("100,000 files", lambda home, runner: library(home, crowded, runner, stack), 40, pause_s=0.05)
+    overlay = lambda home, runner: library(home, crowded, runner, stack, "scratch")  # noqa: E731
+    race("100,000 files in scratch mode", overlay, 40, ["bwrap"], pause_s=0.05)
+
+
+if __name__ == "__main__":
+    speed.main({work.__name__: work for work in (paced, burst, process, suite, flood, large)})
