@@ -82,8 +82,8 @@ def measure(count, dask):
         log = subprocess.run([*GATERUNNER, "log", "--json", "-n", "0"], cwd=workspace, capture_output=True, check=True)
         gates = sum(run["duration_s"] for run in json.loads(log.stdout)["runs"])
     print(
-        f"{count:4} candidates{' on Dask' if dask else ''}: {took:6.1f} s, {took / count:.3f} s each, {peak / 1024:.0f} MiB; "
-        f"gates {gates:.1f} s, so {took / (gates / CORES):.2f} x their time divided by {CORES} cores",
+        f"{count:4} candidates{' on Dask' if dask else ''}: {took:6.1f} s, {took / count:.3f} s each, "
+        f"{peak / 1024:.0f} MiB; gates {gates:.1f} s, so {took / (gates / CORES):.2f} x their time divided by {CORES} cores",
         flush=True,
     )
 

@@ -1,4 +1,4 @@
-"""speed.py's measures, with this checkout and the last release taking turns. `benchmarks/run --release` sets this up."""
+"""speed.py's measures, by turns with the last release. `benchmarks/run --release` sets this up."""
 
 import contextlib
 import os

@@ -14,6 +14,7 @@ jobs:
       - run: apt-get update -qq && apt-get install -y -qq ca-certificates git python3
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0  # a test installs the last release from the history
           persist-credentials: false
       - run: chown -R root:root .
       - run: bash .ci/run

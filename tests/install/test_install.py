@@ -1,6 +1,8 @@
 """gaterunner works away from its checkout, however it was installed. Its dependencies are this Python's."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +17,7 @@ PIP = [sys.executable, "-m", "pip", "-q"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_a_gate_and_the_probes(box, source):
+def test_an_install_runs_a_gate_the_probes_and_the_tutorial(box, source):
     project, home = box.outside / "project", box.outside / "venv"
     for folder in ("gaterunner", "policy", "probes"):
         shutil.copytree(REPOSITORY / folder, project / folder, symlinks=True)
@@ -42,3 +44,19 @@ def test_an_install_runs_a_gate_and_the_probes(box, source):
     box.write("gate.sh", "echo ran")
     assert installed("run", "--json", "gate.sh")["stdout"]["text"] == "ran\n"
     assert installed("probe", "--json", "create")["ok"]
+    follow_the_tutorial(box, home)
+
+
+def follow_the_tutorial(box, home):
+    """Its commands run as written, in one shell. Each line that it shows must be printed, in that order."""
+    blocks = re.findall(
+        r"^```(sh|text)\n(.*?)^```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL | re.MULTILINE
+    )
+    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    env = os.environ | identity | {"PATH": f"{home}/bin:{os.environ['PATH']}"}
+    script = "exec 2>&1\n" + "".join(body for kind, body in blocks if kind == "sh")
+    printed = subprocess.run(["bash", "-c", script], cwd=box.workspace, env=env, capture_output=True, text=True).stdout
+    rest = printed
+    for shown in (row for kind, body in blocks if kind == "text" for row in body.splitlines()):
+        _, found, rest = rest.partition("\n" + shown)
+        assert found, f"{shown!r} is missing from:\n{printed}"
