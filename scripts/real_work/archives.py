@@ -50,7 +50,7 @@ def _commands(source: str, package: str, scratch: Path) -> list[list[str]]:
     asked = ["apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main", "Origin: Debian"]
     mirrors = subprocess.run(asked, check=True, capture_output=True, text=True).stdout.splitlines()
     (scratch / "sources.list").write_text("\n".join(dict.fromkeys(mirrors)))
-    (scratch / "partial").mkdir()
-    own = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": ".", "Cache": "."}
+    (scratch / "lists/partial").mkdir(parents=True)
+    own = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
     apt = ["apt-get", *(f"-oDir::{name}={scratch / path}" for name, path in own.items())]
     return [[*apt, "update"], [*apt, "source", "--download-only", "--tar-only", package]]

@@ -21,8 +21,8 @@ POOL = """
 """
 # What users of other sandboxes have reported, and the line that Landlock needs for it, if any.
 REPORTED = {
-    "process pool": (POOL, 'write = ["/dev/shm"]'),
-    "own server": (SERVER, 'network = "host"'),
+    "process pool": (POOL, 'private = ["shm"]'),
+    "own server": (SERVER, 'private = ["loopback"]'),
     "literal /var/tmp": ("import tempfile; tempfile.NamedTemporaryFile(dir='/var/tmp')", 'write = ["/var/tmp"]'),
     "to_thread": ("import asyncio, time; asyncio.run(asyncio.to_thread(time.sleep, 0.3))", None),
     "openpty": ("import os, pty; assert os.waitstatus_to_exitcode(pty.spawn(['test', '-t', '1'])) == 0", None),
@@ -134,7 +134,8 @@ def test_hints_change_no_verdict_and_do_not_tell_what_the_host_has(box, runner):
     box.write(box.outside / "there")
     say = "import sys; print(f\"No such file or directory: '{sys.argv[1]}'\"); sys.exit(int(sys.argv[2]))"
     there, absent = (box.run(say, [f"{box.outside}/{name}", "1"], runner=runner) for name in ("there", "absent"))
-    assert there.hints == [hint.replace("absent", "there") for hint in absent.hints] != []
+    assert there.hints == [hint.replace("absent", "there") for hint in absent.hints]
+    assert bool(there.hints) == (runner == "bwrap")  # Landlock never makes a file look absent
     result = box.run(say, [f"{box.outside}/there", "0"], runner=runner)
     assert (result.status, result.hints) == ("passed", [])
 

@@ -1,0 +1,58 @@
+"""Hints for variables that the operator has and the gate lacks. They give a variable's name, and never its value."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from gaterunner.util import paths, tables, text
+
+from .scene import Scene
+
+_NAME = re.compile(r"(?<![\w/-])[A-Z][A-Z0-9_]{1,80}(?![\w/-])")
+_MOST = 4
+
+
+def dropped(lines: list[str], scene: Scene) -> list[str]:
+    """For those that the output names as missing, and those whose absence is known to give such a failure."""
+    table = tables.load("hints")["variables"]
+    names = [name for line in filter(re.compile(table["cue"]).search, lines) for name in _NAME.findall(line)]
+    for name, symptom in table["symptoms"].items():
+        if _is_dropped(name, scene):
+            wanted = [match.groupdict().get("name") for line in lines if (match := re.search(symptom, line))]
+            if any(_may_lead_to(each, scene.environ[name], scene) for each in wanted):
+                names.append(name)
+    return _hints(names, scene)
+
+
+def read_by_the_script(output: str, scene: Scene) -> list[str]:
+    """A last resort, for a script that failed without a word."""
+    if output.strip():
+        return []
+    reads = re.findall(tables.load("hints")["variables"]["read"], paths.peek(scene.plan.call.script))
+    return _hints(reads, scene)
+
+
+def _is_dropped(name: str, scene: Scene) -> bool:
+    is_the_shells = name in tables.load("hints")["variables"]["of_the_shell"]
+    return bool(scene.environ.get(name)) and name not in scene.plan.env and not is_the_shells
+
+
+def _may_lead_to(wanted: str | None, search_path: str, scene: Scene) -> bool:
+    """False if the path stays in the workspace, and what was wanted is not on it."""
+    workspace = scene.plan.access.workspace
+    folders = [paths.absolute(folder, workspace) for folder in search_path.split(":")]
+    if not wanted or not all(paths.within(folder, workspace) for folder in folders):
+        return True
+    inside = [folder for folder in folders if paths.within(os.path.realpath(folder), workspace)]
+    names = (entry.name for folder in inside for entry in paths.listing(folder))
+    return any(name == wanted or name.startswith(wanted + ".") for name in names)
+
+
+def _hints(names: list[str], scene: Scene) -> list[str]:
+    missed = [name for name in dict.fromkeys(names) if _is_dropped(name, scene)][:_MOST]
+    if not missed:
+        return []
+    line = f"env.pass = {json.dumps([*scene.plan.policy.env.passed, *missed])}"
+    return [f"a gate's environment starts empty, so it lacks {text.listed(missed)}; {line} in the policy passes it on"]
