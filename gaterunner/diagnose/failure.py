@@ -103,9 +103,9 @@ def _importer(line: str, scene: Scene) -> str | None:
     """The first file of the workspace that a line names."""
     for word in re.findall(r"[^\s:'\"(),]{1,300}", line):
         path, _ = denials.locate(word, scene)
-        if paths.within(path, scene.plan.access.workspace) and not denials.way_out(path, scene):
-            if os.path.isfile(path):
-                return path
+        is_inside = paths.within(path, scene.plan.access.workspace) and not denials.way_out(path, scene)
+        if is_inside and os.path.isfile(path):
+            return path
     return None
 
 

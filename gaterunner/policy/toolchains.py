@@ -76,7 +76,7 @@ def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], p
 
 def _homes(tool: dict[str, Any], environ: Mapping[str, str]) -> list[str]:
     """Where the tool's store may be, likeliest first."""
-    if tool.get("variable") in environ:
+    if "variable" in tool and tool["variable"] in environ:
         spelled = [environ[tool["variable"]]]
     else:
         spelled = []
