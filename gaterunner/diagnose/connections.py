@@ -25,7 +25,7 @@ def refused(destinations: list[str], plan: Plan) -> list[str]:
     withheld = [entry for entry in destinations if entry not in offered]
     hints = []
     if offered:
-        hints.append(f"the gate may not connect to {text.listed(offered)}{remedy(offered, plan)}")
+        hints.append(f"the gate may not connect to {text.listed(offered)} outside its sandbox{remedy(offered, plan)}")
     if withheld:
         hints.append(
             f"the gate may not connect to {text.listed(withheld)}; that could give it the host's credentials or "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import site
 import socket
 import subprocess
 import sys
@@ -140,7 +141,7 @@ def _is_trusted(path: str, untrusted: Collection[str]) -> bool:
 def _command(untrusted: Collection[str]) -> list[str]:
     """The proxy runs unconfined, so it imports nothing from where a caller can write, unless gaterunner lies there."""
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    folders = [path for path in sys.path if _is_trusted(path, untrusted) or paths.within(path, sys.prefix)]
+    folders = [path for path in sys.path if _is_trusted(path, untrusted) or path in site.getsitepackages()]
     program = os.path.join(os.path.dirname(os.path.abspath(proxy.__file__)), "__main__.py")
     return [python, "-I", "-S", "-X", "utf8", program, *folders, os.path.dirname(tables.PACKAGE_ROOT)]
 
