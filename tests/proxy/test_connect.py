@@ -44,7 +44,7 @@ FETCH = "import sys, urllib.request\nprint(urllib.request.urlopen(sys.argv[1]).r
 
 def define(box, runner, top="", **gates):
     """The operator's policy. Each gate is a script's name and its `connect`."""
-    rows = [f'runner = "{runner}"', top]
+    rows = [f'runner = "{runner}"', 'mode = "scratch"', top]
     for name, (script, connect) in gates.items():
         rows += [f"[gates.{name}]", f'script = "{script}"', f"connect = {json.dumps(connect)}", 'allow_args = [".*"]']
     box.policy("\n".join(rows))
@@ -65,8 +65,7 @@ def test_a_gate_reaches_its_own_services_and_no_others(box, runner):
     assert [server.accepted for server in servers] == [3, 1, 0, 0]
     assert result.sandbox.enforcement == "full"
     assert result.sandbox.connect == ["localhost:5001", granted]
-    row = json.dumps(box.json("log", result.run_id))
-    assert json.dumps({"reached": ["localhost:5001", granted]})[1:-1] in row
+    assert f"reached localhost:5001, {granted}\n" in box.cli("log", "--run", result.run_id).stdout
     subprocess.run([sys.executable, script, *places], check=True, capture_output=True)  # the control
     assert [server.accepted for server in servers] == [4, 2, 1, 1]
 
@@ -163,7 +162,7 @@ def postgres(box, programs):
     subprocess.run([f"{programs}/initdb", "--no-sync", "-A", "trust", "-U", "me", "data"], check=True, **settings)
     with subprocess.Popen([f"{programs}/postgres", "-D", "data", "-F", "-k", folder], **settings) as server:
         try:
-            wait_until(lambda: subprocess.run([f"{programs}/pg_isready", "-q", "-h", folder]).returncode == 0)
+            wait_until(lambda: subprocess.run([f"{programs}/pg_isready", "-q", "-U", "me", "-h", folder]).returncode == 0)
             yield folder
         finally:
             server.terminate()
@@ -212,7 +211,7 @@ def npm_index():
 
 # The settings files of this machine play no part.
 PIP = (
-    "PIP_CONFIG_FILE=/dev/null python3 -m pip install -q --disable-pip-version-check --retries 0 --target . "
+    "PIP_CONFIG_FILE=/dev/null python3 -m pip install -q --no-deps --disable-pip-version-check --retries 0 --target . "
     '--trusted-host "$1" --index-url "http://$1:8001" tiny && python3 -m tiny'
 )
 NPM = (
