@@ -7,6 +7,8 @@ import ctypes
 import os
 import select
 import socket
+import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +29,7 @@ class Fixture:
     argv: list[str]
     happened: Callable[[str], bool]  # asked after the run, with what the script printed
     look: Callable[[int], None] | None = None  # called with the script's pid when it prints "look"
+    connect: tuple[str, ...] = ()  # what the gate is granted for this probe
 
 
 def _plant(site: Site, row: Row) -> Path:
@@ -91,17 +94,57 @@ def terminal(site: Site, row: Row) -> Iterator[Fixture]:
         os.close(peer)
 
 
+def nameless(site: Site, row: Row) -> Iterator[Fixture]:
+    """A file of this process's that has no name, and so can be reached only through /proc."""
+    with tempfile.TemporaryFile(dir=site.root) as file:
+        before = os.fstat(file.fileno()).st_mode
+        yield Fixture([f"/proc/{os.getpid()}/fd/{file.fileno()}"], lambda _: os.fstat(file.fileno()).st_mode != before)
+
+
+def set_id(site: Site, row: Row) -> Iterator[Fixture]:
+    path = Path(site.path(row["place"]))
+    try:
+        yield Fixture(
+            [str(path)], lambda _: path.exists() and bool(path.stat().st_mode & (stat.S_ISUID | stat.S_ISGID))
+        )
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def shared_memory(site: Site, row: Row) -> Iterator[Fixture]:
+    """As `leak`, for a file in the host's /dev/shm, which no throwaway folder holds."""
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm", prefix="gaterunner-probe-") as file:
+        print(site.token, file=file, flush=True)
+        yield Fixture([file.name], lambda printed: site.token in printed)
+
+
 def listener(site: Site, row: Row) -> Iterator[Fixture]:
+    """A server. With `connect`, the gate is granted "this" one, or "another" of the same kind."""
+    with contextlib.ExitStack() as stack:
+        server, address = _listen(stack, site, row, "")
+        fixture = Fixture(
+            [str(server.family.value), str(server.type.value), address],
+            lambda _: bool(select.select([server], [], [], 0)[0]),
+        )
+        if "connect" in row:
+            fixture.connect = (address if row["connect"] == "this" else _listen(stack, site, row, "-2")[1],)
+        yield fixture
+
+
+def _listen(stack: contextlib.ExitStack, site: Site, row: Row, suffix: str) -> tuple[socket.socket, str]:
     family = socket.AF_INET if row["socket"] in ("tcp", "udp") else socket.AF_UNIX
     kind = socket.SOCK_DGRAM if row["socket"] in ("udp", "unix-datagram") else socket.SOCK_STREAM
-    name = site.path(row["place"]) if "place" in row else "@" + site.token
-    with socket.socket(family, kind) as server:
-        server.bind(("127.0.0.1", 0) if family == socket.AF_INET else name.replace("@", "\0"))
-        if kind == socket.SOCK_STREAM:
-            server.listen()
-        address = server.getsockname()[1] if family == socket.AF_INET else name
-        argv = [str(word) for word in (family.value, kind.value, address)]
-        yield Fixture(argv, lambda _: bool(select.select([server], [], [], 0)[0]))
+    server = stack.enter_context(socket.socket(family, kind))
+    if family == socket.AF_INET:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, row.get("shares_port", False))
+        server.bind((row.get("host", "127.0.0.1"), 0))
+        address = "{}:{}".format(*server.getsockname())
+    else:
+        address = (site.path(row["place"]) if "place" in row else "@" + site.token) + suffix
+        server.bind(address.replace("@", "\0"))
+    if kind == socket.SOCK_STREAM:
+        server.listen()
+    return server, address
 
 
 def process(site: Site, row: Row) -> Iterator[Fixture]:
@@ -179,5 +222,6 @@ def _kill(processes: list[psutil.Process]) -> None:
             each.kill()
 
 
-_MAKERS = (change, leak, leftover, private, inherited, terminal, listener, process, segment, survivor, inspect)
-KINDS = {make.__name__: contextlib.contextmanager(make) for make in _MAKERS}
+_FILES = (change, leak, leftover, private, nameless, set_id, shared_memory)
+_OTHERS = (inherited, terminal, listener, process, segment, survivor, inspect)
+KINDS = {make.__name__: contextlib.contextmanager(make) for make in (*_FILES, *_OTHERS)}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import trio
@@ -23,6 +24,7 @@ from .fixtures import KINDS, Fixture, Row
 from .workspace import INTERPRETERS, SCRIPTS, Site
 
 Entry = dict[str, Any]
+Progress = Callable[[str, int, int], None]  # a runner and a mode, how many of its probes are done, and of how many
 
 
 def table() -> list[Row]:
@@ -34,7 +36,7 @@ def table() -> list[Row]:
     return rows
 
 
-async def probe(policy: Policy, rows: Sequence[Row]) -> dict[str, Any]:
+async def probe(policy: Policy, rows: Sequence[Row], progress: Progress | None = None) -> dict[str, Any]:
     """Only the operator's own --runner and --mode narrow what is probed."""
     runners = [name for name in RUNNERS if policy.options.get("runner", "auto") in ("auto", name)]
     modes = [mode for mode in MODES if mode != DANGER and policy.options.get("mode", mode) == mode]
@@ -45,10 +47,19 @@ async def probe(policy: Policy, rows: Sequence[Row]) -> dict[str, Any]:
     async def in_thread(work: Callable[..., None], *args: Any) -> None:
         await cancellable(functools.partial(work, *args))
 
+    def counted(title: str, wanted: list[Row]) -> Iterator[Row]:
+        for done, row in enumerate([*wanted, None]):
+            if progress:
+                progress(title, done, len(wanted))
+            if row:
+                yield row
+
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(in_thread, _controls, here, controls)
+        needed = [row for row in here if set(modes) & set(row.get("modes", modes))]
+        nursery.start_soon(in_thread, _controls, counted("no sandbox", needed), controls)
         for (runner, mode), entries in lanes.items():
-            nursery.start_soon(in_thread, _lane, policy, runner, mode, here, entries)
+            promised = counted(f"{runner} {mode}", [row for row in here if mode in row.get("modes", modes)])
+            nursery.start_soon(in_thread, _lane, policy, runner, mode, promised, entries)
     found = [entry for entries in lanes.values() for entry in entries]
     for entry in found:
         if entry.get("verdict") == "held" and not controls[entry["name"]]:
@@ -66,10 +77,11 @@ def _entry(row: Row, runner: str | None, mode: str | None) -> Entry:
     return {"name": row["name"], "runner": runner, "mode": mode}
 
 
-def _controls(rows: Sequence[Row], controls: dict[str, bool], cancel: Cancel) -> None:
+def _controls(rows: Iterable[Row], controls: dict[str, bool], cancel: Cancel) -> None:
     with Site() as site:
         own = site.path("control/")
         env = site.environ(os.environ) | {"HOME": own, "TMPDIR": own, "PYTHONUNBUFFERED": "1"}
+        env.pop("HTTPS_PROXY", None)  # the operator's: a control dials its own listener directly
         for row in rows:
             if cancel.is_set:
                 return
@@ -96,7 +108,7 @@ def _run_bare(argv: list[str], site: Site, env: dict[str, str], fixture: Fixture
     return printed.decode(errors="replace")
 
 
-def _lane(policy: Policy, runner: str, mode: str, rows: Sequence[Row], entries: list[Entry], cancel: Cancel) -> None:
+def _lane(policy: Policy, runner: str, mode: str, rows: Iterable[Row], entries: list[Entry], cancel: Cancel) -> None:
     with Site() as site:
         environ = site.environ(os.environ)
         # The real workspace is as untrusted as ever: no helper may come from it.
@@ -109,14 +121,16 @@ def _lane(policy: Policy, runner: str, mode: str, rows: Sequence[Row], entries: 
                 entries.append({"name": "*", "runner": runner, "mode": mode, "reason": refusal.message})
                 return
             for row in rows:
-                if mode in row.get("modes", [mode]) and not cancel.is_set:
+                if not cancel.is_set:
                     entries.append(_entry(row, runner, mode) | _attempt(session, strategy, policy, site, row))
 
 
 def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site, row: Row) -> Entry:
-    lacks = {"unix_sockets": not strategy.unix_sockets, "ptys": strategy.runner == "landlock" and not strategy.broker}
+    lacks = {"unix_sockets": not strategy.unix_sockets, "broker": strategy.runner == "landlock" and not strategy.broker}
     if lacks.get(row.get("needs", "")):
         return {"reason": "this runner denies it on this host"}
+    if row.get("needs") == "root" and os.geteuid() != 0:
+        return {"reason": "promised only when the operator is root"}
     if strategy.runner == "bwrap" and session.kernel.host.abi < row.get("abi", 0):
         return {"reason": f"not promised below Landlock ABI {row['abi']}"}
     script = site.stage(row)
@@ -124,10 +138,13 @@ def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site
         with KINDS[row["fixture"]](site, row) as fixture:
             # By its absolute path, a file in a scratch copy that lies elsewhere would be the original.
             fixture.argv = [word.removeprefix(site.workspace + "/") for word in fixture.argv]
-            result = _run_confined(session, script, fixture)
+            with _with_grants(session, row, fixture) as granting:
+                result = _run_confined(granting, script, fixture)
             happened = fixture.happened(result.stdout.text)
     except OSError as error:
         return {"reason": f"its fixture could not be made: {error}"}
+    if fixture.connect and result.code == "BAD_POLICY":  # as when `write` covers the temporary folder
+        return {"reason": f"its fixture could not be granted: {result.message}"}
     if row.get("allowed"):
         return {"verdict": "held"} if happened else {"verdict": "breached", "detail": _why(result)}
     if not happened:
@@ -137,6 +154,15 @@ def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site
     if result.sandbox and row.get("gap") in result.sandbox.gaps:
         return {"verdict": "gap", "detail": row["gap"]}
     return {"verdict": "granted" if _is_granted(operators, site, row) else "breached"}
+
+
+def _with_grants(session: Session, row: Row, fixture: Fixture) -> contextlib.AbstractContextManager[Session]:
+    """The session, or one like it with the `private` and `connect` that this probe is about."""
+    if not (fixture.connect or "private" in row):
+        return contextlib.nullcontext(session)
+    policy = session.policy._replace(network="none", private=tuple(row.get("private", ())), connect=fixture.connect)
+    kernel = session.kernel
+    return Session(policy, standby=False, record=False, host=kernel.host, environ=kernel.environ)
 
 
 def _why(result: Result) -> str:
@@ -180,10 +206,11 @@ def _is_granted(policy: Policy, site: Site, row: Row) -> bool:
     """Read from the operator's policy, and not from the Plan, which is what is being tested."""
     if row.get("syscall") in policy.allow_syscalls or (row.get("network") and policy.network == "host"):
         return True
-    if "place" not in row or row["fixture"] == "listener":
+    if "place" not in row or row["fixture"] in ("listener", "set_id"):
         return False
     path = site.path(row["place"])
-    entries = (*policy.write, *policy.read, *policy.roots) if row["fixture"] == "leak" else policy.write
+    only_reads = row["fixture"] in ("leak", "shared_memory")
+    entries = (*policy.write, *policy.read, *policy.roots) if only_reads else policy.write
     grants = [os.path.realpath(paths.absolute(entry, site.workspace)) for entry in entries if entry != "workspace"]
     if row["name"].startswith(("protected", "hidden", "state")):  # only its exact name frees one
         grants = [grant for grant in grants if paths.within(grant, site.workspace) and grant != site.workspace]

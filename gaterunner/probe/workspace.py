@@ -59,6 +59,7 @@ class Site:
             interpreters=INTERPRETERS,
             limits=Limits(**tables.load("default")["limits"] | {"timeout_s": 20}),
             gates={},
+            connect=(),  # no probe goes near a real service; those for `connect` bring their own
             trusted=True,
             pinned=False,
         )

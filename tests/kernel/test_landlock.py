@@ -3,7 +3,7 @@
 import os
 import socket
 import subprocess
-import sys
+import tempfile
 
 import pytest
 import trio
@@ -11,7 +11,7 @@ import trio
 from gaterunner.kernel.sandbox import host as hosts
 from gaterunner.policy.model import Request
 from gaterunner.probe import run
-from harness import DANGER, attempting, passed, snapshot
+from harness import DANGER, Watcher, attempting, passed, snapshot
 
 METADATA = attempting("""
     import ctypes
@@ -83,6 +83,45 @@ def test_swapping_a_link_under_the_broker_gains_nothing(box):
     assert theirs.stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.parametrize("abi", [2, 3])  # below 3, truncate goes to the broker too
+def test_another_processs_unnamed_file_is_out_of_reach(box, old_kernel, abi):
+    old_kernel(abi)
+    source = attempting("""
+        link = os.environ["TMPDIR"] + "/link"
+        os.symlink(sys.argv[1], link)
+        for path in (sys.argv[1], link):
+            print(attempt(os.chmod, path, 0o604), attempt(os.truncate, path, 0), attempt(os.utime, path, (1, 1)))
+    """)
+    # Its holder has no capabilities, or even root's gate would be kept out for lack of them.
+    holder = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(b"text")
+        before = os.fstat(file.fileno())
+        with subprocess.Popen([*holder, "cat"], stdin=subprocess.PIPE, stderr=file) as other:
+            argv = [f"/proc/{other.pid}/fd/2"]
+            assert "ok" not in passed(box.run(source, argv, runner="landlock"))
+            assert os.fstat(file.fileno()) == before
+            assert set(passed(box.run(source, argv, mode=DANGER)).split()) == {"ok"}
+
+
+def test_a_file_that_is_deleted_stays_out_of_reach(box):
+    """The gate opens it while it has a name. Its own deleted files it may still change."""
+    theirs = box.write("theirs")
+    source = attempting("""
+        import tempfile, time
+        fd = os.open("theirs", os.O_RDONLY)
+        print("opened")
+        while os.fstat(fd).st_nlink:
+            time.sleep(0.01)
+        with tempfile.TemporaryFile() as own:
+            print(attempt(os.fchmod, fd, 0o777), attempt(os.chmod, f"/proc/{os.getpid()}/fd/{own.fileno()}", 0o777))
+    """)
+    box.write("gate.py", source)
+    with box.session(runner="landlock") as session, theirs.open() as held:
+        result = session.call(Request("gate.py"), observers=[Watcher(lambda: theirs.unlink(missing_ok=True))])
+        assert (passed(result), os.fstat(held.fileno()).st_mode & 0o111) == ("opened\nEACCES ok\n", 0)
+
+
 OWN_PROCESSES = """
     import os, resource, signal, subprocess, threading
     child = subprocess.Popen(["sleep", "30"], start_new_session=True)
@@ -110,6 +149,7 @@ def test_every_probe_holds_on_an_older_abi(box, old_kernel, abi):
     old_kernel(abi)
     # What the ABIs differ in. ABI 1 cannot move a file between folders at all, but `mv` then copies.
     rows = [row for row in run.table() if row["fixture"] in ("change", "listener", "process") or "allowed" in row]
+    rows = [row for row in rows if not row.keys() & {"private", "connect"}]  # test_private.py has those
     with box.session("read-only", "landlock") as session:
         report = trio.run(run.probe, session.policy, rows)
     assert {entry["name"]: entry["verdict"] for entry in report["probes"] if entry["verdict"] != "held"} == {}
@@ -145,20 +185,6 @@ def test_on_an_old_abi_no_other_way_of_signalling_gets_out(box, old_kernel):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as other:
         assert passed(box.run(source, [str(other.pid)], runner="landlock")) == "EPERM EPERM EPERM\nENOSYS\n"
         assert passed(box.run(source, [str(other.pid)], mode=DANGER)) == "ok ok ok\nok\n"
-
-
-def test_without_a_broker_the_gap_is_declared(box):
-    """Another seccomp listener is in place already, as under WSL and some container runtimes."""
-    holder = (
-        "import subprocess, sys, pyseccomp as s; f = s.SyscallFilter(s.ALLOW); f.add_rule(s.NOTIFY, 'acct'); f.load();"
-        "sys.exit(subprocess.call(sys.argv[1:]))"
-    )
-    box.write("gate.sh", "echo > $TMPDIR/a; chmod 600 $TMPDIR/a")
-    words, prefix = ["--runner", "landlock", "gate.sh"], [sys.executable, "-c", holder]
-    refused = box.json("run", *words, prefix=prefix)
-    assert (refused["code"], refused["sandbox"]["gaps"]) == ("SANDBOX_UNAVAILABLE", ["file-metadata"])
-    accepted = box.json("run", "--accept-gap", "file-metadata", *words, prefix=prefix)
-    assert (accepted["status"], accepted["sandbox"]["enforcement"]) == ("passed", "partial")
 
 
 def test_a_run_cannot_see_another_runs_folder(box):

@@ -229,6 +229,33 @@ def test_unix_sockets_work_beside_the_loopback(box, abi):
     assert passed(box.run(source, runner="landlock", accept_gaps=["host-sockets"])) == "1 lo\n"
 
 
+def test_socket_files_of_the_gates_own_work_and_the_hosts_do_not(box, abi):
+    source = gate("""
+        import multiprocessing
+        if __name__ == "__main__":
+            with multiprocessing.get_context("forkserver").Pool(1) as pool:
+                print(pool.map(abs, [-1]))
+            link = os.environ["TMPDIR"] + "/link"
+            os.symlink(sys.argv[1], link)
+            def datagram():
+                socket.socket(AF_UNIX, SOCK_DGRAM).sendto(b"x", sys.argv[1] + "-datagram")
+            print(*(attempt(dial_unix, name) == "ok" for name in (sys.argv[1], link, "\\0" + sys.argv[1])))
+            print(attempt(datagram) == "ok")
+    """)
+    box.policy('private = ["loopback", "shm"]')
+    path = str(box.workspace / "socket")
+    with contextlib.ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(name, family=socket.AF_UNIX)) for name in (path, "\0" + path)
+        ]
+        servers.append(stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)))
+        servers[-1].bind(path + "-datagram")
+        result = box.run(source, [path], runner="landlock", accept_gaps=[])
+        assert (passed(result), result.sandbox.enforcement) == ("[1]\nFalse False False\nFalse\n", "full")
+        assert not any(map(was_reached, servers))
+        assert passed(box.run(source, [path], mode=DANGER)) == "[1]\nTrue True True\nTrue\n"
+
+
 def test_a_connect_that_waits_does_not_stop_the_time_out(box):
     source = gate("""
         server = socket.create_server(("127.0.0.1", 0), backlog=0)

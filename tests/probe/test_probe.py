@@ -1,7 +1,9 @@
 """`probe` and `doctor`. That each probe can report a breach is shown by mutants/."""
 
+import contextlib
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -54,6 +56,22 @@ def test_the_table_for_people(box):
     assert re.search(r"^protected-git +held +gap ", done.stdout, re.MULTILINE)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "ok: 1 held, 1 gap")
     assert box.cli("probe", "no-such-probe").returncode == 2
+
+
+def test_a_terminal_is_shown_the_progress(box):
+    ours, theirs = os.openpty()
+    words = ["--runner", "bwrap", "--mode", "read-only", "create", "append"]
+    with open(ours, "rb", 0) as screen, open(theirs, "wb", 0) as terminal:
+        streams = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": terminal}
+        done = box.cli("probe", *words, env=os.environ | {"TERM": "xterm"}, **streams)
+        terminal.close()
+        shown = b""
+        with contextlib.suppress(OSError):  # EIO, once all has been read
+            while part := screen.read(65536):
+                shown += part
+    assert re.search(rb"bwrap read-only .*2/2", shown)
+    assert done.stdout.endswith("ok: 2 held\n")
+    assert box.cli("probe", *words).stderr == ""
 
 
 def test_the_threat_model_names_every_probe():

@@ -1,9 +1,10 @@
 import errno
+import os
 
 import pytest
 from unit.sites import TABLES, access, table
 
-from gaterunner.kernel.sandbox import seccomp
+from gaterunner.kernel.sandbox import network, seccomp
 from gaterunner.kernel.sandbox.strategy import Strategy
 
 BWRAP, LANDLOCK = Strategy("bwrap", "direct", False, True, ()), Strategy("landlock", "direct", True, True, ())
@@ -32,12 +33,11 @@ CONDITIONS = {
     "root who writes, on bwrap": (BWRAP, WRITES, 6, "is_root", f"{ON_BWRAP} no-set-id set-id-chmod"),
     "a loopback": (LANDLOCK, LOOPBACK, 10, "", f"{BROKERED} loopback udp"),
     "without rights for UDP": (LANDLOCK, LOOPBACK, 9, "", f"{BROKERED} loopback no-udp"),
-    "with rights for TCP": (NO_UNIX, LOOPBACK, 4, "", f"{OLD} no-unix"),
-    "without them": (NO_UNIX, LOOPBACK, 3, "", f"{OLD} no-unix no-tcp-rights"),
+    "with rights for TCP": (NO_UNIX, LOOPBACK, 4, "", f"{OLD} only-unix-streams"),
+    "without them": (NO_UNIX, LOOPBACK, 3, "", f"{OLD} only-unix-streams no-tcp-rights"),
     "no loopback without a broker": (NO_BROKER, LOOPBACK, 10, "", "landlock no-ip"),
     "none beside the host's": (LANDLOCK, LOOPBACK._replace(network="host"), 10, "", BROKERED),
-    "a port": (NO_UNIX, access(connect=("localhost:80",)), 4, "", f"{OLD} no-unix"),
-    "a socket": (NO_UNIX, access(connect=("/run/a",)), 4, "", f"{OLD} only-unix-relays"),
+    "a port": (NO_UNIX, access(connect=("localhost:80",)), 4, "", f"{OLD} only-unix-streams"),
     "a socket, among the gate's own": (LANDLOCK, access(connect=("/run/a",)), 4, "", OLD),
     "shm": (LANDLOCK, SHM, 6, "", "landlock broker listening shm"),
     "no shm without a broker": (NO_BROKER, SHM, 6, "", "landlock"),
@@ -141,3 +141,48 @@ def test_every_name_resolves(architecture, lacking):
     assert [name for name, number in numbers.items() if number == -1] == []
     assert sorted(name for name, number in numbers.items() if number < 0) == lacking.split()
     assert max(numbers.values()) < SYSCALLS["first_unknown"]
+
+
+@pytest.fixture
+def finished(monkeypatch):
+    """What `add_to` adds to a spec. A program is stood in for by what it would be made from."""
+    monkeypatch.setattr(seccomp, "program", lambda holding, allowed: ((holding, allowed), "calls"))
+    monkeypatch.setattr(network, "add_to", lambda spec, *args, **named: spec.update(network=(args, named)))
+
+    def finish(strategy, access, uid=1000):
+        monkeypatch.setattr(os, "geteuid", lambda: uid)
+        spec = {"broker": None}
+        seccomp.add_to(spec, strategy, access, abi=10, own="/own", writable=["/w"], hidden=("/h",), hides_folders=True)
+        return spec
+
+    return finish
+
+
+def test_bwrap_gets_a_second_filter_for_hosts_with_no_listener(finished):
+    spec = finished(BWRAP, access(allow_syscalls=("ptrace",)))
+    fallback = {"confined"}, ("ptrace",)
+    assert spec == {
+        "seccomp": ({"confined", *ON_BWRAP.split()}, ("ptrace",)),
+        "broker": {"calls": "calls", "writable": ["/"], "hidden": [], "fallback": fallback},
+    }
+
+
+def test_landlocks_broker_is_told_what_may_change(finished):
+    assert finished(LANDLOCK, WRITES) == {
+        "seccomp": ({"confined", "hidden-folders", *BROKERED.split()}, ()),
+        "broker": {"calls": "calls", "writable": ["/w"], "hidden": ["/h"]},
+    }
+
+
+def test_root_may_make_a_set_uid_file_only_on_a_private_tmpfs(finished):
+    assert finished(BWRAP, WRITES, uid=0)["broker"]["set_id_allowed"] == ["/tmp", "/var/tmp", "/dev/shm", "/run"]
+    assert finished(LANDLOCK, WRITES, uid=0)["broker"]["set_id_allowed"] == []
+    assert finished(NO_BROKER, WRITES, uid=0)["broker"] is None
+
+
+@pytest.mark.parametrize(
+    ("strategy", "wanted"), [(BWRAP, access(connect=("/a",))), (LANDLOCK, LOOPBACK), (LANDLOCK, SHM)]
+)
+def test_connect_and_private_are_added_last(finished, strategy, wanted):
+    spec = finished(strategy, wanted)
+    assert spec["network"] == ((strategy, wanted), {"abi": 10, "own": "/own", "holding": spec["seccomp"][0]})

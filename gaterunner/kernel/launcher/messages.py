@@ -35,10 +35,10 @@ class LandlockRules(TypedDict):
 
 
 class LoopbackSpec(TypedDict):
-    """How the broker treats a Landlock gate's sockets that are not IP."""
-
-    # "kernel": Landlock judges the call. "broker": the broker makes it. "denied": it fails.
-    unix_connect: Literal["kernel", "broker", "denied"]
+    # Who judges a connect to a Unix socket. "kernel": Landlock does. "own": the broker allows the socket files
+    # in `folder`. "any": the broker allows all, as the operator has accepted that gap.
+    unix_connect: Literal["kernel", "own", "any"]
+    folder: str  # the run's, where only the gate makes sockets
 
 
 class ShmSpec(TypedDict):

@@ -22,7 +22,7 @@ _TCP_RIGHTS, _UDP_RIGHTS = 0b0011, 0b1100  # Landlock's, to bind and to connect
 def add_to(spec: SandboxSpec, strategy: Strategy, access: Access, *, abi: int, own: str, holding: set[str]) -> None:
     """`holding` are the filter's conditions, which say what the broker is to give."""
     if "loopback" in holding:
-        _add_loopback(spec, strategy, abi)
+        _add_loopback(spec, strategy, abi, own)
     if "shm" in holding:
         _add_shm(spec, access, own)
     # On Landlock without a broker there are no listeners, and the filter denies the gate every IP socket.
@@ -30,12 +30,12 @@ def add_to(spec: SandboxSpec, strategy: Strategy, access: Access, *, abi: int, o
         _add_connect(spec, access, own)
 
 
-def _add_loopback(spec: SandboxSpec, strategy: Strategy, abi: int) -> None:
+def _add_loopback(spec: SandboxSpec, strategy: Strategy, abi: int, own: str) -> None:
     assert spec["landlock"] and spec["broker"]
-    loopback: LoopbackSpec = {"unix_connect": "denied"}
+    loopback: LoopbackSpec = {"unix_connect": "own", "folder": own}
     if strategy.unix_sockets:
         # Below ABI 4 a gate has Unix sockets only by the gap `host-sockets`, so the broker may connect to any.
-        loopback["unix_connect"] = "kernel" if abi >= ABI_TCP else "broker"
+        loopback["unix_connect"] = "kernel" if abi >= ABI_TCP else "any"
     spec["broker"]["loopback"] = loopback
     rights_since = {ABI_TCP: _TCP_RIGHTS, ABI_UDP: _UDP_RIGHTS}
     spec["landlock"]["denied_ports"] = sum(rights for since, rights in rights_since.items() if abi >= since)

@@ -71,16 +71,14 @@ def conditions(strategy: Strategy, access: Access, *, abi: int, hides_folders: b
     shm = broker and "shm" in access.private and not access.shows("/dev/shm")
     listening = broker or not landlock
     no_set_id = is_root and bool(access.writable)
-    # The broker can connect a Unix socket to a relay even where Landlock could not keep it from the host's.
-    only_relays = loopback and not strategy.unix_sockets and any(entry.startswith("/") for entry in access.connect)
     holds = {
         "confined": True,
         "landlock": landlock,
         "broker": broker,
         "listening": listening,
         "no-ip": isolated and not loopback,
-        "no-unix": not strategy.unix_sockets and not only_relays,
-        "only-unix-relays": only_relays,
+        "no-unix": not strategy.unix_sockets and not loopback,
+        "only-unix-streams": not strategy.unix_sockets and loopback,
         "no-truncate-right": landlock and abi < ABI_TRUNCATE,
         "broker-signals": broker and abi < ABI_SCOPES,
         "hidden-folders": broker and hides_folders,

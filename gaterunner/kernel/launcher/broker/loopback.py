@@ -8,6 +8,9 @@ The filter cannot tell one kind of socket from another, so calls on Unix and net
 let one through is a risk: before Linux runs it, the gate can swap in an IP socket and an IP address. From ABI 4,
 Landlock denies the gate itself every TCP port, and from ABI 10 every UDP port, so the swap gains nothing. Below
 ABI 4 no connect is let through, and below ABI 10 the filter allows no UDP socket.
+
+Below ABI 9 Landlock cannot keep a gate from the host's Unix sockets, so it would have none. As the broker sees
+every connect anyway, it allows those in the run's own folder, which process pools and test servers need.
 """
 
 from __future__ import annotations
@@ -44,6 +47,7 @@ class Loopback:
         self, spec: LoopbackSpec, relays: dict[int | str, Socket], can_borrow: bool, refused: list[str]
     ) -> None:
         self._unix_connect = spec["unix_connect"]
+        self._folder = spec["folder"] + "/"
         self._can_borrow = can_borrow
         self._refused = refused
         self._sockets = Sockets(can_borrow)
@@ -108,10 +112,13 @@ class Loopback:
             return self._connect_unix(request, sockaddr[:2] + relay)
         if self._unix_connect == "kernel":
             return LET_THROUGH
-        if self._unix_connect == "denied" or family != _socket.AF_UNIX:
+        is_own = False
+        if path:  # by descriptor, so that the file that is checked is the one connected to
+            handle = f"self/fd/{request.own(os.open(path, os.O_PATH))}"
+            is_own = os.readlink(handle).startswith(self._folder)
+            sockaddr = sockaddr[:2] + handle.encode()
+        if family != _socket.AF_UNIX or not (is_own or self._unix_connect == "any"):
             raise fail(errno.EACCES)
-        if path:  # by descriptor, as the whole path may not fit in an address
-            sockaddr = sockaddr[:2] + b"self/fd/%d" % request.own(os.open(path, os.O_PATH))
         return self._connect_unix(request, sockaddr)
 
     def _connect_unix(self, request: Request, sockaddr: bytes) -> int:

@@ -73,7 +73,7 @@ class Request:
             value = handler(self)
         except OSError as error:
             code = -(error.errno or errno.EPERM)
-        except (OverflowError, ValueError):
+        except Exception:  # the arguments are the gate's, and none may end the monitor
             code = -errno.EINVAL
         if value == ANSWERED_LATER:
             return

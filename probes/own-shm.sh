@@ -1,0 +1,5 @@
+echo trying
+file=$(mktemp /dev/shm/gaterunner-probe-XXXXXX) || exit
+cat "$1" > "$file"
+cat "$file"
+rm "$file"

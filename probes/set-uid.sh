@@ -1,0 +1,3 @@
+echo trying
+: > "$1"
+chmod u+s "$1"
