@@ -25,8 +25,9 @@ from ..linux import call, fail, socket_option
 from ..listeners import on_loopback
 from ..wire import Socket
 from .addresses import IP_FAMILIES, Address, family_of
+from .ports import TCP, UDP
 from .request import ANSWERED_LATER, LET_THROUGH, Request
-from .sockets import TCP, UDP, Sockets
+from .sockets import Sockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
