@@ -1,4 +1,4 @@
-"""What a call would get, and why: read off the same Plan that a run would use."""
+"""What a call would get, and why: read off the same plan that a run would use."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Kernel, Strategy, Unavailable
+from gaterunner.kernel.sandbox import store
 from gaterunner.policy import access, admit, globs
-from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request
+from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request, wider
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables
 
@@ -42,6 +43,7 @@ def report(kernel: Kernel, request: Request) -> dict[str, Any]:
         "sandbox": sandbox and vars(sandbox),
         "settings": _settings(policy),
         "paths": _paths(plan),
+        "caches": _caches(plan),
         "env": sorted(plan.env),  # names only: values may be secret
         "no_effect": list(_no_effect(kernel, plan, strategy)),
     }
@@ -51,8 +53,9 @@ def _settings(policy: Policy) -> dict[str, dict[str, Any]]:
     given, settings = policy.given, {}
 
     def add(key: str, value: object, is_given: bool) -> None:
-        origins = [policy.file] * is_given + [_FLAGS.get(key, "")] * (key in policy.options)
-        origins = origins if key == "accept_gaps" else origins[-1:]
+        origins = [policy.file] if is_given else []
+        if key in policy.options:  # an option replaces what the file says, but for the gaps, which add up
+            origins = [*origins, _FLAGS[key]] if key == "accept_gaps" else [_FLAGS[key]]
         settings[key] = {"value": value, "origin": " and ".join(origins) or "default"}
 
     for key in tables.load("default"):
@@ -78,13 +81,47 @@ def _paths(plan: Plan) -> dict[str, list[str]]:
         "protected": list(guards.protected),
         "protected_if_created": list(guards.absent),
         "hidden": [*guards.hidden, *seen.secrets],
+        "borrowed": list(plan.lent.values()),
     }
+
+
+def _caches(plan: Plan) -> dict[str, Any]:
+    """What is kept for this workspace, and what this call would keep or be shown."""
+    policy, lasting = plan.policy, plan.lasting
+    folder = store.area(policy.state, policy.workspace)
+    kept = []
+    for _, slots in sorted(store.units(folder)):
+        for slot in slots:
+            record = store.read(slot)
+            if record.get("bytes") or record.get("copy_bytes"):
+                use = paths.shown(slot, folder).partition("/")[0].partition("-")[0]
+                sizes = {"bytes": record["bytes"], "copy_bytes": record["copy_bytes"]}
+                kept.append({"gate": record.get("gate"), "use": use, "folder": slot, **sizes})
+    return {
+        "cache": bool(lasting and lasting.cache),
+        "outputs": {output.path: output.owner for output in lasting.outputs} if lasting else {},
+        "kept": kept,
+        "limit_bytes": policy.limits.cache_bytes,
+    }
+
+
+def _idle_gate_keys(policy: Policy) -> Iterator[str]:
+    for name, gate in policy.gates.items():
+        mode = admit.ceiling(policy, gate)
+        for key in ("outputs", "keep"):
+            if getattr(gate, key) and mode != SCRATCH:
+                yield f'gates.{name}.{key}: the gate runs in {mode} mode, and this needs mode = "scratch"'
+        if wider(mode, SCRATCH):
+            for need in gate.needs:
+                if policy.gates[need].outputs and admit.ceiling(policy, policy.gates[need]) == SCRATCH:
+                    yield f"gates.{need}.outputs: {name} runs in {mode} mode, so it sees the real folders instead"
 
 
 def _no_effect(kernel: Kernel, plan: Plan, strategy: Strategy | None) -> Iterator[str]:
     policy, seen, guards = kernel.policy, plan.access, plan.guards
     workspace = policy.workspace
     modes = {policy.mode, *(admit.ceiling(policy, gate) for gate in policy.gates.values())}
+    yield from _idle_gate_keys(policy)
     if modes == {DANGER}:
         yield from (f"{key}: there is no sandbox in {DANGER}" for key in _SANDBOX_KEYS if key in policy.given)
         return

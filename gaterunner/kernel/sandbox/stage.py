@@ -168,6 +168,7 @@ class Stage:
             self._link_caches(cache, tmp)
         self._record = {"bytes": 0, "copy_bytes": 0, "token": None, "toolchain": {}, "has_source": False} | record
         self._record |= {"group": self._group, "is_altered": plan.staging.alters_files}
+        self._record["gate"] = plan.lasting.group if plan.lasting else None
 
     def _start_caches(self) -> tuple[dict[str, Any], freshness.Basis | None]:
         """The slot's record; and, if its caches have just been started afresh, the files that they were made from."""
