@@ -1,6 +1,7 @@
 """Mixed calls from many callers: every verdict must be right, and nothing may be left. Usage: soak.py [CALLS]
 
-Each scene runs in a process of its own, inside a mount namespace that gives it the state folder it needs.
+Each scene runs in a process of its own, inside a mount namespace that gives it the state folder it needs, and a
+network namespace that holds only the service that its gates connect to.
 """
 
 import collections
@@ -9,6 +10,7 @@ import gc
 import os
 import random
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,16 +31,27 @@ case $1 in
     fail) exit 3 ;;
     hang) setsid sleep 60 & sleep 60 ;;
     flood) yes "$2" | head -c 4000000; sleep 60 ;;
+    cache) echo "$2" > "$GATERUNNER_CACHE/last" || exit 4 ;;
+    connect) exec 3<> "/dev/tcp/127.0.0.1/$PORT"; echo "$2" >&3; read -r echoed <&3; [ "$echoed" = "$2" ] || exit 5 ;;
     outlive) while [ -e "$0" ]; do sleep 0.1; done ;;
 esac
 echo x > "$TMPDIR/$2"
 """
-KINDS = {  # the script, its first argument, its time-out, and what must come of it
+PORT = 8642  # in the scene's own network namespace
+POLICY = f"""\
+limits.spill_bytes = "1MiB"
+env.set.PORT = "{PORT}"
+gates.cache = {{ script = "gate.sh", allow_args = [".*"], cache = true }}
+gates.connect = {{ script = "gate.sh", allow_args = [".*"], connect = ["localhost:{PORT}"] }}
+"""
+KINDS = {  # the script (None for the named gate), its first argument, its time-out, and what must come of it
     "pass": ("gate.sh", "pass", None, ("passed", None, 0)),
     "fail": ("gate.sh", "fail", None, ("failed", None, 3)),
     "time-out": ("gate.sh", "hang", 0.2, ("stopped", "TOOL_TIMEOUT", None)),
     "cancel": ("gate.sh", "hang", None, None),
     "flood": ("gate.sh", "flood", None, ("stopped", "OUTPUT_LIMIT", None)),
+    "cache": (None, "cache", None, ("passed", None, 0)),
+    "connect": (None, "connect", None, ("passed", None, 0)),
     "refusal": ("../policy.toml", "pass", None, ("refused", "OUTSIDE_ROOTS", None)),
 }
 SCENES = {
@@ -55,11 +68,12 @@ async def call(runner, number, tally):
     script, action, timeout_s, expected = KINDS[kind]
     found = None
     with trio.move_on_after(chance.random() / 4 if kind == "cancel" else 120):
-        result = await runner.arun(script, [action, word], timeout_s=timeout_s)
+        result = await runner.arun(script, [action, word], gate=None if script else action, timeout_s=timeout_s)
         found = result.status, result.code, result.exit_code
         # A gate that ran out of time may not have got as far as printing.
-        if result.stdout.text.partition("\n")[0] not in [word, *[""] * (kind in ("time-out", "refusal"))]:
-            found = "the wrong output", result.stdout.text[:100]
+        first_line = result.stdout.text.partition("\n")[0]
+        if first_line != word and (first_line or kind not in ("time-out", "refusal")):
+            found = "the wrong output", result.stdout.text[:100], result.message
     tally[kind if found == expected else f"WRONG: {kind} gave {found}"] += 1
 
 
@@ -70,9 +84,17 @@ async def mixed(runner, calls, tally, workspace):
         for number in numbers:
             await call(runner, number, tally)
 
-    async with trio.open_nursery() as nursery:
-        for _ in range(CALLERS):
-            nursery.start_soon(caller)
+    async with trio.open_nursery() as service:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(socket.create_server(("127.0.0.1", PORT))))
+        service.start_soon(trio.serve_listeners, echo, [listener])
+        async with trio.open_nursery() as nursery:
+            for _ in range(CALLERS):
+                nursery.start_soon(caller)
+        service.cancel_scope.cancel()
+
+
+async def echo(stream):
+    await stream.send_all(await stream.receive_some())
 
 
 async def deleted(runner, calls, tally, workspace):
@@ -127,7 +149,7 @@ def play(scene, name, calls, root):
             trio.run(work, runner, calls, tally, workspace)
         return tally
 
-    warming = serve(mixed, 300)  # imports, threads and malloc's arenas
+    warming = serve(mixed, min(calls, 300))  # imports, threads and malloc's arenas
     if scene == "workspace deleted":
         shutil.rmtree(root / "state/gaterunner/spills")
     before, begun = census(root), time.monotonic()
@@ -144,13 +166,15 @@ def play(scene, name, calls, root):
 def stage(scene, name, calls):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, as it holds TMPDIR
         root = Path(folder)
-        for part in ("workspace", "state", "tmp"):
+        for part in ("workspace", "state", "tmp", "home"):
             (root / part).mkdir()
         (root / "workspace/gate.sh").write_text(GATE)
-        (root / "policy.toml").write_text('[limits]\nspill_bytes = "1MiB"\n')
+        (root / "policy.toml").write_text(POLICY)
         mounts = [word.replace("STATE", f"{root}/state") for word in SCENES[scene]]
-        argv = ["bwrap", "--dev-bind", "/", "/", *mounts, sys.executable, __file__, scene, name, str(calls), root]
-        env = os.environ | {"XDG_STATE_HOME": f"{root}/state", "TMPDIR": f"{root}/tmp"}
+        argv = ["bwrap", "--unshare-net", "--dev-bind", "/", "/", *mounts]
+        argv += [sys.executable, __file__, scene, name, str(calls), root]
+        env = {"PATH": os.environ["PATH"], "HOME": f"{root}/home"}
+        env |= {"XDG_STATE_HOME": f"{root}/state", "TMPDIR": f"{root}/tmp"}
         return subprocess.run(argv, env=env, timeout=1800).returncode == 0
 
 
@@ -158,5 +182,5 @@ if __name__ == "__main__":
     if len(sys.argv) == 5:
         sys.exit(not play(sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])))
     most = int(sys.argv[1]) if sys.argv[1:] else 5000
-    plays = [(scene, name, most if scene == "load" else 300) for name in ("bwrap", "landlock") for scene in SCENES]
+    plays = [(scene, name, most if scene == "load" else min(most, 300)) for name in ("bwrap", "landlock") for scene in SCENES]
     sys.exit(not all([stage(*each) for each in plays]))  # noqa: C419  (every scene runs)
