@@ -10,6 +10,7 @@ from gaterunner.receipts.attest import attested
 from gaterunner.result import Result
 from gaterunner.session import aio
 from gaterunner.session.core import Session
+from gaterunner.vet.warmup import approved_caches
 
 from .check_answer import Receipt
 from .scheduler import Progress, Turn, Turns
@@ -25,13 +26,13 @@ async def run(session: Session, turns: Turns, chosen: list[str], progress: Progr
             ended.add(name)
         progress.message = f"running: {len(ended)} of {len(chosen)} gates have ended"
 
-    async def run_gates(tree: str | None) -> Report:
-        return await check(session, chosen, jobs=jobs, tree=tree, progress=note)
-
     writes = any(writes_workspace(policy, policy.gates[name]) for name in chosen)
     async with turns.take(Turn(gates=jobs, writes=writes, is_check=True)):
         progress.message = "reading the workspace"
-        report, envelope, problem = await attested(session, run_gates)
+        async with approved_caches(policy) as staging:
+            report, envelope, problem = await attested(
+                session, lambda tree: check(session, chosen, jobs=jobs, tree=tree, progress=note, staging=staging)
+            )
     return report, await aio.in_thread(lambda: _stored(session, envelope, problem))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -21,6 +22,9 @@ from .loop_hints import Repeats
 from .read_output import Reader
 from .scheduler import Progress, Turns
 
+if TYPE_CHECKING:
+    from .vet import VetTool
+
 _READS = 2  # at once, apart from the gates' turns, so that long gates do not hold up reading
 _RUN_GATES = ("run_gate", "check", "vet")
 
@@ -31,6 +35,7 @@ class Settings:
 
     jobs: int
     is_brief: bool = False
+    held_out: str | None = None
 
 
 class Tools:
@@ -44,6 +49,13 @@ class Tools:
         self._reads = trio.CapacityLimiter(_READS)
         self._reader = Reader(session)
         self._repeats = Repeats()
+        self._held_out = settings.held_out
+
+    @cached_property
+    def _vet(self) -> VetTool:
+        from .vet import VetTool  # slow to import, and an agent host waits only so long for a server to start
+
+        return VetTool(self._policy, self._held_out, brief=self.is_brief)
 
     def instructions(self) -> str:
         """For the model's prompt. Some agent hosts show nothing else of a server until the model asks for it."""
@@ -55,7 +67,9 @@ class Tools:
         if fixers := [name for name, gate in gates.items() if gate.keep]:
             rows.append(f"Only these gates' edits reach the workspace: {listed(fixers)}.")
         rows.append("read_output pages or searches all that a run printed, so never rerun a gate to see more.")
-        if "check" in self.offered:
+        if "vet" in self.offered:
+            rows.append("Call vet before you say that the work is done. If a test is wrong, dispute it there.")
+        elif "check" in self.offered:
             rows.append("Call check before you say that the work is done.")
         return " ".join(rows)
 
@@ -86,6 +100,11 @@ class Tools:
                 return list_gates.list_gates(self._policy)
             if name == "check":
                 return await self._check(arguments.get("gates"), progress)
+            if name == "vet":
+                answer, cited = await self._vet.call(arguments.get("dispute"), self._turns, progress)
+                for result in cited:
+                    self._reader.allow(result)
+                return answer
             async with self._reads:
                 progress.message = "reading"
                 return await aio.cancellable(lambda cancel: self._reader.read(arguments, cancel))

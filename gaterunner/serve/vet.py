@@ -15,7 +15,6 @@ from gaterunner.util import text
 from gaterunner.vet import formats, workspace
 from gaterunner.vet.core import HELD_OUT
 from gaterunner.vet.standard import Setting
-from gaterunner.vet.steps import held_out as held_out_tests
 from gaterunner.vet.verdict import Finding, Verdict
 
 from .answers import Answer, fenced
@@ -26,11 +25,7 @@ _MOST_FINDINGS, _MOST_BRIEF_FINDINGS = 20, 5
 
 
 class VetTool:
-    """Raises Refusal if gates can read `held_out`."""
-
     def __init__(self, policy: Policy, held_out: str | None, *, brief: bool) -> None:
-        if held_out is not None:
-            held_out_tests.refuse_if_readable(policy, held_out)
         self._setting, self._held_out, self._brief = Setting.of(policy), held_out, brief
         self._most_bytes = policy.limits.output_bytes
         self._tries = 0

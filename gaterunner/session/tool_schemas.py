@@ -22,7 +22,7 @@ class Tool(TypedDict):
 
 
 def offered(policy: Policy) -> list[Tool]:
-    tools = [run_gate(policy), _list_gates(), _read_output(), _check(policy)]
+    tools = [run_gate(policy), _list_gates(), _read_output(), _check(policy), _vet(policy)]
     return [tool for tool in tools if tool]
 
 
@@ -103,6 +103,15 @@ def _check(policy: Policy) -> Tool | None:
     gates = {"type": "array", "items": {"type": "string", "enum": list(policy.gates)}, "description": default}
     description = "Run the named gates together. Gives one verdict, failures first, and a signed receipt."
     return _tool("check", description, {"gates": gates})
+
+
+def _vet(policy: Policy) -> Tool | None:
+    """None if the policy says nothing of tests: vet could then tell a caller no more than check does."""
+    if not any(policy.tests or gate.report for gate in policy.gates.values()):
+        return None
+    description = "Would your change be accepted? Runs the gates, and the approved tests on your code."
+    dispute = _string("Only if an approved test is wrong: name it and say why. The operator then decides.")
+    return _tool("vet", description, {"dispute": dispute})
 
 
 def _string(description: str, **more: object) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from gaterunner.receipts.attest import attested
 from gaterunner.session.core import Session
 from gaterunner.util import state
 from gaterunner.util.text import line, quoted
+from gaterunner.vet.warmup import approved_caches
 
 
 def _shard(word: str) -> tuple[int, int]:
@@ -45,11 +46,13 @@ def main(words: list[str]) -> int:
     # However this check ends, an earlier one's files must not be taken for its own.
     for file in outputs:
         outfiles.discard(file, folder)
-    selectors = {"changed": chosen.changed, "shard": chosen.shard}
+    selectors: dict[str, Any] = {"changed": chosen.changed, "shard": chosen.shard}
     with Session(options.policy(chosen), standby=False) as session:
 
         async def with_receipt(shown: Progress | None) -> tuple[Report, dict[str, Any] | None, str | None]:
-            return await attested(session, lambda tree: run_check(session, chosen, tree, shown, selectors), outputs)
+            async with approved_caches(session.policy) as staging:
+                how = selectors | {"staging": staging}
+                return await attested(session, lambda tree: run_check(session, chosen, tree, shown, how), outputs)
 
         if chosen.receipt:
             report, envelope, reason = watched(chosen, with_receipt)

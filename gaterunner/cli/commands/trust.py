@@ -12,7 +12,7 @@ from gaterunner.errors import PolicyError, Refusal
 from gaterunner.onboard import unguarded
 from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
 from gaterunner.policy.model import Gate, Policy
-from gaterunner.receipts import unsearched
+from gaterunner.receipts import approved, unsearched
 from gaterunner.util import paths, state
 from gaterunner.util.text import line, listed, size
 
@@ -66,6 +66,10 @@ def main(words: list[str]) -> int:
 def _pin(policy: Policy, review: _Review) -> str | None:
     """Returns a warning, if the tree could not be stored with it."""
     stored, warning = None, None
+    try:
+        stored = approved.record(policy)
+    except Refusal as refusal:
+        warning = f"{refusal.message}; the pin holds, but `gaterunner vet` will need --against"
     try:
         pins.write(policy, review.judges, tests=review.tests, approved=stored)
     except OSError as error:
