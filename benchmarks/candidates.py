@@ -83,7 +83,8 @@ def measure(count, dask):
         gates = sum(run["duration_s"] for run in json.loads(log.stdout)["runs"])
     print(
         f"{count:4} candidates{' on Dask' if dask else ''}: {took:6.1f} s, {took / count:.3f} s each, "
-        f"{peak / 1024:.0f} MiB; gates {gates:.1f} s, so {took / (gates / CORES):.2f} x their time divided by {CORES} cores",
+        f"{peak / 1024:.0f} MiB; gates {gates:.1f} s, "
+        f"so {took / (gates / CORES):.2f} x their time divided by {CORES} cores",
         flush=True,
     )
 

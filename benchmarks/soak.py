@@ -182,5 +182,7 @@ if __name__ == "__main__":
     if len(sys.argv) == 5:
         sys.exit(not play(sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])))
     most = int(sys.argv[1]) if sys.argv[1:] else 5000
-    plays = [(scene, name, most if scene == "load" else min(most, 300)) for name in ("bwrap", "landlock") for scene in SCENES]
+    plays = [
+        (scene, name, most if scene == "load" else min(most, 300)) for name in ("bwrap", "landlock") for scene in SCENES
+    ]
     sys.exit(not all([stage(*each) for each in plays]))  # noqa: C419  (every scene runs)

@@ -65,7 +65,8 @@ def test_a_prepared_sandbox_has_the_same_cache_until_it_is_pruned(box, define, r
 
 
 def test_tools_are_pointed_at_the_cache_unless_the_policy_says_otherwise(define, gates):
-    script = 'echo "$GOCACHE $PYTHONPYCACHEPREFIX $MYPY_CACHE_DIR [$PYTHONDONTWRITEBYTECODE]" | sed "s,$GATERUNNER_CACHE,C,g"'
+    script = 'echo "$GOCACHE $PYTHONPYCACHEPREFIX $MYPY_CACHE_DIR [$PYTHONDONTWRITEBYTECODE]"'
+    script += ' | sed "s,$GATERUNNER_CACHE,C,g"'
     define(one=(script, "cache = true\nenv.set.MYPY_CACHE_DIR = 'mine'"))
     assert passed(gates("one")) == "C/go C/bytecode mine []\n"
 

@@ -162,7 +162,9 @@ def postgres(box, programs):
     subprocess.run([f"{programs}/initdb", "--no-sync", "-A", "trust", "-U", "me", "data"], check=True, **settings)
     with subprocess.Popen([f"{programs}/postgres", "-D", "data", "-F", "-k", folder], **settings) as server:
         try:
-            wait_until(lambda: subprocess.run([f"{programs}/pg_isready", "-q", "-U", "me", "-h", folder]).returncode == 0)
+            wait_until(
+                lambda: subprocess.run([f"{programs}/pg_isready", "-q", "-U", "me", "-h", folder]).returncode == 0
+            )
             yield folder
         finally:
             server.terminate()
