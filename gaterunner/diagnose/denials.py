@@ -18,14 +18,14 @@ from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
 from gaterunner.util.text import line
 
-from .scene import Scene
+from .scene import MOVED, Scene
 
 _OWN = ("/proc", "/dev/pts", "/dev/null", "/dev/tty", "/dev/fd", bwrap.PRIVATE)
 # On Landlock: the run's own folder, and the copy of the workspace. The last group is a path in each.
 _RUN_FOLDER = re.compile(r"/gate-\w{6,12}(/.*|$)")
 _COPY = re.compile(r"/(?:gate-\w{6,12}|[^/]*-landlock-copy[^/]*)/work(/.*|$)")
 _MAX_LINKS = 40
-_NEEDS_BWRAP = "on Landlock, scratch mode runs in a copy elsewhere, {}; install bwrap, or use read-only mode"
+_NEEDS_BWRAP = MOVED + ", {}; install bwrap, or use read-only mode"
 
 
 class Denial(Record):

@@ -14,7 +14,7 @@ from gaterunner.policy import pins
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
-from .scene import Scene
+from .scene import MOVED, Scene
 
 TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
@@ -65,7 +65,10 @@ def _about_the_sandbox(run: Run, result: Result, scene: Scene) -> list[str]:
         streams = reversed(run.output.streams)
         ends = [end for stream in streams for end in (stream.head[:_READ_BYTES], bytes(stream.tail[-_READ_BYTES:]))]
         found += failure.hints(text.decode(b"\n".join(ends)), result, scene)
-    return list(dict.fromkeys(found))[:MOST]
+    # However many paths the move broke, the cause and the remedy are one.
+    found = list(dict.fromkeys(found))
+    repeats = [hint for hint in found if hint.startswith(MOVED)][1:]
+    return [hint for hint in found if hint not in repeats][:MOST]
 
 
 def _settings_above(scene: Scene) -> Iterator[str]:
@@ -82,8 +85,7 @@ def _settings_above(scene: Scene) -> Iterator[str]:
                 continue
             if scene.is_moved:
                 yield text.line(
-                    f"on Landlock, scratch mode runs in a copy elsewhere, so tools do not find {file}; "
-                    f"install bwrap, or make {repository} the workspace"
+                    f"{MOVED}, so tools do not find {file}; install bwrap, or make {repository} the workspace"
                 )
             elif not access.shows(file):
                 yield scene.only_a_part()

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
+MOVED = "on Landlock, scratch mode runs in a copy elsewhere"
+
 
 class Scene(Record):
     plan: Plan

@@ -164,13 +164,21 @@ def _on_paths(call: str, names: list[str], arguments: str, error: str, scene: Sc
         if error == "ENOENT":
             denial = _missed(name, path, writing, scene)
         else:
-            denial = _refused(call, name, path, writing, scene) if error in _REFUSED else None
+            denial = _refused(name, path, writing, scene) if error in _REFUSED else None
+        if denial and denial.key in ("write", None) and writing and "open" in call and _is_outside_file(path, scene):
+            # It is there, so its folder need not be writable.
+            denial = denials.granting(denial.why, "write", path, scene)
         if denial:
             return denial._replace(why=denial.why.removesuffix(", if the host has it"))
     # A call that only asks, or that the file's own mode refuses, would have failed outside too.
     if "access" in call or (os.path.exists(path) and not _is_open_to_us(call, path, writing)):
         return None
     return _unexplained(call, arguments, error)
+
+
+def _is_outside_file(path: str, scene: Scene) -> bool:
+    is_barred = paths.within_any(path, (scene.plan.access.workspace, scene.plan.policy.state))
+    return not is_barred and os.path.isfile(path)
 
 
 def _missed(name: str, path: str, writing: bool, scene: Scene) -> Denial | None:
@@ -185,11 +193,9 @@ def _missed(name: str, path: str, writing: bool, scene: Scene) -> Denial | None:
     return denials.of_name(name, writing, scene)
 
 
-def _refused(call: str, name: str, path: str, writing: bool, scene: Scene) -> Denial | None:
+def _refused(name: str, path: str, writing: bool, scene: Scene) -> Denial | None:
     inside = paths.within(path, scene.plan.access.workspace)
     denial = denials.of_name(name, writing or (False if inside and not scene.is_moved else None), scene)
-    if denial and denial.key in ("write", None) and writing and "open" in call and not inside and os.path.isfile(path):
-        return denials.granting(denial.why, "write", path, scene)  # it is there, so its folder need not be writable
     return denial and denial._replace(why=denial.why.removesuffix(" (to change it, use `write`)"))
 
 
