@@ -269,20 +269,16 @@ def test_a_connect_that_waits_does_not_stop_the_time_out(box):
 DATAGRAMS = gate("""
     def fresh():
         return socket.socket(AF_INET, SOCK_DGRAM)
-    def connected(address):
-        client = fresh()
-        client.connect(address)
-        client.send(b"connected")
     def send_all(address):
         fresh().sendto(b"to", address)
         fresh().sendmsg([b"m", b"sg"], [], 0, address)
-        connected(address)
     own = fresh()
     own.bind(("127.0.0.1", 0))
     send_all(own.getsockname())
-    print(*(own.recv(99).decode() for _ in range(3)))
+    print(*(own.recv(99).decode() for _ in range(2)))
     send_all(("127.0.0.1", int(sys.argv[1])))
     print(attempt(fresh().sendmsg, [b"past the filter"], [], socket.MSG_EOR, ("127.0.0.1", int(sys.argv[1]))))
+    print(attempt(fresh().connect, own.getsockname()))
 """)
 
 
@@ -290,10 +286,38 @@ def test_datagrams_reach_the_gates_own_sockets_and_no_others(box, udp):
     box.policy(LOOPBACK)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
-        assert passed(box.run(DATAGRAMS, [port_of(server)], runner="landlock")) == "to msg connected\nEACCES\n"
+        assert passed(box.run(DATAGRAMS, [port_of(server)], runner="landlock")) == "to msg\nEACCES\nEACCES\n"
         assert not was_reached(server)
-        assert passed(box.run(DATAGRAMS, [port_of(server)], mode=DANGER)) == "to msg connected\nok\n"
+        assert passed(box.run(DATAGRAMS, [port_of(server)], mode=DANGER)) == "to msg\nok\nok\n"
         assert was_reached(server)
+
+
+def test_a_datagram_has_the_sender_that_it_would_have_bare(box, udp):
+    source = gate("""
+        for host in ["127.0.0.2", *sys.argv[1:]]:
+            for bound in (host, None):
+                own, client = (socket.socket(AF_INET6 if ":" in host else AF_INET, SOCK_DGRAM) for _ in range(2))
+                own.bind((host, 0))
+                if bound:
+                    client.bind((bound, 0))
+                client.sendto(b"there", own.getsockname())
+                data, sender = own.recvfrom(9)
+                own.sendto(data + b" and back", sender)
+                print(sender[0] if bound else "", client.recv(99))
+    """)
+    box.policy(LOOPBACK)
+    hosts = [*HOSTS, "::ffff:127.0.0.1"] if "::1" in HOSTS else HOSTS
+    assert passed(box.run(source, hosts, runner="landlock")) == passed(box.run(source, hosts, mode=DANGER))
+
+
+def test_a_gates_dns_server_is_moved_as_a_firewall_may_redirect_that_port(box):
+    source = gate("""
+        server = socket.create_server(("127.0.0.11", 53))
+        client = socket.create_connection(("127.0.0.11", 53))
+        print(server.accept()[1] == client.getsockname(), client.getpeername()[1] == 53)
+    """)
+    box.policy(LOOPBACK)
+    assert passed(box.run(source, runner="landlock")) == "True False\n"
 
 
 def test_udp_is_denied_where_landlock_cannot_back_the_broker(box, monkeypatch):

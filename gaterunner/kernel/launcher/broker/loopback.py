@@ -9,6 +9,10 @@ let one through is a risk: before Linux runs it, the gate can swap in an IP sock
 Landlock denies the gate itself every TCP port, and from ABI 10 every UDP port, so the swap gains nothing. Below
 ABI 4 no connect is let through, and below ABI 10 the filter allows no UDP socket.
 
+For UDP the tie to `lo` is not enough: a message's control data can choose another device, and a disconnect, which
+Landlock always allows, unties the socket. So a UDP socket is never connected, which leaves the broker to send
+every datagram, and it has a locked filter for what it hears.
+
 Below ABI 9 Landlock cannot keep a gate from the host's Unix sockets, so it would have none. As the broker sees
 every connect anyway, it allows those in the run's own folder, which process pools and test servers need.
 """
@@ -25,6 +29,7 @@ from ..linux import call, fail, socket_option
 from ..listeners import on_loopback
 from ..wire import Socket
 from .addresses import IP_FAMILIES, Address, family_of
+from .datagrams import send_by_loopback
 from .ports import TCP, UDP
 from .request import ANSWERED_LATER, LET_THROUGH, Request
 from .sockets import Sockets
@@ -92,8 +97,7 @@ class Loopback:
         address = Address(sockaddr).as_destination()
         fd, kind = self._sockets.of(request)
         if kind == UDP:
-            packed = self._datagram_destination(address)
-            return call("connect", fd, packed, len(packed))
+            raise fail(errno.EACCES if address.is_loopback() else errno.ENETUNREACH)
         if address.is_loopback() and (port := self._relay_ports.get(address.port) or self._own_port(TCP, address)):
             return self._connect_aside(request, fd, address.packed(port))
         if len(self._refused) < _MOST_REFUSALS and str(address) not in self._refused:
@@ -106,8 +110,6 @@ class Loopback:
 
     def _connect_other(self, request: Request, sockaddr: bytes) -> int:
         family = family_of(sockaddr)
-        if family == _socket.AF_UNSPEC and sockaddr:
-            raise fail(errno.EOPNOTSUPP)  # disconnecting a UDP socket would also untie it from `lo`
         path = _unix_path(request, sockaddr) if family == _socket.AF_UNIX else None
         if path and self._relay_paths and (relay := self._relay_paths.get(os.path.realpath(path))):
             return self._connect_unix(request, sockaddr[:2] + relay)
@@ -180,18 +182,17 @@ class Loopback:
         if sum(size for _, size in parts) > _LONGEST_DATAGRAM:
             raise fail(errno.EMSGSIZE)
         data = b"".join(request.read(start, size) for start, size in parts if size)
-        packed = self._datagram_destination(address)
-        return call("sendto", fd, data, len(data), _socket.MSG_DONTWAIT, packed, len(packed))
+        return send_by_loopback(fd, data, address, self._datagram_port(address))
 
-    def _datagram_destination(self, address: Address) -> bytes:
+    def _datagram_port(self, address: Address) -> int:
         """Sending to a port where nobody listens is no error, so such datagrams go to a socket that nobody reads."""
         if not address.is_loopback():
             raise fail(errno.ENETUNREACH)
         if port := self._own_port(UDP, address):
-            return address.packed(port)
+            return port
         if self._sink is None:
             self._sink = on_loopback(UDP, 0)
-        return address.packed(self._sink.getsockname()[1])
+        return _bound_port(self._sink.fileno())
 
 
 def _copy_address(request: Request, start: int, size: int) -> bytes:

@@ -13,6 +13,7 @@ import os
 from ..linux import call, fail, socket_option
 from ..listeners import keep_to_loopback
 from .addresses import ANY_4, ANY_6, IP_FAMILIES, Address
+from .datagrams import hear_only_loopback
 from .ports import TCP, UDP, holders
 from .request import Request
 
@@ -20,6 +21,8 @@ from .request import Request
 _PROTOCOLS = {TCP: _socket.IPPROTO_TCP, UDP: _socket.IPPROTO_UDP}
 _MOST_REMEMBERED = 1 << 16
 _MOST_SPARE = 128
+# No socket holds it, but Docker's firewall sends 127.0.0.11:53 to a resolver, which would answer the gate.
+_DNS_PORT = 53
 
 
 class Sockets:
@@ -35,6 +38,8 @@ class Sockets:
             raise fail(errno.EPROTONOSUPPORT)
         fd = request.own(call("socket", request.number("family"), flags | os.O_CLOEXEC, 0))
         keep_to_loopback(fd)
+        if kind == UDP:
+            hear_only_loopback(fd)
         self._remember(fd)
         return request.give(fd, flags)
 
@@ -67,10 +72,10 @@ class Sockets:
         return request.own(self._spare.pop(inode)) if inode in self._spare else None
 
     def stranger_holds(self, kind: int, port: int) -> bool:
-        return any(held == port and inode not in self._made for _, held, inode in holders(kind))
+        return port == _DNS_PORT or any(held == port and inode not in self._made for _, held, inode in holders(kind))
 
     def gate_serves(self, kind: int, address: Address, port: int) -> bool:
         """Whether something sent to this host and port would get to the gate, and could get to nobody else."""
         hosts = {address.host, ANY_6, ANY_4} if len(address.host) == 4 else {address.host, ANY_6}
         inodes = [inode for host, held, inode in holders(kind) if held == port and host in hosts]
-        return bool(inodes) and all(inode in self._made for inode in inodes)
+        return port != _DNS_PORT and bool(inodes) and all(inode in self._made for inode in inodes)
