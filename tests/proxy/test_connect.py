@@ -112,7 +112,7 @@ def test_the_proxy_dies_with_a_killed_gaterunner(box):
     server = Sink(("127.0.0.1", 5001))
     box.write("hold.py", 'import socket\nsocket.create_connection(("127.0.0.1", 5001)).recv(1)')
     define(box, "auto", 'connect = ["localhost:5001"]')
-    with subprocess.Popen(box.command("run", "hold.py")) as command:
+    with subprocess.Popen(box.command("run", "hold.py"), cwd=box.workspace) as command:
         wait_until(lambda: server.accepted)
         (proxy,) = [child for child in psutil.Process(command.pid).children() if "/proxy/" in str(child.cmdline())]
         command.kill()
