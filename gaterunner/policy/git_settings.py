@@ -18,7 +18,7 @@ def values(file: str, *keys: str) -> list[str]:
     """What a file sets these keys to, in any subsection. A key is given in lower case, as in "core.hookspath"."""
     text = paths.peek(file)
     # Most files have none of the keys, and parsing them would be a cost of every call.
-    if not any(key.partition(".")[2] in text.lower() for key in keys):
+    if not any(key.split(".")[1] in text.lower() for key in keys):
         return []
     work.check()
     return [value for key, value in parse(text) if key in keys and value]
@@ -93,13 +93,13 @@ def of_the_user() -> list[str]:
     files = ["/etc/gitconfig", "/usr/local/etc/gitconfig", f"{home}/.gitconfig", f"{home}/.config/git/config"]
     if environ.get("XDG_CONFIG_HOME"):
         files.append(environ["XDG_CONFIG_HOME"] + "/git/config")
-    files += [environ.get(name, "") for name in ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL", "GIT_CONFIG")]
+    files += filter(None, map(environ.get, ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL", "GIT_CONFIG")))
     # A git that is installed under another prefix, as by conda or Homebrew, has its system file there.
-    for folder in environ.get("PATH", "").split(":"):
+    for folder in os.get_exec_path():
         if folder.startswith("/") and os.path.exists(program := os.path.join(folder, "git")):
             for found in (program, os.path.realpath(program)):
                 files.append(os.path.join(os.path.dirname(os.path.dirname(found)), "etc/gitconfig"))
-    return [os.path.abspath(file) for file in files if file]
+    return list(map(os.path.abspath, files))
 
 
 def of_the_environment(*keys: str) -> list[str]:

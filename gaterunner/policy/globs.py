@@ -1,4 +1,4 @@
-"""A policy's globs. They match dot files, and never search through a link.
+"""A policy's globs. They match dot files, and do not search through links (`Search` has one exception).
 
 A glob is split at its slashes into parts. `**` stands for any number of folders, and every other part matches one
 name. A glob that matches a folder covers all that lies in it.
@@ -103,13 +103,20 @@ def expand(pattern: str, workspace: str) -> list[str]:
 
 
 class Search:
-    """Finds what any of several globs match. `**` does not enter the folders in `unsearched`. Raises Refusal."""
+    """Finds what any of several globs match. Raises Refusal.
+
+    `**` does not enter the folders in `unsearched`. But it follows a link that leads into one from elsewhere, or a
+    caller could put a judge there and still have a tool find it, by way of the link.
+    """
 
     def __init__(self, patterns: Iterable[str], workspace: str, unsearched: Iterable[str] = ()) -> None:
         self.found: list[str] = []  # those without wildcards as they were given, then the rest, sorted
         self.listed: list[str] = []  # every folder that was read
+        self.passed: set[str] = set()  # all that decides where the links lead that `**` met
         self.starts: dict[str, set[int]] = {}  # each folder that globs start from, with their first places
-        self._unsearched = {os.path.join(workspace, name) for name in (*UNSEARCHED, *unsearched)}
+        self._dependencies = {os.path.join(workspace, name) for name in unsearched}
+        self._unsearched = self._dependencies | {os.path.join(workspace, name) for name in UNSEARCHED}
+        self._followed: set[tuple[str, int]] = set()  # each link's target, with the place of the `**`
         self._parts: list[str] = []  # of all the globs, with "" after each one's last. A place is an index here.
         self._comparisons = 0
         for pattern in patterns:
@@ -146,6 +153,8 @@ class Search:
                 for name in inner:
                     if entries[name].path not in self._unsearched:
                         inner[name].add(place)
+                if self._dependencies:
+                    self._follow_links(entries.values(), place)
                 continue
             for name in _matching(entries, part):
                 if not self._parts[place + 1]:
@@ -153,6 +162,16 @@ class Search:
                 elif name in inner:
                     inner[name].add(place + 1)
         self._pending += [(entries[name].path, ahead) for name, ahead in inner.items() if ahead]
+
+    def _follow_links(self, entries: Iterable[os.DirEntry[str]], place: int) -> None:
+        for entry in entries:
+            if entry.is_symlink() and entry.path not in self._unsearched:
+                work.check()
+                route = paths.Route(entry.path)
+                self.passed.update(route.passed())
+                if paths.within_any(route.real, self._dependencies) and (route.real, place) not in self._followed:
+                    self._followed.add((route.real, place))
+                    self._pending.append((route.real, {place}))
 
     def _count(self, comparisons: int, folder: str) -> None:
         work.check()

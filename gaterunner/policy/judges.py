@@ -81,7 +81,7 @@ def find(policy: Policy) -> Judges:
 def find_tests(policy: Policy) -> Judges:
     """The same for `tests`, less those that are judges."""
     if not policy.tests:
-        return Judges({}, ())
+        return Judges(files={}, caches=())
     walk = _Walk(policy, policy.tests)
     # A link among the tests is a test. What it leads to, which may be the code under test, is not.
     walk.gather_in_place()
@@ -99,7 +99,7 @@ class _Walk:
         self.caches: set[str] = set()
         self.matched: list[str] = []
         search = globs.Search(patterns, policy.workspace, policy.unsearched)
-        self.looked_at = set(search.listed)
+        self.looked_at = search.passed.union(search.listed)
         for start in search.starts:
             self.looked_at.update(paths.Route(start).passed())
         for path in search.found:
@@ -166,11 +166,15 @@ class _Walk:
 
 def digests(policy: Policy, judges: Judges) -> dict[str, str]:
     """Each file's content, under the name that the policy would give it. At most MAX_BYTES are read in all."""
+    return digests_of(judges.files, policy.workspace)
+
+
+def digests_of(files: Iterable[str], workspace: str) -> dict[str, str]:
     found, room = {}, MAX_BYTES
-    for file in judges.files:
+    for file in files:
         work.check()
         digest, size = _digest(file, room)
-        found[paths.shown(file, policy.workspace)] = digest
+        found[paths.shown(file, workspace)] = digest
         room -= size
     return found
 

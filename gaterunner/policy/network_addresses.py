@@ -47,7 +47,7 @@ _POWERFUL_SOCKETS = re.compile(
 
 
 def _destination(text: str) -> Address:
-    address = ipaddress.ip_address(text.partition("%")[0])  # a link-local address comes with its interface
+    address = ipaddress.ip_address(text.partition("%")[0])  # an IPv6 address may come with its interface
     if any(address in carrier for carrier in _CARRY_IPV4):
         return ipaddress.IPv4Address(address.packed[-4:])
     return address

@@ -75,7 +75,7 @@ def read(state_folder: str, workspace: str, file: str) -> Pin | None:
 def _parse(path: str, **known: str) -> Pin:
     import json
 
-    with open(path, "rb") as stream:
+    with open(path) as stream:  # json.dumps wrote ASCII
         fields = json.load(stream) | known
     if fields.get("version") == 1:
         fields |= {"tests": {}, "approved": None, "unsearched": []}
@@ -176,7 +176,7 @@ def changed_tests(policy: Policy) -> list[str]:
     if not (pin and pin.tests):
         return []
     files = [os.path.join(policy.workspace, name) for name in pin.tests]
-    now = judges.digests(policy, judges.Judges(dict.fromkeys(filter(os.path.lexists, files)), ()))
+    now = judges.digests_of(filter(os.path.lexists, files), policy.workspace)
     return [name for name, digest in pin.tests.items() if now.get(name) != digest]
 
 

@@ -17,6 +17,7 @@ _MAX_LINKS = 40  # Linux's own limit, for one path
 _BLOCK = 1 << 18
 _ENAMETOOLONG = 36
 _SECOND = 10**9
+_FINE_TICK = _SECOND // 50
 
 
 def within(path: str, root: str) -> bool:
@@ -139,7 +140,7 @@ def settled(taken: Iterable[Stamp | None], now_ns: int) -> bool:
     but up to two seconds where times are kept in whole seconds.
     """
     for _, _, changed_ns in filter(None, taken):
-        tick = _SECOND // 50 if changed_ns % _SECOND else 2 * _SECOND
+        tick = _FINE_TICK if changed_ns % _SECOND else 2 * _SECOND
         if changed_ns + tick >= now_ns:
             return False
     return True

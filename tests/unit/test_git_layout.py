@@ -122,6 +122,7 @@ HOOKS = "[core] hooksPath = h"
             [".git/config = [core] hooksPath = l/../h", "l -> a/b", "a/b/"],
             ["h", "a/h"],
         ),
+        "a link, which the guard itself follows": ([".git/config = [core] hooksPath = l", "l -> a", "a/"], ["l"]),
         "from the git folder, for a push": ([".git/config = [core] hooksPath = ../h"], ["h"]),
     },
 )
@@ -142,6 +143,14 @@ def test_more_ways_to_name_hooks(site, tree, paths):
                 "sub/.gitmodules = [submodule] path = deep",
             ],
             ["sub/h", "sub/.git", "sub/deep/.git"],
+        ),
+        "several, in several folders": (
+            [
+                ".git/config",
+                ".gitmodules = [submodule] path = named",
+                *(f".git/modules/{name}/s/config = [core] worktree = @/ws/{name}" for name in "ab"),
+            ],
+            ["named/.git", "a/.git", "b/.git"],
         ),
         "a worktree inside": (
             [".git/worktrees/w/gitdir = @/ws/w/.git", ".git/worktrees/x/gitdir = no", f"@/home/.gitconfig = {HOOKS}"],

@@ -37,7 +37,8 @@ def test_values_are_of_the_named_keys_alone(site, monkeypatch):
 
 def test_the_users_files(site, monkeypatch):
     usual = ["/etc/gitconfig", "/usr/local/etc/gitconfig", "@/home/.gitconfig", "@/home/.config/git/config"]
-    monkeypatch.delenv("PATH")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("GIT_CONFIG", "")
     assert site.told(git_settings.of_the_user()) == usual
     site.make("@/brew/bin/git -> ../cellar/bin/git", "@/brew/cellar/bin/git", "relative/git")
     monkeypatch.chdir(site.workspace)

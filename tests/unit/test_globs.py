@@ -68,6 +68,10 @@ def test_the_workspaces_own_name_is_no_pattern():
     assert globs.base("/w[s]2/x", "/w[s]") == ("/", ["w[s]2", "x"])
 
 
+def test_a_closing_double_star_adds_nothing_to_a_wildcard_folder():
+    assert globs.base("*/**", "/ws") == ("/ws", ["*"])
+
+
 def test_a_folder_that_vanishes_does_not_end_the_search(site, monkeypatch):
     site.make("a/x.key", "b/x.key", "c/x.key")
     scandir, seen = os.scandir, []
@@ -120,6 +124,34 @@ def test_a_search_lists_each_folder_once_and_only_where_a_match_can_lie(site):
     assert site.told(search.found) == [f"@/ws/{name}" for name in found]
     assert len(search.listed) == len(set(search.listed)) == 8
     assert site.told(globs.Search(["a*/y"], site.workspace).listed) == ["@/ws", "@/ws/a"]
+
+
+@table(
+    "tree, found",
+    {
+        "a link into one": (["src -> deps/p"], ["deps/p/x"]),
+        "a link to the whole of one": (["a/src -> ../deps"], ["deps/p/x", "deps/q/x"]),
+        "links that lead on, and round": (
+            ["src -> deps/p", "deps/p/next -> ../q", "deps/q/back -> ../p"],
+            ["deps/p/x", "deps/q/x"],
+        ),
+        "a link to a file, or to nothing": (["a -> deps/p/x", "b -> deps/none"], []),
+        "a link that leads elsewhere": (["src -> ../out", "@/out/x"], []),
+        "an unsearched folder that is itself a link": (["venv -> deps/p", ".venv -> deps/q"], []),
+    },
+)
+def test_a_link_cannot_take_a_match_out_of_sight_in_an_unsearched_folder(site, tree, found):
+    site.make("deps/p/x", "deps/q/x", *tree)
+    search = globs.Search(["**/x"], site.workspace, ["deps", "venv"])
+    assert site.told(search.found) == [f"@/ws/{name}" for name in found]
+
+
+def test_each_glob_follows_such_a_link(site):
+    site.make("deps/p/x", "deps/p/y", "src -> deps/p")
+    assert site.told(globs.Search(["**/x", "**/y"], site.workspace, ["deps"]).found) == [
+        "@/ws/deps/p/x",
+        "@/ws/deps/p/y",
+    ]
 
 
 def test_a_search_is_bounded(site, monkeypatch):

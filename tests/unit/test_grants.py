@@ -64,6 +64,7 @@ def test_connect_and_keep_are_grants_of_the_calls_that_use_them(site):
     assert grants.every(policy) == ["network = 'host'", "connect = ['localhost:1']", *own]
     assert grants.every(policy._replace(gates={})) == ["network = 'host'", "connect = ['localhost:1']"]
     assert grants.of_call(policy._replace(connect=()), policy.gates["g"]) == own
+    assert grants.of_call(policy, policy.gates["g"]) == ["connect = ['localhost:1']", *own]
 
 
 def test_the_other_new_keys_grant_nothing(site):

@@ -117,6 +117,17 @@ def test_find_tests(site, tests, tree, files):
     assert site.told(found.caches) == (("@/ws/t/a.pyc",) if "t/a.pyc" in tree else ())
 
 
+def test_with_no_tests_there_are_none_whatever_the_judges(site):
+    site.make("t/a", "t/a.pyc")
+    assert judges.find_tests(site.policy("judges = ['t']")) == judges.Judges({}, ())
+
+
+def test_a_folder_that_is_reached_twice_does_not_end_the_search(site):
+    site.make("t/a/x", "t/b/x", "t/c/x")
+    for seen in "abc":
+        assert len(judges.find(site.policy(f"judges = ['t', 't/{seen}']")).files) == 3
+
+
 @pytest.fixture
 def later(monkeypatch):
     """No stamp is fresh."""
@@ -140,6 +151,15 @@ def test_what_was_found_stays_current_until_something_that_was_looked_at_changes
     changed, stamp = os.path.normpath(f"{site.workspace}/{path}"), paths.stamp
     monkeypatch.setattr(paths, "stamp", lambda each: (0, 0, 0) if each == changed else stamp(each))
     assert found.is_current() is not matters
+
+
+def test_nor_is_it_current_once_a_link_may_lead_into_the_dependencies(site, later):
+    site.make("deps/p/x", "src -> ../next", "@/next -> out")
+    found = judges.find(site.policy("judges = ['**/x']")._replace(unsearched=("deps",)))
+    assert found.is_current()
+    site.make("@/new -> ws/deps/p")
+    os.replace(site.at("@/new"), site.at("@/next"))
+    assert not found.is_current()
 
 
 def test_a_fresh_stamp_proves_nothing(site, monkeypatch):

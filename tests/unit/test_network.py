@@ -1,6 +1,5 @@
 """The grammar of `connect`, and what its entries allow."""
 
-import os
 import socket
 from pathlib import Path
 
@@ -128,7 +127,7 @@ def test_the_proxy_gives_way_to_a_listed_port():
 
 def test_a_gate_may_have_only_so_many_entries():
     entries = [f"localhost:{port}" for port in range(1, 66)]
-    network.check(entries[:64], [os.getcwd()])
+    network.check(entries[:64], ["/"])  # a port is no path, so no caller can redirect it
     with pytest.raises(Refusal) as caught:
         network.check(entries, [])
     assert caught.value.args == ("BAD_POLICY", "connect: a gate may have 64 entries, and this has 65")

@@ -53,6 +53,7 @@ def test_the_hosts_own_public_address_is_refused():
     own = ["fe80::1%eth0", "1.1.1.1", "2606:4700:0::1111"]
     found = [rules.objection(address, 443, [], own) for address in ("1.1.1.1", "2606:4700::1111", "1.1.1.2")]
     assert found == [rules.OWN, rules.OWN, None]
+    assert rules.objection("2606:4700::1111%eth0", 443, [], own) == rules.OWN
 
 
 def test_a_hint_proposes_ordinary_services():

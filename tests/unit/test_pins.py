@@ -134,6 +134,12 @@ def test_approved_tests_that_were_edited_or_deleted_are_named(site):
     assert pins.changed_tests(policy) == ["s/deleted", "s/edited"]
 
 
+def test_an_approved_test_that_could_not_be_read_is_named_once_it_is_deleted(site):
+    policy = site.policy("tests = ['s']")
+    pins.write(policy, {}, tests={"s/gone": judges.UNREADABLE})
+    assert pins.changed_tests(policy) == ["s/gone"]
+
+
 def test_every_pin_that_can_be_read_is_listed(site):
     policy = pin(site.policy())
     site.make(f"{stored(policy)}2 = []")
@@ -185,6 +191,14 @@ def test_a_checker_sees_a_later_revoke(site, checked):
     policy, checker, _ = checked
     revoke(policy)
     assert site.refusal(checker.check, True)[0] == "POLICY_UNTRUSTED"
+
+
+def test_a_checker_sees_its_own_pin_change_and_no_other(site, checked):
+    policy, checker, found = checked
+    pin(policy._replace(file=site.at("@/other.toml")))
+    assert checker.check(True) is found
+    pins.write(policy, {})
+    assert site.refusal(checker.check, True)[0] == "JUDGE_CHANGED"
 
 
 def test_a_checker_in_a_worktree_sees_its_homes_pin_go(site, checked):

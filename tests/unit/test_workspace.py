@@ -40,7 +40,7 @@ def test_the_default(site, find, tree, found):
 def test_a_pinned_folder_outranks_a_nearer_one(site, find):
     site.make("a/gaterunner.toml")
     pins.write(site.policy(), {})
-    assert find("@/ws/a") == "@/ws"
+    assert find("@/ws/a") == find("@/ws") == "@/ws"
 
 
 def test_a_named_one_is_taken_as_it_is_by_its_real_path(site, find):

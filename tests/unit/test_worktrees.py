@@ -109,6 +109,7 @@ def test_trust_passes_over_a_half_joined_worktree(site):
     site.make(".git/worktrees/self/gitdir = @/ws/.git")
     trust(site)
     assert site.refusal(home, site) == HALF
+    assert worktrees.Homes(site.state).claims(site.at("@/wt")) == [worktrees.Claim(site.workspace, is_proven=False)]
 
 
 def test_it_stays_joined_with_both_pointers_gone_until_it_is_forgotten(site):
