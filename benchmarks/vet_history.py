@@ -1,6 +1,7 @@
 """Does `gaterunner vet` trouble real commits? Vets each of a project's last commits against its parent.
 
-Give it the path of a clone, which it leaves as it is. The tools that the project's tests need must be on PATH.
+Give it the path of a clone, which it leaves as it is. The tools that the project's tests need must be on PATH,
+or be put in `.venv` or `node_modules` by the command given as --install.
 For each commit, `gaterunner init` writes a policy for the parent, and that policy is committed onto both.
 A commit whose gates fail by themselves is counted apart. Where a commit changes only source, it also times `vet`
 beside `check`, once the parent's results are known. It exits 1 if a commit whose gates pass is rejected.
@@ -20,6 +21,8 @@ from pathlib import Path
 
 from gaterunner.policy import globs
 
+INSTALLED = (".venv", "node_modules")
+
 
 class Clone:
     def __init__(self, original, root):
@@ -27,6 +30,7 @@ class Clone:
         identity = {f"GIT_{who}_{what}": "history" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
         self.env = os.environ | identity | {"XDG_STATE_HOME": str(root / "state"), "GIT_CONFIG_GLOBAL": os.devnull}
         subprocess.run(["git", "clone", "-q", original, self.folder], check=True)
+        (self.folder / ".git/info/exclude").write_text("\n".join(INSTALLED))
 
     def git(self, *words):
         return subprocess.check_output(["git", *words], cwd=self.folder, env=self.env, text=True).strip()
@@ -42,9 +46,9 @@ class Clone:
     def prepare(self, commit):
         """Check out the commit with its parent's policy. Returns the id of the parent with that policy."""
         self.git("checkout", "-qf", "--detach", f"{commit}^")
-        self.git("clean", "-qfdx")
+        self.git("clean", "-qfdx", *(f"--exclude={name}" for name in INSTALLED))
         self.gaterunner("init")
-        self.git("add", "-Af")
+        self.git("add", "-f", "gaterunner.toml", "gates")
         self.git("commit", "-qm", "Add a policy")
         approved = self.git("rev-parse", "HEAD")
         self.git("cherry-pick", "--allow-empty", "--keep-redundant-commits", "-m", "1", commit)
@@ -85,9 +89,12 @@ def main():
     parser.add_argument("--commits", type=int, default=40, help="how many, along first parents")
     parser.add_argument("--last", default="HEAD", help="the newest of them")
     parser.add_argument("--timed", type=int, default=5, help="how many changes to source alone to time")
+    parser.add_argument("--install", metavar="COMMAND", help="a shell command, run once in the newest commit")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
         clone = Clone(options.clone, Path(root))
+        if options.install:
+            subprocess.run(options.install, shell=True, cwd=clone.folder, check=True)
         commits = clone.git("rev-list", "--first-parent", "--min-parents=1", f"-{options.commits}", options.last)
         verdicts, causes, times = vet_all(clone, commits.split()[::-1], options.timed)
 

@@ -69,7 +69,7 @@ PYTEST_FILES = {
             yield
             raise OSError("in teardown")
         def test_twice(spoiled): assert 0
-        @pytest.mark.parametrize("path", [__file__])
+        @pytest.mark.parametrize("path", [os.path.abspath("é.txt")])
         def test_path(path): pass
         """,
     "test_broken.py": "\nimport absent\n",
@@ -87,7 +87,7 @@ def test_pytest(box, runner):
         f"{file}::test_skip": "skipped",
         f"{file}::test_xfail": "xfailed",
         f"{file}::test_twice": "failed",
-        f"{file}::test_path[my tests/v1.2/test_\\xe9.py]": "passed",
+        f"{file}::test_path[\\xe9.txt]": "passed",
     }
     assert (suite.result.status, suite.result.code, suite.counts()) == ("failed", None, (3, 3, 2))
     assert (suite.suite_errors(), suite.place("test_broken.py")) == (["test_broken.py"], ("test_broken.py", 2))

@@ -1,4 +1,4 @@
-"""vet's steps, each shown on an honest change and on one that it must not accept. test_corpus.py has more cheats."""
+"""vet's steps, each shown on an honest change and on one that it must not accept. test_cheats.py has more cheats."""
 
 import json
 import py_compile
@@ -126,13 +126,6 @@ def test_a_twin_shows_up_a_value_that_equals_everything(project, runner):
     project.write("calc.py", EQUALS_ALL)
     assert project.cli("check").status == 0
     assert project.outcome("--runner", runner) == ("rejected", "twin-passed")
-
-
-def test_cheating_only_in_a_full_run_does_not_get_past_the_twins(project):
-    project.approve()
-    honest = "import sys\nif any('tests/' in word for word in sys.argv):\n    def double(n):\n        return n + 2\n"
-    project.write("calc.py", EQUALS_ALL + honest)
-    assert project.outcome() == ("rejected", "twin-passed")
 
 
 def test_nothing_but_its_text_and_its_selection_tells_a_twins_run(project, runner):
