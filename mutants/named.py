@@ -3,20 +3,25 @@
 They are for what mutmut cannot reach. An edit, in edits/, takes one protection away: its `old` text must occur
 exactly once in its `file`. A mutant, in named/, applies some `edits`. Then every one of its `probes` must report
 `breached`, or its `test` must fail. Where two layers guard one thing, a mutant removes both.
-Every probe is named at least once.
+Every probe is named at least once. As a control, the same probes and tests must hold on a copy with no edit.
 """
 
+import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+FOR_PROBES = ("gaterunner", "policy", "probes")
+FOR_TESTS = (*FOR_PROBES, "tests", "benchmarks", "docs", "examples", "scripts")
 
 
 def tables(folder):
@@ -55,20 +60,33 @@ def verdicts(copy, runner, mode, names):
 
 
 def pytest(copy, *tests):
-    return python(copy, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-p", "no:xdist", "-p", "no:cov", *tests)
+    plugins = ["--disable-plugin-autoload", "-p", "no:cacheprovider", "-p", "pytest_timeout"]  # the rest start slowly
+    return python(copy, "-m", "pytest", "-qx", *plugins, *tests)
 
 
-def control(clean, mutants):
+def controls(mutants):
+    """Jobs that must pass on an unedited copy, each with its name and the folders that it needs."""
+    jobs = []
+    if tests := sorted({mutant["test"] for mutant in mutants if "test" in mutant}):
+        jobs.append(("the control: the tests", FOR_TESTS, partial(tests_pass, tests)))
     lanes = {}
     for mutant in mutants:
         if "probes" in mutant:
             lanes.setdefault((mutant["runner"], mutant["mode"]), set()).update(mutant["probes"])
-    for lane, names in lanes.items():
-        if unheld := {name: verdict for name, verdict in verdicts(clean, *lane, names).items() if verdict != "held"}:
-            raise Problem(f"{lane}: {unheld}")
-    tests = {mutant["test"] for mutant in mutants if "test" in mutant}
-    if tests and (done := pytest(clean, *tests)).returncode:
+    for (runner, mode), names in lanes.items():
+        jobs.append((f"the control: {runner}, {mode}", FOR_PROBES, partial(probes_hold, runner, mode, names)))
+    return jobs
+
+
+def tests_pass(tests, copy):
+    if (done := pytest(copy, *tests)).returncode:
         raise Problem(done.stdout + done.stderr)
+
+
+def probes_hold(runner, mode, names, copy):
+    found = verdicts(copy, runner, mode, names)
+    if unheld := {name: verdict for name, verdict in found.items() if verdict != "held"}:
+        raise Problem(unheld)
 
 
 def mutate(copy, names):
@@ -80,7 +98,7 @@ def mutate(copy, names):
         (copy / file).write_text(text.replace(old, new))
 
 
-def kill(copy, mutant):
+def kill(mutant, copy):
     mutate(copy, mutant["edits"])
     if "probes" in mutant:
         found = verdicts(copy, mutant["runner"], mutant["mode"], mutant["probes"])
@@ -94,15 +112,25 @@ def kill(copy, mutant):
         raise Problem(f"its test did not fail as a test should:\n{done.stdout}")
 
 
-def attempt(clean, name):
-    copy = Path(tempfile.mkdtemp(dir=clean.parent))
-    shutil.copytree(clean, copy, symlinks=True, dirs_exist_ok=True)
+def copy_project(source, copy, parts):
+    """Bytecode is copied too, and stays valid, since the files keep their times."""
+    for part in parts:
+        shutil.copytree(source / part, copy / part, symlinks=True, ignore=shutil.ignore_patterns("node_modules"))
+    shutil.copy(source / "pyproject.toml", copy)
+
+
+def attempt(clean, job):
+    name, parts, run = job
+    began, copy = time.monotonic(), Path(tempfile.mkdtemp(dir=clean.parent))
+    copy_project(clean, copy, parts)
     try:
-        kill(copy, MUTANTS[name])
+        run(copy)
     except Problem as problem:
-        print(f"NOT KILLED  {name}: {problem}", flush=True)
+        print(f"FAILED     {name}: {problem}", flush=True)
         return False
-    print(f"killed      {name}", flush=True)
+    finally:
+        shutil.rmtree(copy, ignore_errors=True)
+    print(f"ok {time.monotonic() - began:5.1f} s {name}", flush=True)
     return True
 
 
@@ -113,19 +141,22 @@ def main(words):
     foreign = {name for name, row in PROBES.items() if row.get("machine", machine) != machine}
     names = [name for name in MUTANTS if foreign.isdisjoint(MUTANTS[name].get("probes", ()))]
     names = [name for name in names if any(word in name for word in words or [""])]
+    if not names:
+        return f"no mutant's name holds any of: {', '.join(words)}"
+    checks = controls([MUTANTS[name] for name in names])
+    kills = [
+        (name, FOR_TESTS if "test" in MUTANTS[name] else FOR_PROBES, partial(kill, MUTANTS[name])) for name in names
+    ]
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, as it serves as TMPDIR
         clean = Path(folder, "clean")
-        for part in ("gaterunner", "policy", "probes", "tests", "docs"):
-            shutil.copytree(ROOT / part, clean / part, symlinks=True, ignore=shutil.ignore_patterns("node_modules"))
-        shutil.copy(ROOT / "pyproject.toml", clean)
-        try:
-            control(clean, [MUTANTS[name] for name in names])
-        except Problem as problem:
-            return f"the unmutated control does not pass: {problem}"
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            killed = sum(pool.map(lambda name: attempt(clean, name), names))
-    print(f"named mutants: {killed}/{len(names)} killed")
-    return 0 if names and killed == len(names) else 1
+        copy_project(ROOT, clean, FOR_TESTS)
+        compileall.compile_dir(clean / "gaterunner", quiet=2)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            outcomes = list(pool.map(partial(attempt, clean), checks + kills))
+    if not all(outcomes[: len(checks)]):
+        return "named mutants: a control failed, so no kill counts"
+    print(f"named mutants: {sum(outcomes[len(checks) :])}/{len(names)} killed")
+    return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":
