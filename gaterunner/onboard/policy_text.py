@@ -39,13 +39,9 @@ ABSENT = "  # until {program} is installed"
 def whole(starter: Starter, mode: str) -> str:
     about_mode = "  # a gate may write to the workspace, and its writes are dropped" if mode == SCRATCH else ""
     text = f'{_OPENING}mode = "{mode}"{about_mode}\nroots = []  # named gates only\n'
-    for key, items in lists(starter).items():
-        text += f"\n{ABOUT[key]}{pair(key, items)}"
+    for name, items in {"private": ["loopback"], "tests": starter.tests, "judges": starter.judges}.items():
+        text += f"\n{ABOUT[name]}{pair(name, items)}"
     return text + ("".join(gate(starter, name, mode) for name in starter.gates) or _EXAMPLE)
-
-
-def lists(starter: Starter) -> dict[str, list[str]]:
-    return {"private": ["loopback"], "tests": starter.tests, "judges": starter.judges}
 
 
 def gate(starter: Starter, name: str, mode: str) -> str:
@@ -53,25 +49,28 @@ def gate(starter: Starter, name: str, mode: str) -> str:
     faults = table.pop("faults", ())
     if mode != SCRATCH and ("keep" in table or "outputs" in table):
         table["mode"] = SCRATCH  # the only mode in which either means anything
-    key = name if name.isascii() else value(name)
-    text = f"\n[gates.{key}]\n" + "".join(pair(*each) for each in table.items())
+    text = f"\n[gates.{key(name)}]\n" + "".join(pair(*each) for each in table.items())
     is_fixer = "keep" in table
     if name in starter.absent and not is_fixer:
         text = text.replace("manual = true", "manual = true" + ABSENT.format(program=starter.absent[name]))
     for fault in faults:
-        text += fault_table(key, fault)
-    return text if faults or is_fixer else text + _NO_FAULT.format(name=key)
+        text += fault_table(name, fault)
+    return text if faults or is_fixer else text + _NO_FAULT.format(name=key(name))
 
 
-def fault_table(key: str, fault: dict[str, Any]) -> str:
-    return f"\n[[gates.{key}.faults]]\n" + "".join(pair(*each) for each in fault.items())
+def key(name: str) -> str:
+    return name if name.isascii() and "." not in name else value(name)
 
 
-def pair(key: str, item: Any) -> str:
-    text = f"{key} = {value(item)}\n"
+def fault_table(name: str, fault: dict[str, Any]) -> str:
+    return f"\n[[gates.{key(name)}.faults]]\n" + "".join(pair(*each) for each in fault.items())
+
+
+def pair(name: str, item: Any) -> str:
+    text = f"{name} = {value(item)}\n"
     if len(text) <= _WIDTH or not isinstance(item, list):
         return text
-    return f"{key} = [\n{rows(item)}]\n"
+    return f"{name} = [\n{rows(item)}]\n"
 
 
 def rows(items: list[str]) -> str:
@@ -88,7 +87,7 @@ def value(item: Any) -> str:
     if isinstance(item, list):
         return f"[{', '.join(map(value, item))}]"
     if isinstance(item, dict):
-        return "{ " + ", ".join(f"{value(key)} = {value(each)}" for key, each in item.items()) + " }"
+        return "{ " + ", ".join(f"{value(name)} = {value(each)}" for name, each in item.items()) + " }"
     if isinstance(item, str) and "\\" in item and "'" not in item and item.isprintable():
         return f"'{item}'"  # a regular expression reads better with its backslashes single
     return json.dumps(item, ensure_ascii=False)

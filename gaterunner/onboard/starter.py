@@ -28,6 +28,7 @@ class Starter:
     judges: list[str] = field(default_factory=lambda: ["gates/**"])
     tests: list[str] = field(default_factory=list)
     gates: dict[str, dict[str, Any]] = field(default_factory=dict)  # each as its table in the policy
+    uses: dict[str, Use] = field(default_factory=dict)  # what each gate was made from
     scripts: dict[str, str] = field(default_factory=dict)  # by path from the workspace
     absent: dict[str, str] = field(default_factory=dict)  # for a gate, the program that it needs and that is not there
     notes: list[str] = field(default_factory=list)
@@ -73,6 +74,7 @@ def _add(starter: Starter, use: Use, name: str) -> None:
     starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
     starter.tests += placed([*use.tests, *facts.get("tests", ())])
     starter.notes += [f"gate {name} {note}" for note in use.notes]
+    starter.uses[name] = use
     starter.scripts[f"gates/{name}.sh"] = _script(use)
 
     description = _filled(facts["description"], use)
