@@ -108,6 +108,8 @@ class ActiveCall:
             run = self._supervise(plan, handle, scratch, cgroups, lambda: pool.replenish(handle))
             if collect:
                 self._result = collect(run, self._result)
+            if handle.stage:
+                self._update(hints=self._result.hints + handle.stage.finish())
         except SetupError as error:
             message = f"the sandbox could not be finished, so nothing was run: {error}"
             raise Unavailable(message, plan.access.mode) from None

@@ -114,6 +114,10 @@ class Session:
             from . import reports
 
             result, cases = reports.attach(run, gate, result, self.kernel.masked, cancel)
+        if run.scratch and (result.changes or result.changes_omitted):
+            from . import keep
+
+            result = keep.collect(run, result)
         return Outcome(result, cases)
 
     def span(self, name: str, *, trial: bool = False) -> Span:

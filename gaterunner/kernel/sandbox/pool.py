@@ -63,11 +63,6 @@ class StagedHandle(SandboxHandle):
     stage: Stage | None = None
     _was_stopped = False
 
-    @property
-    def root(self) -> str:
-        """The workspace's path, as the gate sees it."""
-        return spec.workspace_as_seen(self.key.access, self.key.strategy, self.key.places)
-
     def start(self, message: Start) -> None:
         if self.stage:
             self.stage.outcome = "lost"  # until the monitor says otherwise
