@@ -231,6 +231,16 @@ def test_the_oldest_caches_go_first(define, gates):
     assert passed(gates("a", "1")) == "1\n"
 
 
+@pytest.mark.parametrize("target", ["$GATERUNNER_CACHE", "out/build"])
+def test_what_is_to_last_has_a_limit_of_its_own_during_a_run(define, gates, target):
+    script = f'mkdir -p {target}; head -c "$1" /dev/zero > {target}/data; sleep "$2"'
+    limits = "limits = {tmp_bytes = '2MiB', cache_bytes = '8MiB'}"
+    define(f"mode = 'scratch'\n{limits}", build=(script, BUILDS + "\ncache = true"))
+    passed(gates("build", "6M", "0.15"))
+    stopped = gates("build", "12M", "60")
+    assert (stopped.code, "limits.cache_bytes" in stopped.message) == ("MEMORY_LIMIT", True)
+
+
 @pytest.fixture
 def approved(box, define, runner):
     """`approved(mode, folder, rest)` saves a snapshot of MAKE's products, and returns a function that runs from it."""

@@ -207,7 +207,7 @@ def start(site, made, strategy, **places):
 @table(
     "runner, home, tmp, cache",
     {
-        "bwrap": ("bwrap", b"/run/gate/home", b"/tmp", b"/run/cache/go"),
+        "bwrap": ("bwrap", b"/run/gate/home", b"/run/gate/tmp", b"/run/cache/go"),
         "landlock": ("landlock", b"/own/home", b"/own/tmp", b"@/k/go"),
     },
 )
@@ -216,7 +216,9 @@ def test_the_start_has_the_command_as_bytes_and_the_guards(site, planned, monkey
     site.make("@/k/")
     guarded = site.at(guards(hidden=("@/ws/h",), protected=("@/ws/p",), immovable=("@/ws/a",)))
     env = {"HOME": PRIVATE + "/home", "TMPDIR": PRIVATE + "/tmp", "GOCACHE": CACHE + "/go", "ODD": "\udcff"}
-    assert start(site, planned()._replace(env=env, guards=guarded), strategy(runner), cache="@/k") == {
+    assert start(
+        site, planned(writable=("/tmp",))._replace(env=env, guards=guarded), strategy(runner), cache="@/k"
+    ) == {
         "cwd": b"@/ws",
         "argv": [b"/usr/bin/python3", b"@/ws/gate.py", b"-q"],
         "env": {b"HOME": home, b"TMPDIR": tmp, b"GOCACHE": cache, b"ODD": b"\xff"},
@@ -227,9 +229,11 @@ def test_the_start_has_the_command_as_bytes_and_the_guards(site, planned, monkey
     }
 
 
-def test_tmpdir_is_never_the_hosts_tmp(site, planned):
-    made = planned(writable=("/tmp",))._replace(env={"TMPDIR": PRIVATE + "/tmp"})
-    assert start(site, made, strategy("bwrap"))["env"] == {b"TMPDIR": b"/run/gate/tmp"}
+@pytest.mark.parametrize("field", ["workspace", "readable", "writable"])
+@pytest.mark.parametrize("path, tmp", [("/tmp", "/run/gate/tmp"), ("/tmp/a", "/run/gate/tmp"), ("/tmp2", "/tmp")])
+def test_tmpdir_is_tmp_only_where_that_shows_nothing_of_the_hosts(field, path, tmp):
+    shown = access(workspace="/ws", readable=())._replace(**{field: path if field == "workspace" else (path,)})
+    assert spec.temporary(SandboxKey(strategy("bwrap"), shown, Places(), (), False, False, None), "") == tmp
 
 
 def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):

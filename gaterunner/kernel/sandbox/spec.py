@@ -70,8 +70,10 @@ def private(strategy: Strategy, folder: str) -> str:
 
 
 def temporary(key: SandboxKey, folder: str) -> str:
-    """The gate's TMPDIR, as short as it can be: the path of a socket in it may have only 107 bytes."""
-    if key.strategy.runner == "bwrap" and "/tmp" in bwrap.own_tmpfs(key.access):
+    """The gate's TMPDIR: empty, and as short as it can be, since the path of a socket in it may have only 107 bytes."""
+    access = key.access
+    shown = (access.workspace, *access.readable, *access.writable)
+    if key.strategy.runner == "bwrap" and not any(paths.within(path, "/tmp") for path in shown):
         return "/tmp"
     return private(key.strategy, folder) + "/tmp"
 

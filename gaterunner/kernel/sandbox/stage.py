@@ -45,7 +45,6 @@ class Stage:
         self._tracked_hidden = tracked_hidden
         self.outcome: Outcome = "not started"
         self.scratch: CopyScratch | None = None
-        self.stores: tuple[str, ...] = ()  # the cache and the outputs, on the host
         self._plan, self._strategy = plan, strategy
         self._outputs = plan.lasting.outputs if plan.lasting else ()
         self._scope = plan.staging.caches
@@ -86,7 +85,6 @@ class Stage:
             self._mounted += self._written_in_place()
             for name in self._mounted:
                 self._at(name, self._mount_point_maker(name))
-        self.stores = (*filter(None, [cache]), *(f"{copy}/{output.path}" for output in self._outputs))
         return self.places
 
     def _lock_a_slot(self) -> tuple[str, int]:

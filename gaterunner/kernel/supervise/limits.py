@@ -30,9 +30,13 @@ _LAST_URGENT_WALK_S = 10.0
 
 
 class Meter:
-    """`copy` is the folder that takes a scratch gate's writes, if there is one."""
+    """`copy` is the folder that takes a scratch gate's writes, if there is one.
 
-    def __init__(self, handle: SandboxHandle, limits: Limits, copy: str | None) -> None:
+    What a gate writes to its cache, and to a copy that holds outputs, is meant to last. It counts as temporary files
+    only once it is more than `cache_bytes`, since it will then not be kept.
+    """
+
+    def __init__(self, handle: SandboxHandle, limits: Limits, copy: str | None, *, has_outputs: bool) -> None:
         self._handle, self._limits = handle, limits
         self._memory: Memory | None = None
         self._meminfo_at_start = read("/proc/meminfo")
@@ -41,9 +45,13 @@ class Meter:
         if handle.folder:
             in_folder = copy and os.path.dirname(copy) == handle.folder
             usages.append(Usage(handle.folder, skip=os.path.basename(copy) if copy and in_folder else None))
+        self._lasting: list[Usage] = []
         if copy:
-            usages.append(Usage(copy, since_ns=time.time_ns() if handle.key.strategy.workspace == "copy" else 0))
-        self._used_at_start = {usage: _used_bytes(usage.folder) for usage in usages}
+            since_ns = time.time_ns() if handle.key.strategy.workspace == "copy" else 0
+            (self._lasting if has_outputs else usages).append(Usage(copy, since_ns=since_ns))
+        if handle.key.places.cache:
+            self._lasting.append(Usage(handle.key.places.cache, since_ns=time.time_ns()))
+        self._used_at_start = {usage: _used_bytes(usage.folder) for usage in [*usages, *self._lasting]}
 
     @property
     def cpu_s(self) -> float:
@@ -82,14 +90,22 @@ class Meter:
 
         Looking hard takes longer, and opens closed folders for a moment, which could upset a test of permissions.
         """
-        most, elsewhere = self._limits.tmp_bytes, total
+        most, room, elsewhere, lasting = self._limits.tmp_bytes, self._limits.cache_bytes, total, 0
         for usage, used in self._used_at_start.items():
-            is_urgent = elsewhere + _used_bytes(usage.folder) - used > most // 2
-            total += usage.measure(urgent_walk_s if is_urgent else walk_s, may_unlock=is_urgent or has_ended)
-        if total <= most:
+            is_lasting = usage in self._lasting
+            is_urgent = elsewhere + _used_bytes(usage.folder) - used > most // 2 + (room if is_lasting else 0)
+            if is_lasting and has_ended and not is_urgent:
+                continue  # a walk would delay every warm run, and what is too large is about to be dropped
+            size = usage.measure(urgent_walk_s if is_urgent else walk_s, may_unlock=is_urgent or has_ended)
+            if is_lasting:
+                lasting += size
+            else:
+                total += size
+        if total + max(lasting - room, 0) <= most:
             return None
+        besides = f" besides {text.size(room)} of cache and outputs (limits.cache_bytes)" if lasting > room else ""
         return "MEMORY_LIMIT", (
-            f"the gate wrote more than {text.size(most)} of temporary files, "
+            f"the gate wrote more than {text.size(most)} of temporary files{besides}, "
             f"counting each as at least {text.size(ENTRY_BYTES)} (limits.tmp_bytes)"
         )
 

@@ -57,7 +57,8 @@ class Supervisor:
         cgroups: str | None,
     ) -> None:
         self._plan, self._handle, self._capture, self._cancel = plan, handle, capture, cancel
-        self._meter = Meter(handle, plan.policy.limits, copy)
+        has_outputs = bool(plan.lasting and plan.lasting.outputs)
+        self._meter = Meter(handle, plan.policy.limits, copy, has_outputs=has_outputs)
         self._cgroups = cgroups
         self._streams = dict(zip(handle.pipes, capture.streams, strict=True))
         self._narrow = set(handle.pipes)
@@ -82,7 +83,7 @@ class Supervisor:
         start = spec.start_message(self._plan, handle.key, handle.folder)
         begun = time.monotonic()
         try:
-            handle.start(start)  # type: ignore[arg-type, unused-ignore]
+            handle.start(start)
             started()
             report = self._watch(begun)
         except BaseException:
