@@ -37,9 +37,11 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class Invalid(Exception):
-    def __init__(self, key: str, problem: str) -> None:
-        """`key` is empty if the fault is the whole file's."""
-        super().__init__(f"{key[:300]}: {problem}" if key else problem)
+    """The file is not a policy; the text says why."""
+
+
+def _bad_key(key: str, problem: str) -> Invalid:
+    return Invalid(f"{key[:300]}: {problem}")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -52,7 +54,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def _expect(holds: object, value: Any, key: str, wanted: str) -> Any:
     if not holds:
-        raise Invalid(key, f"must be {wanted}, not {quoted(value)}")
+        raise _bad_key(key, f"must be {wanted}, not {quoted(value)}")
     return value
 
 
@@ -61,13 +63,13 @@ def _text(value: Any, key: str) -> Any:
 
 
 def _matching(pattern: str, wanted: str) -> Checker:
-    return lambda value, key: _expect(re.fullmatch(pattern, _text(value, key), re.DOTALL), value, key, wanted)
+    return lambda value, key: _expect(re.fullmatch(pattern, _text(value, key)), value, key, wanted)
 
 
 def _one_of(*choices: str) -> Checker:
     def check(value: Any, key: str) -> Any:
         if _text(value, key) not in choices:
-            raise Invalid(key, f"{quoted(value)} is not known; {suggestion(value, choices)}")
+            raise _bad_key(key, f"{quoted(value)} is not known; {suggestion(value, choices)}")
         return value
 
     return check
@@ -95,10 +97,10 @@ def _table(fields: dict[str, Checker], *required: str) -> Checker:
         prefix = key and key + "."
         for name in value:
             if name not in fields:
-                raise Invalid(prefix + name, f"unknown key; {_home_of(name) or suggestion(name, fields)}")
+                raise _bad_key(prefix + name, f"unknown key; {_home_of(name) or suggestion(name, fields)}")
         for name in required:
             if name not in value:
-                raise Invalid(prefix + name, f'missing; add {name} = "..."')
+                raise _bad_key(prefix + name, f'missing; add {name} = "..."')
         return {name: fields[name](value[name], prefix + name) for name in value}
 
     return check
@@ -165,7 +167,7 @@ def _syscall(value: Any, key: str) -> Any:
         import pyseccomp
 
         if pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, value) == -1:
-            raise Invalid(key, f"{quoted(value)} is not a system call; {suggestion(value, denied)}")
+            raise _bad_key(key, f"{quoted(value)} is not a system call; {suggestion(value, denied)}")
     return value
 
 
@@ -175,7 +177,7 @@ def _connection(value: Any, key: str) -> Any:
     try:
         return network.normalise(_text(value, key))
     except ValueError as error:
-        raise Invalid(key, str(error)) from None
+        raise _bad_key(key, str(error)) from None
 
 
 def _version(value: Any, key: str) -> Any:
@@ -185,7 +187,7 @@ def _version(value: Any, key: str) -> Any:
 def _fault(value: Any, key: str) -> Any:
     fault = _FAULT(value, key)
     if ("write" in fault) == ("patch" in fault):
-        raise Invalid(key, "needs either write or patch, and not both")
+        raise _bad_key(key, "needs either write or patch, and not both")
     return fault
 
 
@@ -261,18 +263,18 @@ def parse(source: bytes) -> dict[str, Any]:
     try:
         text = source.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
-        raise Invalid("", "is not UTF-8 text; save it as UTF-8") from None
+        raise Invalid("is not UTF-8 text; save it as UTF-8") from None
     syntax = _STRING_OR_COMMENT.sub("", text)
     if sum(map(syntax.count, "=,.[")) > _MOST_ITEMS:
-        raise Invalid("", f"has more than {_MOST_ITEMS:,} keys and values; a policy is a short text file")
+        raise Invalid(f"has more than {_MOST_ITEMS:,} keys and values; a policy is a short text file")
     if text.count("\\") > _MOST_ITEMS:
-        raise Invalid("", f"has more than {_MOST_ITEMS:,} backslashes; put a large fault in a patch file")
+        raise Invalid(f"has more than {_MOST_ITEMS:,} backslashes; put a large fault in a patch file")
     if any(piece.count(".") >= _MOST_KEY_PARTS for piece in re.split("[=,\n]", syntax)):
-        raise Invalid("", f"has a key of more than {_MOST_KEY_PARTS} parts, or text that lacks its quotes")
+        raise Invalid(f"has a key of more than {_MOST_KEY_PARTS} parts, or text that lacks its quotes")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Invalid("", f"is not valid TOML: {str(error)[:300]}{_unseen_cause(syntax)}") from None
+        raise Invalid(f"is not valid TOML: {str(error)[:300]}{_unseen_cause(syntax)}") from None
 
 
 def _unseen_cause(syntax: str) -> str:
@@ -287,7 +289,7 @@ def validate(document: dict[str, Any]) -> dict[str, Any]:
     try:
         given: dict[str, Any] = _table(_TOP)(document, "")
     except (ValueError, RecursionError):  # from spelling out a wrong value for the message
-        raise Invalid("", "holds a number that is far too long, or lists nested far too deep") from None
+        raise Invalid("holds a number that is far too long, or lists nested far too deep") from None
     gates = given.get("gates", {})
     _check_needs({name: gate.get("needs", ()) for name, gate in gates.items()})
     _check_manual(gates)
@@ -299,7 +301,7 @@ def _check_manual(gates: dict[str, Any]) -> None:
     for name, gate in gates.items():
         for other in gate.get("needs", ()):
             if gates[other].get("manual") and not gate.get("manual"):
-                raise Invalid(f"gates.{name}.needs", f"{other} is manual, so only a manual gate may need it")
+                raise _bad_key(f"gates.{name}.needs", f"{other} is manual, so only a manual gate may need it")
 
 
 def _check_patterns(given: dict[str, Any]) -> None:
@@ -315,12 +317,12 @@ def _check_patterns(given: dict[str, Any]) -> None:
                 expressions[fault["expect"]] = f"gates.{name}.faults[{index}].expect"
     parts = {part for glob in wildcards for part in glob.split("/") if globs.is_glob(part)}
     if sum(map(_compile_cost, [*expressions, *parts])) > _MOST_PATTERN_COST:
-        raise Invalid("", "its patterns and globs are too many or too long together; use fewer, and simpler ones")
+        raise Invalid("its patterns and globs are too many or too long together; use fewer, and simpler ones")
     for pattern, key in expressions.items():
         try:
             re.compile(pattern)
         except (re.error, OverflowError, RecursionError, ValueError) as error:
-            raise Invalid(key, f"{quoted(pattern)} is not a regular expression ({error})") from None
+            raise _bad_key(key, f"{quoted(pattern)} is not a regular expression ({error})") from None
 
 
 def _compile_cost(pattern: str) -> int:
@@ -335,9 +337,9 @@ def _check_needs(needs: dict[str, tuple[str, ...]]) -> None:
     for name, others in needs.items():
         for other in others:
             if other not in needs:
-                raise Invalid(f"gates.{name}.needs", f"no gate is named {other!r}; {suggestion(other, needs)}")
+                raise _bad_key(f"gates.{name}.needs", f"no gate is named {other!r}; {suggestion(other, needs)}")
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
-        raise Invalid(f"gates.{cycle[0]}.needs", f"a cycle, {' -> '.join(cycle)}; remove a link") from None
+        raise _bad_key(f"gates.{cycle[0]}.needs", f"a cycle, {' -> '.join(cycle)}; remove a link") from None

@@ -1,3 +1,6 @@
+import pwd
+from types import SimpleNamespace
+
 import pytest
 from unit.sites import DANGER, access, table
 
@@ -11,11 +14,11 @@ HOST = {"PATH": "/host", "HOME": "/home/operator", "TOKEN": "hunter2", "A": "hos
 WRITE = "workspace-write"
 
 
-def build(site, text="", mode="read-only", pinned=False, gate=None):
+def build(site, text="", mode="read-only", pinned=False, gate=None, host=HOST):
     site.make("a.py")
-    policy = site.policy(text, mode=mode)
+    policy = site.policy(text, mode=mode)._replace(trusted=True)
     call = admit.admit(policy, Request(gate=gate) if gate else Request("a.py"))
-    return site.told(environment.build(policy, call, TOOLS, HOST, pinned))
+    return site.told(environment.build(policy, call, TOOLS, host, pinned))
 
 
 @table(
@@ -26,6 +29,9 @@ def build(site, text="", mode="read-only", pinned=False, gate=None):
         "workspace-write": ("", WRITE, False, [], "offline no-venv"),
         "pinned judges": ("", WRITE, True, [], "offline caches no-venv"),
         "the host's network": ("network = 'host'", WRITE, False, [], "no-venv"),
+        "a socket, which leads to no index": ("connect = ['/run/s']", WRITE, False, [], "offline no-venv"),
+        "a local port, which may": ("connect = ['/run/s', 'localhost:1']", WRITE, False, [], "no-venv"),
+        "a name, on the host's network": ("network = 'host'\nconnect = ['a.org:1']", WRITE, False, [], "no-venv"),
         "a .venv": ("", WRITE, False, [".venv/bin/"], "offline venv"),
         "a .venv with no programs": ("", WRITE, False, [".venv/"], "offline no-venv"),
     },
@@ -56,6 +62,29 @@ def test_set_outranks_pass_and_a_gate_the_policy(site):
     plain = build(site)
     assert build(site, text) == plain | {"A": "host", "B": "policy", "C": "policy"}
     assert build(site, text, gate="g") == plain | {"A": "host", "B": "policy", "C": "gate", "TOKEN": "hunter2"}
+
+
+@pytest.mark.parametrize("text", ["connect = ['a.org:443']\n{gate}", "{gate}connect = ['a.org:443']"])
+def test_a_listed_name_is_reached_through_our_proxy_and_not_the_operators(site, text):
+    text = text.format(gate="[gates.g]\nscript = 'a.py'\nenv.pass = ['HTTP_PROXY']\n")
+    env = build(site, text, gate="g", host=HOST | {"HTTP_PROXY": "http://theirs"})
+    assert env["HTTP_PROXY"] == env["https_proxy"] == "http://127.0.0.1:31280"
+    assert env["NO_PROXY"] == "localhost,127.0.0.1,::1"
+
+
+def test_only_a_gate_with_a_report_is_told_where_to_write_it(site):
+    text = "gates.plain.script = 'a.py'\ngates.g = {script = 'a.py', report = 'junit'}"
+    report = {"GATERUNNER_REPORT": PRIVATE + "/cache/report"}
+    assert build(site, text, gate="g") == build(site, text, gate="plain") | report
+
+
+def test_the_user_has_a_name_whatever_the_host_lacks(site, monkeypatch):
+    assert build(site, host={"USER": "a", "LOGNAME": "b"})["USER"] == "a"
+    assert build(site, host={"LOGNAME": "b"})["USER"] == "b"
+    monkeypatch.setattr(pwd, "getpwuid", {7: SimpleNamespace(pw_name="c")}.__getitem__)
+    for uid, name in {7: "c", 8: "gate"}.items():
+        monkeypatch.setattr("os.getuid", lambda uid=uid: uid)
+        assert build(site, host={})["LOGNAME"] == name
 
 
 @pytest.mark.parametrize(

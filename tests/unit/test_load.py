@@ -114,19 +114,27 @@ def test_a_file_is_never_read_in_part(site, monkeypatch):
     assert site.refusal(loaded, site) == ("BAD_POLICY", message)
 
 
+def test_a_huge_file_is_read_only_as_far_as_shows_it_too_large(site, monkeypatch):
+    site.make("gaterunner.toml = " + "#" * 100)
+    monkeypatch.setattr(load, "MAX_BYTES", 10)
+    monkeypatch.setattr(load, "validate", lambda file, source: {"read": (source.decode(),)})
+    assert loaded(site, "gaterunner.toml").read == ("#" * 11,)
+
+
 def test_a_file_is_validated_again_when_it_or_its_checkers_change(site, monkeypatch):
     validate, seen = schema.validate, []
     monkeypatch.setattr(schema, "validate", lambda document: seen.append(document) or validate(document))
     monkeypatch.setattr(tables, "cached", cached)
     monkeypatch.setattr("gaterunner.util.paths.stamp", os.path.isfile)
     monkeypatch.setattr(load, "__file__", site.at("@/install/load.py"))
-    changes = ["other", "@/install/schema.py", "@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
+    changes = ["other", "@/install/schema.py", "@/install/network.py"]
+    changes += ["@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
     site.make("gaterunner.toml = mode = 'scratch'")
     history = [(loaded(site).mode, len(seen))]
     for change in changes:
         site.make(change)
         history.append((loaded(site).mode, len(seen)))
-    assert history == [("scratch", 1), ("scratch", 1), ("scratch", 2), ("scratch", 3), ("read-only", 4)]
+    assert history == [("scratch", 1), ("scratch", 1), ("scratch", 2), ("scratch", 3), ("scratch", 4), ("read-only", 5)]
     assert [name.split("-")[0] for name in os.listdir(site.at("@/xdg/gaterunner/cache"))] == ["policy"]
 
 
@@ -174,6 +182,28 @@ def test_a_pinned_policy_is_trusted_until_it_is_edited_or_deleted(site):
     os.unlink(pinned.file)
     message = f"@/ws/gaterunner.toml was pinned and is gone; {pins.REMEDY}"
     assert site.refusal(loaded, site) == ("POLICY_UNTRUSTED", message)
+
+
+def test_the_pin_says_which_folders_go_unsearched(site):
+    pins.write(site.policy()._replace(unsearched=("deps",)), {})
+    assert loaded(site).unsearched == ("deps",)
+
+
+def test_the_operators_choices_are_all_that_it_takes_to_open_one(site, monkeypatch):
+    site.make("@/p.toml = network = 'host'", "sub/.git/")
+    state = site.at("@/xdg/gaterunner")
+    options = {"mode": "scratch", "runner": "bwrap", "accept_gaps": ("hidden-paths",)}
+    opened = load.open_policy(site.workspace, site.at("@/p.toml"), *options.values())
+    assert opened == load.load(site.workspace, state, site.at("@/p.toml"), options)
+    pins.write(load.parse(site.workspace, state, None, {}), {})
+    monkeypatch.chdir(site.at("@/ws/sub"))
+    assert load.open_policy().workspace == site.workspace
+
+
+def test_the_empty_policy_owes_nothing_to_the_workspace(site):
+    defaults = loaded(site)
+    site.make(f"gaterunner.toml = {WIDE}")
+    assert load.empty(site.workspace, site.state) == defaults
 
 
 def test_having_no_policy_can_be_pinned(site):

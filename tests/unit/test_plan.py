@@ -1,12 +1,14 @@
 import os
+import sys
 
 import pytest
 from unit.sites import DANGER, table
 
-from gaterunner.policy import judges, pins
+from gaterunner.policy import caches, judges, pins
 from gaterunner.policy.environment import PRIVATE
 from gaterunner.policy.model import Call, Request
 from gaterunner.policy.plan import Planner
+from gaterunner.policy.staging import CACHE, IN_PLACE, CacheScope, Staging
 
 GATE = "judges = ['t']\ngates.g.script = 'gate.py'\n"
 WRITE = "workspace-write"
@@ -17,6 +19,13 @@ def pinned(site, text="", mode="read-only"):
     pins.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
     planner.policy = planner.policy._replace(pinned=True)
     return planner
+
+
+def planner_of(site, text="", mode="scratch", **fields):
+    """With gate g, whose table `text` continues, and trusted."""
+    site.make("@/usr/bin/python3*", "gate.py")
+    policy = site.policy(GATE + text, mode=mode)._replace(trusted=True, **site.at(fields))
+    return Planner(policy, {"PATH": site.at("@/usr/bin")})
 
 
 def test_a_plan_joins_the_call_the_view_and_the_environment(site):
@@ -96,3 +105,137 @@ def test_arguments_that_exec_would_not_take_are_refused(site, monkeypatch):
     limits["SC_ARG_MAX"] -= 1
     message = f"the arguments together are more than this host's {limits['SC_ARG_MAX']} bytes"
     assert site.refusal(planner.plan, request) == ("ARGV_NOT_ALLOWED", message)
+
+
+def test_pinned_judges_move_the_tools_caches_out_of_the_workspace_for_named_gates_only(site):
+    planner = pinned(site, mode=WRITE)
+    assert "RUFF_CACHE_DIR" in planner.plan(Request(gate="g")).env
+    assert "RUFF_CACHE_DIR" not in planner.plan(Request("gate.py")).env
+
+
+def test_an_outline_protects_no_script(site, monkeypatch):
+    monkeypatch.chdir(site.workspace)
+    planner = planner_of(site, "write = ['/']", WRITE)
+    assert "/" not in planner.outline(WRITE).guards.protected
+
+
+def test_a_gates_script_outside_the_workspace_is_shown(site):
+    site.make("@/gates/out.py", "@/gates/other.py")
+    plan = planner_of(site, "gates.out.script = '../gates/out.py'").plan(Request(gate="out"))
+    assert site.told(plan.access.readable) == ("@/gates/out.py", "@/usr")
+
+
+CONNECT = "connect = ['localhost:1']\ngates.g.connect = ['localhost:2', 'localhost:1']\n"
+
+
+@table(
+    "text, mode, asked, connect",
+    {
+        "a gate has its own and the policy's": ("", "scratch", Request(gate="g"), ("localhost:1", "localhost:2")),
+        "a script has the policy's": ("", "scratch", Request("gate.py"), ("localhost:1",)),
+        "the host's network needs none": ("network = 'host'", "scratch", Request(gate="g"), ()),
+        "nor does a run with no sandbox": ("", DANGER, Request(gate="g"), ()),
+    },
+)
+def test_connect(site, text, mode, asked, connect):
+    assert planner_of(site, CONNECT + text, mode).plan(asked).access.connect == connect
+
+
+def test_a_socket_that_a_caller_could_redirect_is_refused(site):
+    code, message = site.refusal(planner_of(site, "connect = ['@/ws/s']").plan, Request(gate="g"))
+    assert (code, message.partition(" passes")[0]) == ("BAD_POLICY", "connect: the way to '@/ws/s'")
+
+
+def test_what_is_private_or_copied_for_a_tool_is_part_of_the_access(site):
+    planner = planner_of(site, "private = ['shm']")
+    planner._tools = planner.tools()._replace(copies=(("db", b"rows"),))
+    access = planner.plan(Request(gate="g")).access
+    assert (access.private, access.copies) == (("shm",), (("db", b"rows"),))
+
+
+def test_other_files_can_be_shown_in_scratch_mode_only(site):
+    staging = Staging(prepare_copy=print)
+    assert planner_of(site).plan(Request(gate="g"), staging).staging == staging
+    message = "only scratch mode can show other files, and this is read-only"
+    planner = planner_of(site, mode="read-only")
+    assert site.refusal(planner.plan, Request(gate="g"), staging) == ("MODE_NOT_ALLOWED", message)
+
+
+def test_a_staged_tree_supplies_the_script_and_is_not_held_to_the_pin(site):
+    planner, staging = pinned(site, mode="scratch"), Staging(source=site.at("@/tree"))
+    site.make("t/new", "@/tree/gate.py", "@/tree/staged.py", "node_modules/tool.py", "node_modules/.cache/", "own.py")
+    plan = site.told(planner.plan(Request(gate="g"), staging))
+    assert (plan.judges, plan.guards.hidden) == (None, ("@/ws/node_modules/.cache",))
+    for script in ("staged.py", "node_modules/tool.py"):
+        assert planner.plan(Request(script), staging).call.script == f"{site.workspace}/{script}"
+    assert site.refusal(planner.plan, Request("own.py"), staging)[0] == "SCRIPT_NOT_FOUND"
+
+
+def test_a_script_in_place_is_looked_up_as_linux_would(site):
+    assert site.refusal(planner_of(site).plan, Request("gate.py/"))[0] == "SCRIPT_NOT_FOUND"
+
+
+def test_a_worktree_is_lent_its_homes_dependencies_less_what_the_policy_hides(site):
+    site.make("@/main/node_modules/tool.py", "@/main/node_modules/a.key", "@/main/node_modules/.cache/", "t/a.pyc")
+    planner = planner_of(site, "hide = ['**/*.key']", WRITE, home="@/main")
+    pins.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
+    plan = site.told(planner.plan(Request(gate="g")))
+    assert (plan.lent, plan.env["NODE_PATH"]) == ({"node_modules": "@/main/node_modules"}, "@/main/node_modules")
+    assert plan.access.readable == ("@/main/node_modules", "@/usr")
+    assert plan.guards.hidden == ("@/main/node_modules/a.key", "@/ws/t/a.pyc")
+    assert site.told(planner.outline(WRITE).lent) == plan.lent
+    assert planner.plan(Request("node_modules/tool.py")).call.script == site.at("@/ws/node_modules/tool.py")
+    assert planner.plan(Request(gate="g"), Staging(borrows=False)).lent == {}
+
+
+def test_a_staged_tree_has_both_kinds_of_a_lent_folders_files_hidden(site):
+    site.make("@/main/node_modules/a.key", "@/main/node_modules/.cache/", "@/tree/gate.py")
+    planner = planner_of(site, "hide = ['**/*.key']", home="@/main")
+    hidden = planner.plan(Request(gate="g"), Staging(source=site.at("@/tree"))).guards.hidden
+    assert site.told(hidden) == ("@/main/node_modules/.cache", "@/main/node_modules/a.key")
+
+
+def test_a_worktree_with_no_pin_is_lent_what_it_links_to(site):
+    own = "@/main/.git/worktrees/ws"
+    site.make(f".git = gitdir: {own}", f"{own}/gitdir = @/ws/.git", f"{own}/commondir = ../..")
+    site.make("@/main/.venv/", ".venv -> ../main/.venv")
+    assert site.told(planner_of(site).plan(Request(gate="g")).lent) == {".venv": "@/main/.venv"}
+
+
+def test_a_plain_call_imports_nothing_for_the_features_that_it_does_not_use(site, monkeypatch):
+    planner = planner_of(site)
+    for name in ("caches", "dependencies", "network"):
+        monkeypatch.delattr(f"gaterunner.policy.{name}", raising=False)
+        monkeypatch.setitem(sys.modules, f"gaterunner.policy.{name}", None)
+    plan = planner.plan(Request(gate="g"))
+    assert (plan.staging, plan.lent, plan.lasting, plan.needs_copy) == (IN_PLACE, {}, None, False)
+
+
+@pytest.mark.parametrize("keys", ["cache = true", "outputs = ['target']", "cache = true, outputs = ['target']"])
+def test_a_gates_cache_and_outputs_are_in_its_plan_and_in_no_other(site, keys):
+    planner = planner_of(site, f"gates.k = {{script = 'gate.py', {keys}}}")
+    plan = planner.plan(Request(gate="k"))
+    assert plan.lasting == caches.lasting(planner.policy, plan.call.gate, "scratch") is not None
+    assert plan.env.get("GATERUNNER_CACHE") == (CACHE if "cache" in keys else None)
+    assert ("CARGO_TARGET_DIR" in plan.env) == ("target" not in keys)
+    assert [planner.plan(asked).lasting for asked in (Request(gate="g"), Request("gate.py"))] == [None, None]
+
+
+@table(
+    "text, mode, staging, lent, needs_copy",
+    {
+        "outputs": ("gates.g.outputs = ['b']", "scratch", IN_PLACE, {}, True),
+        "a cache alone": ("gates.g.cache = true", "scratch", IN_PLACE, {}, False),
+        "a cache from a snapshot": ("gates.g.cache = true", "scratch", Staging(caches=CacheScope()), {}, True),
+        "a fixer": ("gates.g.keep = ['*']", "scratch", IN_PLACE, {}, True),
+        "a fixer that is narrowed": ("gates.g.keep = ['*']", "read-only", IN_PLACE, {}, False),
+        "an edited tree": ("", "scratch", Staging(prepare_copy=print), {}, True),
+        "a lent folder": ("", "read-only", IN_PLACE, {"node_modules": "/main/node_modules"}, True),
+        "a lent .venv that it links to": ("", "read-only", IN_PLACE, {".venv": "/main/.venv"}, False),
+        "the real workspace": ("", WRITE, IN_PLACE, {"node_modules": "/main/node_modules"}, False),
+    },
+)
+def test_what_takes_a_copy_of_the_workspace(site, text, mode, staging, lent, needs_copy):
+    site.make(".venv -> /main/.venv")
+    plan = planner_of(site, text, mode).plan(Request(gate="g"), staging)
+    assert plan._replace(lent=lent).needs_copy is needs_copy

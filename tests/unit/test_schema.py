@@ -49,6 +49,9 @@ def problem(site, text):
         ("interpreters.'.sh' = ['bash', '-c']", "interpreters..sh", PROGRAM, ["bash", "-c"]),
         ('interpreters.".sh" = "a\\u0000"', "interpreters..sh", TEXT, "a\0"),
         ("env.pass = ['A=b']", "env.pass[0]", "a variable's name", "A=b"),
+        ("env.pass = [1]", "env.pass[0]", TEXT, 1),
+        (GATE + "cache = 'true'", "gates.g.cache", "true or false, with no quotes", "true"),
+        ("interpreters.'.sh' = 'env /bin/sh'", "interpreters..sh", PROGRAM, "env /bin/sh"),
         ("env.set.A = 1", "env.set.A", TEXT, 1),
         ("limits.timeout_s = 0", "limits.timeout_s", SECONDS, 0),
         ("limits.timeout_s = true", "limits.timeout_s", SECONDS, True),
@@ -94,6 +97,10 @@ def test_a_wrong_value_is_named_with_what_is_wanted(site, text, key, wanted, giv
         (
             GATE + "allow_args = ['*']",
             "gates.g.allow_args[0]: '*' is not a regular expression (nothing to repeat at position 0)",
+        ),
+        (
+            GATE + "faults = [{name = 'f', patch = 'p', expect = '*'}]",
+            "gates.g.faults[0].expect: '*' is not a regular expression (nothing to repeat at position 0)",
         ),
         (GATE + "needs = ['gg']", "gates.g.needs: no gate is named 'gg'; did you mean 'g'?"),
         (
@@ -231,6 +238,7 @@ def test_a_message_is_short_whatever_the_file_holds(site):
     assert problem(site, "a" * 400 + " = 1").startswith("a" * 300 + ": unknown key")
     assert len(problem(site, f"[{'a' * 400}]\n" * 2)) == len("is not valid TOML: ") + 300
     assert schema.suggestion("a" * 50 + "b" * 50 + "c" * 900, ["a" * 50 + "b" * 50]).startswith("did you mean")
+    assert schema.suggestion("a" * 100 + "b", ["a" * 100 + "b", "a" * 100]) == f"did you mean '{'a' * 100}'?"
     assert schema.suggestion("word", ["x"] * 100 + ["word"]).endswith(", x and 1 more")
 
 
