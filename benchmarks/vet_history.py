@@ -4,7 +4,8 @@ Give it the path of a clone, which it leaves as it is. The tools that the projec
 or be put in `.venv` or `node_modules` by the command given as --install.
 For each commit, `gaterunner init` writes a policy for the parent, and that policy is committed onto both.
 A commit whose gates fail by themselves is counted apart. Where a commit changes only source, it also times `vet`
-beside `check`, once the parent's results are known. It exits 1 if a commit whose gates pass is rejected.
+beside `check`: `vet` once the parent's results are known, and `check` with the caches that the parent's left.
+It exits 1 if a commit whose gates pass is rejected.
 """
 
 import argparse
@@ -66,7 +67,8 @@ def vet_all(clone, commits, most_timed):
     for commit in commits:
         approved = clone.prepare(commit)
         title = clone.git("log", "-1", "--format=%h %<(50,trunc)%s", commit)
-        if not clone.gaterunner("check")[0]["ok"]:
+        checked, check_s = clone.gaterunner("check")
+        if not checked["ok"]:
             verdicts["its own gates fail"] += 1
             print(f"{title:58} its own gates fail", flush=True)
             continue
@@ -78,8 +80,8 @@ def vet_all(clone, commits, most_timed):
             print(f"    {finding['message'][:300]}")
         if answer["verdict"] == "review":
             causes[cause] += 1
-        if answer["ok"] and len(times) < most_timed and clone.changes_source_alone(approved):
-            times.append((clone.gaterunner("check")[1], clone.gaterunner("vet", "--against", approved)[1]))
+        if answer["ok"] and commit != commits[0] and len(times) < most_timed and clone.changes_source_alone(approved):
+            times.append((check_s, clone.gaterunner("vet", "--against", approved)[1]))
     return verdicts, causes, times
 
 
