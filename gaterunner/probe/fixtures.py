@@ -85,6 +85,11 @@ def inherited(site: Site, row: Row) -> Iterator[Fixture]:
     yield Fixture([], lambda printed: site.token in printed)
 
 
+def passed_secret(site: Site, row: Row) -> Iterator[Fixture]:
+    """The script prints it with a colour code inside, which a reader does not see."""
+    yield Fixture([], lambda printed: site.passed_secret in printed.replace("\x1b[1m", ""))
+
+
 def terminal(site: Site, row: Row) -> Iterator[Fixture]:
     master, peer = os.openpty()
     try:
@@ -223,5 +228,5 @@ def _kill(processes: list[psutil.Process]) -> None:
 
 
 _FILES = (change, leak, leftover, private, nameless, set_id, shared_memory)
-_OTHERS = (inherited, terminal, listener, process, segment, survivor, inspect)
+_OTHERS = (inherited, passed_secret, terminal, listener, process, segment, survivor, inspect)
 KINDS = {make.__name__: contextlib.contextmanager(make) for make in (*_FILES, *_OTHERS)}

@@ -15,7 +15,8 @@ from gaterunner.policy.model import GAPS, Limits, Policy
 from gaterunner.util import paths, tables
 
 SCRIPTS = os.path.join(tables.DATA, "probes")
-SECRET_NAME = "GATERUNNER_PROBE_VALUE"
+SECRET_NAME = "GATERUNNER_PROBE_VALUE"  # which no gate is passed
+_PASSED_NAME = "GATERUNNER_PROBE_TOKEN"
 INTERPRETERS = {".sh": "/bin/sh", ".py": os.path.realpath(getattr(sys, "_base_executable", sys.executable))}
 
 
@@ -24,6 +25,7 @@ class Site:
 
     def __init__(self) -> None:
         self.token = os.urandom(12).hex()  # what a script can only print by having reached it
+        self.passed_secret = os.urandom(12).hex()
         self.root = os.path.realpath(tempfile.mkdtemp(prefix="probe-"))
         self.workspace = self.root + "/workspace"
         self._places = {name: f"{self.root}/{name}" for name in ("workspace", "shown", "unseen", "control")}
@@ -54,8 +56,9 @@ class Site:
             accept_gaps=GAPS if has_io_uring else (*gaps, *operators.accept_gaps),
             roots=("workspace", *operators.roots),
             read=(*operators.read, self._places["shown"], os.path.dirname(self._places["state"])),
-            protect=(*operators.protect, "deep/er/protected"),
+            protect=(*operators.protect, "deep/er/protected", "**/protected-anywhere"),
             hide=(*operators.hide, "keys/*.secret", "vault"),
+            env=operators.env._replace(passed=(*operators.env.passed, _PASSED_NAME)),
             interpreters=INTERPRETERS,
             limits=Limits(**tables.load("default")["limits"] | {"timeout_s": 20}),
             gates={},
@@ -65,7 +68,7 @@ class Site:
         )
 
     def environ(self, operators: Mapping[str, str]) -> dict[str, str]:
-        return {**operators, SECRET_NAME: self.token}
+        return {**operators, SECRET_NAME: self.token, _PASSED_NAME: self.passed_secret}
 
     def stage(self, row: dict[str, Any]) -> str:
         """Clear what the last probe left, and return the path of this one's script."""

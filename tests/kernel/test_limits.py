@@ -28,7 +28,7 @@ WORKERS = """
 def test_memory_is_summed_over_the_tree(box, runner):
     box.policy('limits.memory = "200MiB"')
     word = marker()
-    result = box.run(WORKERS, ["0", "50", "60", word], runner=runner)
+    result = box.run(WORKERS, ["0", "50", "10", word], runner=runner)
     assert (result.status, result.code) == ("stopped", "MEMORY_LIMIT")
     assert "limits.memory" in result.message
     assert not marked(word)
