@@ -151,7 +151,7 @@ def test_memory_that_is_not_resident_counts(box, hog):
     box.policy('limits.memory = "60MiB"')
     box.write("gate.py", UNSEEN.format(hog=UNSEEN_HOGS[hog]))
     runner, prefix = ("bwrap", []) if "System V" in hog else ("landlock", ORDINARY)
-    result = box.json("run", "--runner", runner, "--timeout", "20", "gate.py", "300", "60", prefix=prefix)
+    result = box.json("run", "--runner", runner, "--timeout", "8", "gate.py", "300", "60", prefix=prefix)
     assert result["code"] == "MEMORY_LIMIT", result
 
 
