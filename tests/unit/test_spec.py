@@ -237,7 +237,7 @@ def test_tmpdir_is_tmp_only_where_that_shows_nothing_of_the_hosts(field, path, t
 
 
 def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
-    site.make("out/")
+    site.make("out/", ".venv/lib/python3.11/site-packages/own.pth = @/ws/src")
     hidden = ["@/ws/.env", "@/ws/.venv/key", "@/ws/node_modules/key", "@/ws/out/key", "@/usr/key"]
     made, borrowed = planned(hidden, writable=("@/ws/out",)), ("@/ws/.venv", "@/ws/node_modules")
     found = start(site, made, strategy("bwrap", "copy"), copy="/copy", borrowed=borrowed)

@@ -55,6 +55,27 @@ def test_system_folders_come_with_the_links_that_lead_to_them(site):
             ["@/b/x -> ../v/bin/x", "@/v/bin/x -> @/t/x", "@/v/pyvenv.cfg", "@/t/x*"],
             ["@/b", "@/t/x", "@/v"],
         ),
+        "all the packages that were installed with it": (
+            "@/b",
+            ["@/b/x -> @/g/node_modules/p/node_modules/q/x", "@/g/node_modules/p/node_modules/q/x*", "@/g/other"],
+            ["@/b", "@/g/node_modules"],
+        ),
+        "those beside it": ("@/b", ["@/b/x -> @/g/node_modules/x", "@/g/node_modules/x*"], ["@/b", "@/g/node_modules"]),
+        "a linked package, less its dot files and links": (
+            "@/b",
+            ["@/b/x -> @/p/cli/x", "@/p/cli/x*", "@/p/package.json", "@/p/.git/", "@/p/l -> ../s", "@/s"],
+            ["@/b", "@/p/cli", "@/p/package.json"],
+        ),
+        "not a package that is the home folder": (
+            "@/b",
+            ["@/b/x -> @/home/x", "@/home/x*", "@/home/package.json"],
+            ["@/b", "@/home/x"],
+        ),
+        "nor one that a gate can write": (
+            "@/b",
+            ["@/b/x -> @/writable/x", "@/writable/x*", "@/writable/package.json"],
+            ["@/b", "@/writable/x"],
+        ),
         "only if it is a program": ("@/b", ["@/b/x -> ../t/x", "@/b/y -> ../t", "@/t/x"], ["@/b"]),
         "a virtual environment's base": (
             "@/v/bin",
@@ -133,6 +154,52 @@ def test_a_tool(site, tree, environ, shown, env):
 def test_a_tools_home_is_the_first_that_exists(site):
     site.tables["toolchains"]["tool"] = [{"variable": "T", "homes": ["~/a", "~/b", "~/c"], "read": ["."]}]
     assert readable(site, ["@/home/b/", "@/home/c/"]) == ["@/home/b"]
+
+
+@pytest.mark.parametrize("environ, home", [({"DATA": "@/d"}, "@/d/a/t"), ({"AB": "@/d"}, "@/home/t")])
+def test_a_tools_home_may_start_from_a_variable(site, environ, home):
+    tool = {"homes": ["$DATA/a/t", "~/t"], "set": {"T": "--in={home}"}}
+    site.tables["toolchains"]["tool"] = [tool]
+    site.make("@/d/a/t/", "@/home/t/")
+    assert site.told(discover(site, **environ, **{"": "@/d"}).env) == {"T": f"--in={home}"}
+
+
+def test_some_stores_are_shown_only_to_a_workspace_that_uses_the_tool(site):
+    site.tables["toolchains"]["tool"] = [{"variable": "T", "homes": ["~/t"], "read": ["."], "used_by": ".t.yaml"}]
+    assert readable(site, ["@/home/t/"]) == []
+    assert readable(site, [".t.yaml"]) == ["@/home/t"]
+
+
+@table(
+    "entries, copied",
+    {
+        "a plain index": (["@/home/t/db = me@a https://b/c@d/e"], b"me@a https://b/c@d/e"),
+        "one with a login": (["@/home/t/db = https://token@b/c"], None),
+        "none": ([], None),
+        "one that a caller could choose": (["@/home/t/db -> @/ws/db", "db = rows"], None),
+    },
+)
+def test_an_index_that_a_tool_must_write_is_copied_or_the_store_is_not_used(site, entries, copied):
+    site.tables["toolchains"]["tool"] = [{"variable": "T", "homes": ["~/t"], "copy": "db", "pass": ["V"]}]
+    site.make("@/home/t/", *entries)
+    tools = site.told(discover(site, V="1"))
+    assert tools.copies == ((("db", copied),) if copied else ())
+    assert tools.env == ({"V": "1", "T": "@/home/t"} if copied else {"V": "1"})
+    assert "@/home/t/db" in tools.stamps
+
+
+def test_a_home_whose_content_is_searched_is_watched(site):
+    site.tables["toolchains"]["tool"] = [{"variable": "T", "homes": ["~/t"], "read": ["v*"]}]
+    site.make("@/home/t/")
+    assert "@/home/t" in site.told(discover(site).stamps)
+
+
+def test_the_libraries_beside_a_program_are_shown_but_not_where_a_link_among_them_leads(site):
+    site.tables["toolchains"]["libraries"] = ["lib/*.so", "absent"]
+    site.make("@/t/bin/", "@/t/lib/a.so", "@/t/lib/b.so -> ../private", "@/t/private")
+    tools = site.told(discover(site, PATH="@/t/bin"))
+    assert tools.readable == ("@/t/bin", "@/t/lib/a.so")
+    assert "@/t/absent" not in tools.stamps
 
 
 @pytest.mark.parametrize("text", ["jobs = 2", "Token", "password", "SECRET", "api-key", "https://a:b@host"])
