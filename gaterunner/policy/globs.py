@@ -99,6 +99,8 @@ def _with_skips(places: set[int], parts: list[str]) -> set[int]:
 
 def expand(pattern: str, workspace: str) -> list[str]:
     """The paths that match now. One without wildcards is returned even if it is absent."""
+    if not is_glob(pattern):  # the survey of tools asks for a hundred of these, and a search costs 30 µs
+        return [paths.absolute(pattern, workspace)]
     return Search([pattern], workspace).found
 
 

@@ -65,6 +65,9 @@ def _checkout(folder: str) -> str:
 def main_checkout(workspace: str) -> str | None:
     """The same folder in the main checkout, if the workspace says that it lies in a linked worktree. Unchecked."""
     top = _checkout(workspace)
+    marker = os.path.join(top, ".git")
+    if not (os.path.isfile(marker) or os.path.lexists(marker + "/commondir")):  # every call asks, so be quick
+        return None
     own = git_layout.folder(top)
     shared = git_layout.common(own)
     return None if shared == own else paths.moved(workspace, top, os.path.dirname(shared))

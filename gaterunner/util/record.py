@@ -45,7 +45,11 @@ class Record:
             raise TypeError(f"{cls.__name__}() got an unexpected or repeated argument {next(iter(named))!r}")
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(*(self.__dict__ | changes).values())
+        copy = object.__new__(type(self))  # a call makes a dozen copies, and __init__ takes ten times as long
+        copy.__dict__.update(self.__dict__, **changes)
+        if len(copy.__dict__) > len(self.__dict__):
+            raise TypeError(f"{type(self).__name__} has only the fields {', '.join(self.__match_args__)}")
+        return copy
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable")

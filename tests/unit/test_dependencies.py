@@ -84,13 +84,13 @@ def test_an_editable_install_is_found_by_its_path_or_its_finder(site):
     packages = "@/main/.venv/lib/python3/site-packages"
     site.make(
         f"{packages}/a.pth = import a\n@/main/src/\n@/other\n@/main/.venv/extra",
-        f"{packages}/b.pth = @/main/src",
+        f"{packages}/b.pth = @/main/more\n@/main/src",
         f"{packages}/__editable__a.py = M = {{'a': '@/main/lib/a', 'b': '@/main/b.py'}}",
         f"{packages}/_editable_b.py = F.map_module('c', '@/main/pkg/c/__init__.py')",
         f"{packages}/plain.py = '@/main/no/d'",
     )
     found = dependencies.editable(*site.at(("@/main/.venv", "@/main")))
-    assert site.told(found) == ["@/main/src", "@/main/lib", "@/main", "@/main/pkg"]
+    assert site.told(found) == ["@/main/src", "@/main/more", "@/main/lib", "@/main", "@/main/pkg"]
 
 
 def adapted(site, env, mode, *names):

@@ -195,11 +195,10 @@ def test_a_home_whose_content_is_searched_is_watched(site):
 
 
 def test_the_libraries_beside_a_program_are_shown_but_not_where_a_link_among_them_leads(site):
-    site.tables["toolchains"]["libraries"] = ["lib/*.so", "absent"]
-    site.make("@/t/bin/", "@/t/lib/a.so", "@/t/lib/b.so -> ../private", "@/t/private")
+    site.make("@/t/bin/", "@/t/lib/", "@/t/a.so", "@/t/b.so.1", "@/t/a.sock", "@/t/share -> private", "@/t/private")
     tools = site.told(discover(site, PATH="@/t/bin"))
-    assert tools.readable == ("@/t/bin", "@/t/lib/a.so")
-    assert "@/t/absent" not in tools.stamps
+    assert tools.readable == ("@/t/a.so", "@/t/b.so.1", "@/t/bin", "@/t/lib")
+    assert "@/t/lib64" not in tools.stamps
 
 
 @pytest.mark.parametrize("text", ["jobs = 2", "Token", "password", "SECRET", "api-key", "https://a:b@host"])

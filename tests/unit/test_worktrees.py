@@ -174,6 +174,13 @@ def test_a_call_from_a_joined_worktree_writes_nothing(site, monkeypatch):
     assert home(site) == "@/ws"
 
 
+def test_a_worktree_is_known_by_a_git_file_or_by_a_link_in_its_place(site):
+    add(site)
+    site.make("@/linked/.git -> @/ws/.git/worktrees/wt", "@/module/.git = gitdir: @/ws/.git/modules/m")
+    found = [worktrees.main_checkout(site.at(top)) for top in ("@/wt", "@/linked", "@/module", "@/ws")]
+    assert site.told(found) == ["@/ws", "@/ws", None, None]
+
+
 def test_an_older_pin_keeps_its_scope_and_a_run_is_told_so(site):
     add(site)
     policy = load.parse(site.at("@/wt"), site.state, None, {})
