@@ -40,7 +40,13 @@ _SHAPE = {
     },
 }
 # The same for the predicate's fields that an older receipt lacks, or that only `vet` writes.
-_OPTIONAL = {"changed_tests": [str], "unsearched": [str], "connect": {"*": [str]}, "vet": {"verdict": str}}
+_OPTIONAL = {
+    "changed_tests": [str],
+    "approved_as": {"*": str},
+    "unsearched": [str],
+    "connect": {"*": [str]},
+    "vet": {"verdict": str},
+}
 MOST_CHANGED_TESTS = 1000  # a receipt names the first so many
 
 
@@ -56,12 +62,14 @@ def build(
 ) -> dict[str, Any]:
     """`vet` is the verdict of `gaterunner vet`, with what it took as approved. Raises Refusal."""
     not_run = [name for name, gate in policy.gates.items() if name not in results and not gate.manual]
+    changed = changed_tests(policy)
     predicate: dict[str, Any] = {
         "gaterunner": VERSION,
         "issued_at": time.time(),
         "policy_digest": pins.policy_digest(policy),
         "judges_pinned": policy.pinned,
-        "changed_tests": pins.changed_tests(policy)[:MOST_CHANGED_TESTS],
+        "changed_tests": list(changed),
+        "approved_as": changed,
         "unsearched": list(policy.unsearched),
         "left_out": [os.fsdecode(path) for path in left_out],
         "gates": {name: _gate(result, script_digest(policy, name, tree)) for name, result in results.items()},
@@ -73,6 +81,12 @@ def build(
         predicate["vet"] = vet
     subject = {"name": "workspace", "digest": {"sha256": tree.digest(left_out)}}
     return {"_type": STATEMENT_TYPE, "subject": [subject], "predicateType": PREDICATE_TYPE, "predicate": predicate}
+
+
+def changed_tests(policy: Policy) -> dict[str, str]:
+    """The approved tests that have been edited or deleted, each with the digest that it was approved with."""
+    names, pin = pins.changed_tests(policy)[:MOST_CHANGED_TESTS], pins.find(policy)
+    return {name: pin.tests.get(name, "") for name in names} if pin else {}
 
 
 def _connections(policy: Policy, names: Iterable[str]) -> dict[str, list[str]]:

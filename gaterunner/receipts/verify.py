@@ -73,11 +73,12 @@ def verify(
             "tree": _tree(policy, said, [file, key_file] if key_file else [file]),
         }
         # The operator may have approved other tests since the receipt was signed.
-        changed = sorted({*changed, *pins.changed_tests(policy)[: statement.MOST_CHANGED_TESTS]})
+        changed_here = statement.changed_tests(policy)
+        changed = sorted({*changed, *changed_here})
         if strict:
             conditions["judges"] = _judges(policy, claims)
         if strict and policy.tests:
-            conditions["tests"] = _tests(changed, claims)
+            conditions["tests"] = _tests(changed, changed_here, claims)
         if key_file and paths.within(os.path.abspath(key_file), policy.workspace):
             notes.append("the key lies in the workspace, where a caller can replace it; keep it elsewhere")
     if changed and not conditions.get("tests"):
@@ -108,11 +109,11 @@ def _vet(claims: dict[str, Any]) -> list[str]:
     return [] if verdict == "accepted" else [f"the verdict was {verdict}, not accepted"]
 
 
-def _tests(changed: list[str], claims: dict[str, Any]) -> list[str]:
-    """An accepted vet ran the approved tests in place of those that had changed."""
+def _tests(changed: list[str], changed_here: dict[str, str], claims: dict[str, Any]) -> list[str]:
+    """An accepted vet ran the approved tests in place of those that had changed, but none approved since."""
     if not _vet(claims):
-        vouched_for = set(claims.get("changed_tests", ()))
-        changed = [name for name in changed if name not in vouched_for]
+        vouched_for = claims.get("approved_as", {})
+        changed = [name for name, digest in changed_here.items() if vouched_for.get(name) != digest]
     if not changed:
         return []
     return [

@@ -58,11 +58,14 @@ def test_a_machine_with_no_pin_learns_of_changed_tests_from_the_receipt(box, cli
     assert (list(answer["failed"]), answer["changed_tests"]) == (["tests"], ["tests/test_a.py"])
 
 
-def test_an_old_vet_does_not_vouch_for_tests_that_were_approved_later(box, cli, approved, issue, failures):
+@pytest.mark.parametrize("signed", ["old", "edited"])
+def test_an_old_vet_does_not_vouch_for_tests_that_were_approved_later(box, cli, approved, issue, failures, signed):
+    box.write("tests/test_a.py", signed)
     receipt = vetted(box, issue(), "accepted")
+    assert not failures(receipt, "--strict")
     box.write("tests/test_a.py", "stricter")
     cli("trust", "--yes")
-    box.write("tests/test_a.py", "old")
+    box.write("tests/test_a.py", signed)
     assert list(failures(receipt, "--strict")) == ["tests"]
 
 
