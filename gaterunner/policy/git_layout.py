@@ -92,6 +92,7 @@ def hooks(workspace: str) -> list[str]:
 
 def _named(value: str, base: str) -> list[str]:
     """A setting's path as a policy would spell it. git leaves ".." to Linux, which after a link goes elsewhere."""
+    value = value.removeprefix(":(optional)")  # a later git's mark for a path that need not exist
     return [paths.absolute(value, base), *([_follow(base, value)] if ".." in value else [])]
 
 

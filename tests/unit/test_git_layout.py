@@ -87,6 +87,7 @@ def added(site, *tree):
         ("hooksPath = my hooks # why; see [1]", "my hooks"),
         ("hooksPath = h ; why # not", "h"),
         ("hooksPath = h\0s", "h"),
+        ("hooksPath = :(optional)h", "h"),
         ("hooksPath =", None),
         ("# hooksPath = h", None),
     ],
