@@ -71,7 +71,8 @@ def _add(starter: Starter, use: Use, name: str) -> None:
     # A file that installing the project writes is no judge where git ignores it: a fresh worktree would lack it.
     generated = [pattern for pattern in facts.get("generated", ()) if not project.ignores(pattern.replace("*", "a"))]
     generated = [pattern for pattern in generated if not glob.glob(pattern, root_dir=project.absolute("."))]
-    starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
+    if not facts.get("manual"):  # a fixer gives no verdict, so its settings decide none
+        starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
     starter.tests += placed([*use.tests, *facts.get("tests", ())])
     starter.notes += [f"gate {name} {note}" for note in use.notes]
     starter.uses[name] = use

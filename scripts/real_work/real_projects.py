@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -36,11 +37,14 @@ class Adoption:
     def __init__(self, name: str, project: dict[str, Any], root: Path) -> None:
         self.project, self.workspace = project, root / name
         self.env = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"}
+        # As for a user, gaterunner's own environment is not on PATH: its ruff and mypy are not the project's.
+        folders = [folder for folder in self.env["PATH"].split(":") if Path(folder).parent != Path(sys.prefix)]
+        self.env["PATH"] = ":".join(folders)
         self.env["XDG_STATE_HOME"] = str(root / f"{name}.state")
         self.version = archives.unpack(project, self.workspace)
         if not (self.workspace / ".gitignore").exists():  # an archive leaves out the one that the repository has
             (self.workspace / ".gitignore").write_text(IGNORED)
-        self.shell(project.get("install", ""))
+        self.shell(f'uv() {{ {shlex.quote(sys.executable)} -m uv "$@"; }}; {project.get("install", "")}')
         self.shell(
             "git init && git add -A && git -c user.name=operator -c user.email=operator@localhost commit -m first"
         )
@@ -93,7 +97,8 @@ class Adoption:
 
 
 def _told(result: dict[str, Any]) -> str:
-    return "\n".join([str(result["message"]), result["stdout"]["text"], result["stderr"]["text"], *result["hints"]])
+    ends = [result[stream]["text"][-1500:] for stream in ("stdout", "stderr")]
+    return "\n".join([str(result["message"]), *ends, *result["hints"]])
 
 
 def count(output: str, patterns: dict[str, str]) -> dict[str, int]:

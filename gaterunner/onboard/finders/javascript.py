@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gaterunner.onboard.project import Project, words
+from gaterunner.util import paths
 
 from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, shell_commands, test_folder, unquoted
 
@@ -267,7 +268,7 @@ def _snapshot_update(use: Use, files: list[str]) -> Use | None:
 def _lint(package: Project) -> list[Use]:
     uses = []
     call = _first_call("eslint", package, "lint", "eslint", "lint:js", "test")
-    if call or package.shows(row("eslint")["signs"]):
+    if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
         use = _use("eslint", package, call)
         use.targets = use.targets or ["."]
         # eslint's cache goes by one file's content, so it would be wrong for rules that read others.
@@ -295,6 +296,14 @@ def _lint(package: Project) -> list[Use]:
         use.judges = scripts_among(package, " ".join(others).split())
         uses.append(use)
     return uses
+
+
+def _eslint_finds_settings(package: Project, call: _Call) -> bool:
+    """Named in the call, or in a folder above. Without any, eslint only fails."""
+    if any(re.match(r"-c$|--(config|no-eslintrc|no-config-lookup)", word) for word in call.options):
+        return True
+    top = Project(package.workspace, "", tuple(entry.name for entry in paths.listing(package.workspace)))
+    return top.shows(row("eslint")["signs"])
 
 
 def _types(package: Project) -> list[Use]:

@@ -18,6 +18,7 @@ _CHECKERS = ("ruff", "flake8", "mypy", "pyright")
 # Where a project says which tools it needs, and where it says how it runs them.
 _DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "requirements/*", "Pipfile", "setup.py")
 _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
+_DJANGO_SETTINGS = ("test*/settings.py", "test*/test_settings.py", "test_settings.py", "*/test*/settings.py")
 _SAMPLE = 40  # test files that are read to tell their style
 
 
@@ -194,12 +195,12 @@ def _django(project: Project, candidates: list[str]) -> Use | None:
     files = [file for file in candidates if "TestCase" in project.read(file) or test_folder(file)]
     use = _use("django", project)
     named = project.search(r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["']?\s*[=:]\s*)["']?([\w.]+)""", *_COMMANDS)
-    usual = project.at("test*/settings.py", "test*/test_settings.py", "test_settings.py")
+    usual = [file for file in project.at(*_DJANGO_SETTINGS) if "INSTALLED_APPS" in project.read(file)]
     if named:
         use.fill["options"] = f"--settings={named[1]}"
     if "django" in project.read("manage.py").lower():
         use.fill["manage"] = "manage.py"
-    elif named or (usual and "INSTALLED_APPS" in project.read(usual[0])):
+    elif named or usual:
         module = named[1] if named else usual[0].removesuffix(".py").replace("/", ".")
         use.fill = {"manage": "-m django", "options": shlex.quote(f"--settings={module}")}
     else:
