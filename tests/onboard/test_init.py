@@ -9,17 +9,6 @@ from gaterunner.onboard.project import Project
 from harness import snapshot
 
 TEST = "def test_it():\n    import calc\n"
-PROJECTS = {
-    "mypy": {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""},
-    "npm": {
-        "package.json": '{"scripts": {"test": "node --test"}}',
-        "test/a.test.js": "require('node:test')('a', () => {})",
-    },
-    "cargo": {
-        "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n',
-        "src/lib.rs": "#[test]\nfn a() {}\n",
-    },
-}
 
 
 def make(box, files):
@@ -65,15 +54,6 @@ def test_a_fault_goes_where_the_tool_looks(box, files, path):
     make(box, files)
     (gate,) = starter.propose(Project.scan(str(box.workspace))).gates.values()
     assert [name for fault in gate.get("faults", ()) for name in fault["write"]] == [path] * bool(path)
-
-
-@pytest.mark.parametrize("tool", PROJECTS)
-def test_a_starter_passes_and_catches_its_fault(box, cli, needs, tool):
-    needs(tool)
-    make(box, PROJECTS[tool])
-    cli("init")
-    done = cli("falsify", "--strict", "types" if tool == "mypy" else "tests")
-    assert done.status == 0, done.out
 
 
 def test_make_gets_a_gate_and_no_fault(box, cli, needs):

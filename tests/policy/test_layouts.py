@@ -212,3 +212,14 @@ def test_a_folder_of_another_group_in_an_overlay(box, needs):
     hinted(box.run(**write), 'scratch = "copy"')
     box.policy('scratch = "copy"')
     passed(box.run(**write))
+
+
+def test_a_worktree_whose_node_modules_is_a_link_to_the_main_checkouts_needs_no_pin(box, runner, needs):
+    needs("node")
+    box.write(".gitignore", "node_modules\n")
+    box.write("node_modules/pad/index.js", "console.log('found')")
+    box.commit()
+    box.git("worktree", "add", "-q", box.root / "linked")
+    linked = Box(box.root, "linked")
+    (linked.workspace / "node_modules").symlink_to(box.workspace / "node_modules")
+    assert passed(linked.run("require('pad')", name="gate.js", runner=runner)) == "found\n"

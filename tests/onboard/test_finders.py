@@ -1,0 +1,202 @@
+"""What `init` makes of a project's files. test_starters.py runs the gates."""
+
+import json
+
+import pytest
+
+from gaterunner.onboard import starter
+from gaterunner.onboard.finders.common import row
+from gaterunner.onboard.project import Project
+from gaterunner.policy import globs
+from gaterunner.util import patterns, tables
+
+CASE = "import unittest\nclass A(unittest.TestCase): pass\n"
+CMAKE = "project(p C)\noption(P_BUILD_TESTS x OFF)\nenable_testing()\nadd_subdirectory(tests)\n"
+
+
+def package(test=None, **rest):
+    return json.dumps({"scripts": {"test": test} if test else {}} | rest)
+
+
+def propose(box, files):
+    for name, content in files.items():
+        box.write(name, content)
+    return starter.propose(Project.scan(str(box.workspace)))
+
+
+# The files, then each gate's tool. A test is marked by a name that starts with "+".
+LAYOUTS = {
+    "pytest, where its settings say": (
+        {"tox.ini": "[pytest]\ntestpaths = testing", "+testing/test_a.py": "", "+testing/helper.py": "", "a.py": ""},
+        {"tests": "pytest"},
+    ),
+    "pytest, beside the source": ({"a/b.py": "", "+a/b_test.py": "def test_b(): pass"}, {"tests": "pytest"}),
+    "syrupy": (
+        {"+tests/test_a.py": "", "+tests/__snapshots__/test_a.ambr": ""},
+        {"tests": "pytest", "snapshots": "pytest-snapshots"},
+    ),
+    "unittest": ({"+test.py": CASE, "a.py": ""}, {"tests": "unittest"}),
+    "a Django site": ({"manage.py": "import django", "+app/tests.py": CASE, "app/views.py": ""}, {"tests": "django"}),
+    "a Django app": (
+        {"+tests/settings.py": "", "+tests/test_settings.py": "INSTALLED_APPS = []", "+tests/tests.py": CASE},
+        {"tests": "django"},
+    ),
+    "pytest-django": (
+        {"manage.py": "import django", "requirements.txt": "pytest-django", "+app/test_a.py": CASE, "pytest.ini": ""},
+        {"tests": "pytest"},
+    ),
+    "tox": ({"tox.ini": "[testenv]\ncommands = python check.py {posargs}"}, {"tests": "tox"}),
+    "Python's checkers": (
+        {"pyproject.toml": "[tool.black]\n[tool.ruff]\n[tool.pyright]", ".flake8": "", "mypy.ini": ""},
+        {"lint": "ruff", "flake8-lint": "flake8", "types": "mypy", "pyright-types": "pyright", "format": "black"},
+    ),
+    "two Python packages": (
+        {"a/pyproject.toml": "", "+a/tests/test_a.py": "", "b/setup.py": "", "+b/test/test_b.py": CASE},
+        {"tests-a": "pytest", "tests-b": "unittest"},
+    ),
+    "pre-commit": ({".pre-commit-config.yaml": ""}, {"pre-commit": "pre-commit"}),
+    "jest": (
+        {
+            "package.json": package("jest"),
+            "+src/a.test.js": "",
+            "+src/__snapshots__/a.test.js.snap": "",
+            "src/a.js": "",
+        },
+        {"tests": "jest", "snapshots": "jest-snapshots"},
+    ),
+    "vitest and tsc": (
+        {"package.json": package("vitest"), "tsconfig.json": "{}", "+src/a.spec.ts": "", "src/a.ts": ""},
+        {"types": "tsc", "tests": "vitest"},
+    ),
+    "a lint script that fixes": (
+        {"package.json": package(scripts={"lint": "eslint --fix . && prettier --write ."}), ".eslintrc": ""},
+        {"lint": "eslint", "lint-fix": "eslint-fix", "format": "prettier"},
+    ),
+    "eslint with no settings": ({"package.json": package(scripts={"lint": "eslint ."})}, {}),
+    "npm's workspaces": (
+        {
+            "package.json": package("npm test --workspaces", workspaces=["p/*"]),
+            "p/a/package.json": package("node --test"),
+            "+p/a/test/a.js": "",
+            "p/b/package.json": package("mocha"),
+            "+p/b/test/b.js": "",
+            "other/package.json": package("jest"),
+        },
+        {"tests-a": "node", "tests-b": "mocha"},
+    ),
+    "pnpm's": (
+        {
+            "package.json": package("pnpm -r test"),
+            "pnpm-workspace.yaml": "packages:\n  - 'p/*'\n  - '!p/b'\n",
+            "p/a/package.json": package("tape test/*.js"),
+            "+p/a/test/a.js": "",
+            "p/b/package.json": package("jest"),
+        },
+        {"tests": "npm-test"},
+    ),
+    "Go": (
+        {"go.mod": "", "a.go": "", "+a_test.go": "", "+testdata/a": "", "v2/go.mod": "", "+v2/a_test.go": ""},
+        {"tests": "go", "tests-v2": "go", "format": "gofmt"},
+    ),
+    "cargo's workspace": (
+        {"Cargo.toml": "[workspace]", "a/Cargo.toml": "[package]", "a/src/lib.rs": "", "+a/tests/it.rs": ""},
+        {"tests": "cargo", "format": "rustfmt"},
+    ),
+    "cmake, and not its Makefile": (
+        {"CMakeLists.txt": CMAKE, "Makefile": "test:\n", "+tests/CMakeLists.txt": "", "+tests/a.c": "", "a.c": ""},
+        {"tests": "cmake"},
+    ),
+    "Maven": (
+        {"pom.xml": "", "+src/test/java/ATest.java": "org.junit", "src/main/java/A.java": ""},
+        {"tests": "maven"},
+    ),
+    "make": (
+        {"Makefile": "test:\n\tsh t/a.sh\nlint:\n\tblack .\nfmt:\n\tblack .\n", "+t/a.sh": ""},
+        {"tests": "make-test", "format": "make-format"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_tools_and_the_tests_are_found_and_no_test_is_left_unguarded(box, cli, name):
+    files, tools = LAYOUTS[name]
+    found = propose(box, {file.lstrip("+"): text for file, text in files.items()})
+    assert {gate: use.tool for gate, use in found.uses.items()} == tools
+    tests = [file for file in files if any(globs.covers(pattern, file.lstrip("+")) for pattern in found.tests)]
+    assert tests == [file for file in files if file.startswith("+")]
+    for file in tests:
+        assert not any(globs.covers(pattern, file[1:]) for pattern in found.judges)
+    assert "look like tests" not in cli("init").out
+    with box.session(accept_gaps=()) as session:
+        assert list(session.policy.gates) == list(found.gates)
+
+
+def test_a_fixer_is_manual_brings_no_judge_and_is_never_a_check(box):
+    files = {"package.json": package(scripts={"lint": "eslint --fix ."}), ".eslintrc": "", ".prettierrc": ""}
+    found = propose(box, files | {".pre-commit-config.yaml": "", "a.js": ""})
+    assert "--fix" not in found.scripts["gates/lint.sh"] and "keep" not in found.gates["lint"]
+    for name in ("lint-fix", "format", "pre-commit"):
+        assert found.gates[name]["manual"] and found.gates[name]["keep"]
+    assert not [judge for judge in found.judges if "prettier" in judge or "pre-commit" in judge]
+
+
+def test_a_tool_that_is_not_installed_is_named_and_no_part_of_check(box, monkeypatch):
+    files = {".flake8": "", "go.mod": ""}
+    monkeypatch.setenv("PATH", str(box.outside))
+    found = propose(box, files)
+    assert found.absent == {"lint": "flake8", "tests": "go", "format": "gofmt"}
+    assert [note.split()[1] for note in found.notes if "not installed" in note] == list(found.absent)
+    assert (found.gates["lint"]["manual"], "manual" in found.gates["tests"]) == (True, False)
+    box.write(".venv/bin/flake8").chmod(0o755)
+    assert "manual" not in propose(box, files).gates["lint"]
+
+
+# What people type, then what would load code or settings.
+ARGUMENTS = {
+    "pytest": (
+        "tests tests/test_a.py::A::test_b[x/../é-1] -k -kadd -x -vv -xvs -m --lf --tb=short -n2",
+        "-p -pevil -xpevil -c -cother.ini -o --override-ini=a=b --rootdir=x --confcutdir=x --pyargs --basetemp=x -W",
+    ),
+    "unittest": ("tests.test_a.A.test_b tests/test_a.py -k -f -v", "-s -t -p --start-directory=x"),
+    "django": ("app.tests.A -k --failfast --tag=slow -v -v2", "--settings=x --pythonpath=x --testrunner=x"),
+    "node": (
+        "test/a.js --test-name-pattern=^a$",
+        "-r --require=x --import=x --loader=x --env-file=x --test-reporter=x",
+    ),
+    "jest": ("src/a.test.js -t --verbose --bail", "-c --config=x --rootDir=x --setupFiles=x --reporters=x --env=x -u"),
+    "vitest": ("src -t --reporter=verbose", "-c --config=x --root=x --reporter=./x --environment=x -u --update"),
+    "mocha": ("test/a.js -g --grep=a", "-r --require=x --config=x --file=x --reporter=x -n"),
+    "go": ("./... ./pkg -run -run=TestA/b -v -count=1 -race", "-exec=x -toolexec=x -overlay=x -modfile=x -ldflags=x"),
+    "cargo": ("name --lib --test -p -- --exact --nocapture", "--config=x --manifest-path=x -Z --target-dir=x"),
+    "cmake": ("-R ^a$ -E -V -j2", "-S -D -DX=1 --test-dir --preset --build-and-test"),
+    "maven": ("-Dtest=A#b -pl core", "-s -f --settings=x -DargLine=x -P exec:java"),
+    "ruff": ("src a.py --statistics", "--config=x --isolated --fix --select=E"),
+    "flake8": ("src a.py", "--config=x --append-config=x --isolated"),
+    "mypy": ("src a.py --pretty", "--config-file=x -c --python-executable=x"),
+    "pyright": ("src a.py", "-p --project=x --pythonpath=x"),
+    "eslint": ("src a.js --quiet", "-c --config=x --plugin=x --rule=x --fix -f"),
+    "prettier": ("src a.js", "--config=x --plugin=x"),
+    "black": ("src a.py", "--config=x"),
+}
+
+
+@pytest.mark.parametrize("tool", ARGUMENTS)
+def test_a_gate_takes_what_people_type_and_nothing_that_loads_code_or_settings(tool):
+    named = tables.load("starters")["arguments"]
+    allowed = tuple(named.get(pattern, pattern) for pattern in row(tool)["allow_args"])
+    typed, loading = (words.split() for words in ARGUMENTS[tool])
+    assert patterns.first_unmatched(allowed, typed) is None
+    for word in [*loading, "@options", "/etc/x", "../x", ".."]:
+        assert patterns.first_unmatched(allowed, [word]) == word
+
+
+def test_init_and_trust_name_what_is_unguarded(box, cli):
+    files = {"go.mod": "", "a_test.go": "", "spec/a_spec.rb": "", "web/.mocharc.yml": "", "vendor/b/b_spec.rb": ""}
+    propose(box, files | {".gitignore": "ignored", "ignored/test_c.py": ""})
+    for done in (cli("init"), cli("trust", "--yes")):
+        tests, settings = (row for row in (done.out + done.err).splitlines() if "unguarded" in row)
+        assert ": spec/a_spec.rb; " in tests and ": web/.mocharc.yml; " in settings
+    policy = box.workspace / "gaterunner.toml"
+    policy.write_text(policy.read_text().replace("tests = [", 'tests = ["spec", "web", '))
+    done = cli("trust", "--yes")
+    assert "unguarded" not in done.out + done.err
