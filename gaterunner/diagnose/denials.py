@@ -71,6 +71,15 @@ def locate(name: str, scene: Scene) -> tuple[str, bool]:
     return path, not os.path.isabs(name)
 
 
+def own_file(name: str, scene: Scene) -> str | None:
+    """The host's path for a name, if that is a file of the workspace which the gate could read."""
+    path, _ = locate(name, scene)
+    if not paths.within(path, scene.plan.access.workspace) or way_out(path, scene):
+        return None
+    is_hidden = paths.within_any(os.path.realpath(path), scene.plan.guards.hidden)
+    return path if os.path.isfile(path) and not is_hidden else None
+
+
 def of_name(name: str, writing: bool | None, scene: Scene) -> Denial | None:
     """None if the sandbox has no part in it. `writing` is None if a read and a write would fail alike."""
     plan = scene.plan
@@ -208,7 +217,7 @@ def _in_shared_folder(shared: str, scene: Scene) -> Denial:
 
 def _is_too_wide(folder: str, scene: Scene) -> bool:
     """Whether it holds far more than one tool's or one project's files."""
-    shared = map(os.path.expanduser, ["~", *tables.load("toolchains")["shared"]])
+    shared = map(os.path.expanduser, ["~", "/home", *tables.load("toolchains")["shared"]])
     return any(paths.within(other, folder) for other in (*shared, scene.plan.access.workspace, scene.plan.policy.state))
 
 

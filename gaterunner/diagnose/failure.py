@@ -39,7 +39,7 @@ def hints(output: str, result: Result, scene: Scene) -> list[str]:
     repository = scene.repository()
     if repository and not access.shows(repository) and re.search(table["beyond_workspace"], output):
         found.append(scene.only_a_part())
-    return found or [row["text"] for row in rows[:1]] or variables.read_by_the_script(output, scene)
+    return found or [row["text"] for row in rows[:1]] or variables.read_by_the_source(output, scene)
 
 
 def _fits(row: dict[str, str], output: str) -> bool:
@@ -84,27 +84,31 @@ def _named(line: str, error: str, kind: str, scene: Scene) -> str | None:
     """The path that a line complains of: absolute, or from the gate's folder."""
     table, cwd = tables.load("hints"), scene.plan.call.cwd
     forms = table["forms"]["refused"] + (table["forms"]["missing"] if kind == "missing" else [])
-    named = next(filter(None, (re.search(form.replace("{error}", error), line) for form in forms)), None)
-    if not named:
+    matches = filter(None, (re.search(form.replace("{error}", error), line) for form in forms))
+    name = next((match[1] for match in matches if not _is_plain_word(match, cwd)), None)
+    if not name:
         return None
-    name = named[1]
     if name.startswith("/"):
         # A URL's path is no file. The host is asked about a top-level name only.
-        return name if os.path.lexists("/" + name.split("/")[1]) else None
-    if re.search(table["import"], line):  # which starts from the file that imports, not from the gate's folder
+        is_route = kind == "missing" and not re.search(table["of_a_file"], line) and re.fullmatch(table["route"], name)
+        return name if not is_route and os.path.lexists("/" + name.split("/")[1]) else None
+    if kind == "missing" and re.search(table["import"], line):  # which starts from the file that imports
         importer = _importer(line, scene) if name.startswith(".") else None
         return importer and os.path.relpath(os.path.join(os.path.dirname(importer), name), cwd)
-    # perror prints a function's name just where others print a file's.
-    is_plain_word = "bare" in named.groupdict() and not re.fullmatch(table["file_name"], name)
-    return None if is_plain_word and not os.path.lexists(os.path.join(cwd, name)) else name
+    return name
+
+
+def _is_plain_word(named: re.Match[str], cwd: str) -> bool:
+    """perror prints a function's name just where others print a file's."""
+    if "bare" not in named.groupdict() or re.fullmatch(tables.load("hints")["file_name"], named[1]):
+        return False
+    return not os.path.lexists(os.path.join(cwd, named[1]))
 
 
 def _importer(line: str, scene: Scene) -> str | None:
     """The first file of the workspace that a line names."""
     for word in re.findall(r"[^\s:'\"(),]{1,300}", line):
-        path, _ = denials.locate(word, scene)
-        is_inside = paths.within(path, scene.plan.access.workspace) and not denials.way_out(path, scene)
-        if is_inside and os.path.isfile(path):
+        if path := denials.own_file(word, scene):
             return path
     return None
 

@@ -8,10 +8,13 @@ import re
 
 from gaterunner.util import paths, tables, text
 
+from . import denials
 from .scene import Scene
 
 _NAME = re.compile(r"(?<![\w/-])[A-Z][A-Z0-9_]{1,80}(?![\w/-])")
 _MOST = 4
+_MOST_PLACES = 20
+_LINES_BEFORE = 4  # with the line that failed
 
 
 def dropped(lines: list[str], scene: Scene) -> list[str]:
@@ -26,12 +29,15 @@ def dropped(lines: list[str], scene: Scene) -> list[str]:
     return _hints(names, scene)
 
 
-def read_by_the_script(output: str, scene: Scene) -> list[str]:
-    """A last resort, for a script that failed without a word."""
-    if output.strip():
-        return []
-    reads = re.findall(tables.load("hints")["variables"]["read"], paths.peek(scene.plan.call.script))
-    return _hints(reads, scene)
+def read_by_the_source(output: str, scene: Scene) -> list[str]:
+    """A last resort: those that are read where the output says the gate failed, or anywhere in a silent script."""
+    table = tables.load("hints")["variables"]
+    source = [] if output.strip() else [paths.peek(scene.plan.call.script)]
+    places = dict.fromkeys(re.findall(table["place"], output)) if re.search(table["no_value"], output) else {}
+    for name, number in list(places)[:_MOST_PLACES]:
+        if file := denials.own_file(name, scene):
+            source += paths.peek(file).split("\n")[: int(number)][-_LINES_BEFORE:]
+    return _hints(re.findall(table["read"], "\n".join(source)), scene)
 
 
 def _is_dropped(name: str, scene: Scene) -> bool:

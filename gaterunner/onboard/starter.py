@@ -21,11 +21,13 @@ from .finders.common import FAULT, Use, row
 from .project import Project
 
 _ORDER = ("lint", "types", "format-check", "tests", "check")  # then the manual ones
+_MOST_READ = 2000  # source files
 
 
 @dataclass
 class Starter:
     judges: list[str] = field(default_factory=lambda: ["gates/**"])
+    private: list[str] = field(default_factory=lambda: ["loopback"])
     tests: list[str] = field(default_factory=list)
     gates: dict[str, dict[str, Any]] = field(default_factory=dict)  # each as its table in the policy
     uses: dict[str, Use] = field(default_factory=dict)  # what each gate was made from
@@ -41,6 +43,9 @@ def propose(workspace: Project) -> Starter:
     for use in sorted(uses, key=_rank):
         _add(starter, use, _name(use, uses, starter))
     starter.judges, starter.tests = _without_repeats(starter.judges), _without_repeats(starter.tests)
+    sources = map(workspace.read, workspace.named("*.py")[:_MOST_READ])
+    if any(re.search(tables.load("starters")["needs_shm"], source) for source in sources):
+        starter.private.append("shm")
     return starter
 
 

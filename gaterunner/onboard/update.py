@@ -69,7 +69,7 @@ class _Comparison:
             self.document.set((), "judges", judges)
             self.result.notes.append(f"these move from `judges` to `tests`, so a caller may edit them: {listed(moved)}")
         lacking = {
-            "private": [] if policy.network == "host" or "private" in policy.given else ["loopback"],
+            "private": [] if policy.network == "host" or "private" in policy.given else wanted.private,
             "tests": _beyond(list(dict.fromkeys(wanted.tests + moved)), [*policy.tests, *judges]),
             "judges": _beyond(wanted.judges, [*policy.tests, *judges]),
         }

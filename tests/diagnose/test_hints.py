@@ -188,3 +188,64 @@ def test_trace_asks_for_one_file_where_that_is_enough_and_not_for_routine_misses
     assert policy == [f'write = ["{log}"]']
     box.policy(policy[0])
     assert box.json("run", "--runner", runner, "gate.sh")["status"] == "passed"
+
+
+# Each leads out of the workspace, to the folder `outside`.
+WAYS_OUT = {
+    "require": ("sub/gate.js", "require('../../outside')"),
+    "import": ("sub/gate.mjs", "import '../../outside/index.js'"),
+    "a header": ("gate.sh", "gcc -fsyntax-only sub/a.c"),
+    "a Go module": ("gate.sh", "go list -deps ."),
+    "a link": ("gate.sh", "ls fixtures/"),
+    "two files": ("gate.sh", "cat ../outside/a.h ../outside/index.js"),
+}
+
+
+@pytest.mark.parametrize("name", WAYS_OUT)
+def test_whatever_leads_out_of_the_workspace_is_named_with_its_folder(box, runner, needs, name):
+    script, source = WAYS_OUT[name]
+    needs(source.split()[0] if script.endswith(".sh") else "node")
+    for file, text in {"index.js": "", "a.h": "", "go.mod": "module b", "b.go": "package b"}.items():
+        box.write(box.outside / file, text)
+    box.write("sub/a.c", '#include "../../outside/a.h"')
+    box.write("go.mod", "module a\nrequire b v0.0.0\nreplace b => ../outside\n")
+    box.write("a.go", 'package a\nimport _ "b"')
+    (box.workspace / "fixtures").symlink_to(box.outside)
+    (hint,) = box.run(source, name=script, runner=runner).hints
+    grant = re.findall(r"read = \[.*?\]", hint)[-1]
+    assert grant == f'read = ["{box.outside}"]'
+    box.policy(grant)
+    passed(box.run(source, name=script, runner=runner))
+
+
+@pytest.mark.parametrize(
+    ("script", "source"),
+    [
+        ("gate.py", "import os; os.environ['MY_URL']"),
+        ("gate.py", "import os\nurl = os.getenv('MY_URL')\nurl.strip()"),
+        ("gate.js", "const url = process.env.MY_URL;\nnew URL(url);"),
+        ("gate.sh", "set -u; echo $MY_URL"),
+        ("gate.sh", 'test -n "$MY_URL"'),
+    ],
+)
+def test_a_dropped_variable_is_named_if_the_operator_has_it(box, needs, monkeypatch, script, source):
+    needs("node")
+    assert box.run(source, name=script).hints == []
+    monkeypatch.setenv("MY_URL", "value:secret")
+    (hint,) = box.run(source, name=script).hints
+    assert 'env.pass = ["MY_URL"]' in hint and "secret" not in hint
+    box.policy('env.pass = ["MY_URL"]')
+    passed(box.run(source, name=script))
+
+
+@pytest.mark.parametrize(
+    "said", ["GET /home/profile 404 not found", "route '/var/x' does not exist", "open: not found"]
+)
+def test_a_route_or_a_function_is_not_taken_for_a_file(box, runner, said):
+    assert box.run(f"exit({said!r})", runner=runner).hints == []
+
+
+def test_a_write_to_proc_is_not_blamed_on_the_mode(box, runner):
+    (hint,) = box.run("echo 100 > /proc/self/oom_score_adj", name="gate.sh", runner=runner).hints
+    assert hint.startswith("/proc is read-only")
+    assert "oom_score_adj" in str(box.json("run", "--runner", runner, "--trace", "gate.sh")["trace"]["denied"])

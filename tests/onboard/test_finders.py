@@ -151,6 +151,11 @@ def test_a_tool_that_is_not_installed_is_named_and_no_part_of_check(box, monkeyp
     assert "manual" not in propose(box, files).gates["lint"]
 
 
+def test_only_a_project_with_process_pools_pays_for_a_private_shm(box):
+    assert propose(box, {"test_a.py": "import threading"}).private == ["loopback"]
+    assert propose(box, {"a.py": "from multiprocessing import Pool"}).private == ["loopback", "shm"]
+
+
 # What people type, then what would load code or settings.
 ARGUMENTS = {
     "pytest": (
