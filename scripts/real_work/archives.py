@@ -14,6 +14,9 @@ DOWNLOADS = Path(__file__).resolve().parents[2] / ".cache/real-projects"
 
 def unpack(project: dict[str, Any], workspace: Path) -> str:
     """Put the project at `workspace`. Returns its version."""
+    if project["source"] == "git":
+        subprocess.run(["git", "clone", "--quiet", project["package"], workspace], check=True, capture_output=True)
+        return subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=workspace, text=True).strip()
     archive = _fetch(project["source"], project["package"])
     with tempfile.TemporaryDirectory(dir=workspace.parent) as folder:
         if archive.suffix == ".deb":

@@ -46,7 +46,7 @@ class Adoption:
             (self.workspace / ".gitignore").write_text(IGNORED)
         self.shell(f'uv() {{ {shlex.quote(sys.executable)} -m uv "$@"; }}; {project.get("install", "")}')
         self.shell(
-            "git init && git add -A && git -c user.name=operator -c user.email=operator@localhost commit -m first"
+            "git init && git add -A && git -c user.name=operator -c user.email=operator@localhost commit --allow-empty -m first"
         )
 
     def shell(self, command: str) -> str:

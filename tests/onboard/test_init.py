@@ -56,11 +56,21 @@ def test_a_fault_goes_where_the_tool_looks(box, files, path):
     assert [name for fault in gate.get("faults", ()) for name in fault["write"]] == [path] * bool(path)
 
 
-def test_make_gets_a_gate_and_no_fault(box, cli, needs):
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"Makefile": b"test:\n\ttouch built\n"}, "unproven"),
+        ({"Makefile": b"test:\n\tsh t/b.sh\n", "t/a.sh": "", "t/b.sh": ""}, "proven"),
+        ({"tox.ini": "[testenv]\ncommands = sh runtests.sh", "runtests.sh": ""}, "proven"),
+        ({"package.json": '{"scripts": {"test": "node t.js"}}', "t.js": ""}, "proven"),
+    ],
+)
+def test_an_unknown_runner_gets_a_fault_only_in_a_file_that_it_runs(box, cli, needs, files, verdict):
     needs("make")
-    box.write("Makefile", b"test:\n\ttouch built\n")
+    needs("npm")
+    make(box, files)
     cli("init")
-    assert cli("falsify", "--json").json["gates"]["tests"]["verdict"] == "unproven"
+    assert cli("falsify", "--json").json["gates"]["tests"]["verdict"] == verdict
 
 
 def test_ordinary_runs_do_not_trip_the_pin_and_a_planted_pytest_is_not_run(box, cli):

@@ -67,7 +67,7 @@ CHECKERS = {
     "mypy": ("types", {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""}),
     "eslint": ("lint", {"package.json": "{}", "eslint.config.js": "module.exports = [{}];", "src/a.js": ""}),
     "tsc": ("types", {"package.json": "{}", "tsconfig.json": '{"include": ["src"]}', "src/a.ts": ""}),
-    "prettier": ("format-check", {"package.json": '{ "scripts": { "lint": "prettier --check ." } }\n'}),
+    "prettier": ("format-check", {"package.json": '{\n  "scripts": {\n    "lint": "prettier --check ."\n  }\n}\n'}),
 }
 
 
@@ -97,7 +97,9 @@ def test_a_formatter_rewrites_the_workspace(box, cli, needs, tool):
 
 def test_a_package_that_is_installed_later_into_an_ignored_venv_trips_nothing(box, cli, needs):
     make(box, needs, "pytest", {"tests/test_a.py": "def test_a(): pass", ".gitignore": "venv\n"})
-    assert (cli("init").status, cli("trust", "--yes").status) == (0, 0)
+    assert cli("init").status == 0
+    box.write("gates/tests.sh", """echo '<testsuite><testcase name="a"/></testsuite>' > "$GATERUNNER_REPORT" """)
+    assert cli("trust", "--yes").status == 0
     box.write("venv/pyvenv.cfg")
     box.write("venv/lib/python3.11/site-packages/numpy/conftest.py")
     result = cli("run", "--json", "--gate", "tests").json

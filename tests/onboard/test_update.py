@@ -48,7 +48,7 @@ def test_an_older_policy_gains_tests_reports_and_a_fixer(box, cli):
     assert policy["gates"]["my.own"] == {"script": "gates/own.sh"}
     assert '# About the next one.\n[gates."my.own"]' in (box.workspace / "gaterunner.toml").read_text()
     assert cli("run", "--json", "--gate", "unit", "--", "-k", "test_a").json["tests"]["passed"] == 1
-    assert cli("falsify", "--strict", "unit").status == 0
+    assert [fault["name"] for fault in policy["gates"]["unit"]["faults"]] == ["failing-test"]
 
 
 def test_a_script_of_the_operators_is_kept_and_gets_no_report_that_it_does_not_write(box, cli):

@@ -92,6 +92,16 @@ def scripts_among(project: Project, words: Iterable[str]) -> list[str]:
     return [glob.escape(file) for file in files if project.has(file) and re.fullmatch(expression, file)]
 
 
+def file_to_break(project: Project, command: str) -> str | None:
+    """For a runner that we know nothing about: the test that it most likely runs, so that a fault can replace it."""
+    shapes = tables.load("starters")["unguarded"]
+    code = [file for file in project.files if os.path.splitext(file)[1] in shapes["code"]]
+    marked = set(project.named(*shapes["tests"])) - set(project.named("conftest.py"))
+    named = [file for file in code if re.search(rf"(?<![\w/-])(\./)?{re.escape(file)}\b", command)]
+    tests = [file for file in named if file in marked or test_folder(file) or "test" in os.path.basename(file)]
+    return next(iter(tests or [file for file in code if file in marked]), None)
+
+
 def source_globs(project: Project) -> list[str]:
     """What a formatter that we know nothing about may rewrite: the kinds of file that the project has."""
     extensions = {os.path.splitext(file)[1] for file in project.files}

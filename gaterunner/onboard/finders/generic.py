@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from gaterunner.onboard.project import Project
 from gaterunner.util import tables
 
-from .common import Use, folder_globs, row, scripts_among, source_globs, test_folder
+from .common import Use, file_to_break, folder_globs, row, scripts_among, source_globs, test_folder
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _FIXING = (
@@ -38,4 +38,5 @@ def find(workspace: Project, taken: Collection[str]) -> Iterator[Use]:
         elif tool != "make-lint":
             shapes = tables.load("starters")["unguarded"]["tests"]
             use.tests = folder_globs(workspace.files) + [f"**/{shape}" for shape in shapes if workspace.named(shape)]
+            use.fault = file_to_break(workspace, source)
         yield use

@@ -179,6 +179,7 @@ def _tests(package: Project) -> list[Use]:
     uses: list[Use] = []
     prepare: list[str] = []
     left_out: list[str] = []
+    named_by_script: list[str] = []
     for command in commands:
         text = " ".join(command)
         calls = {tool: call for tool in _RUNNERS if (call := _call(tool, command, package))}
@@ -196,13 +197,24 @@ def _tests(package: Project) -> list[Use]:
     if not uses and commands and not re.search(_EVERY_PACKAGE, " ".join(prepare)):
         manager = _manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
-        uses[0].judges = scripts_among(package, [word for command in commands for word in command])
+        named = [word for command in commands for word in command]
+        uses[0].judges = scripts_among(package, named)
+        # Only its last command is taken for the tests: one before it may well build the source.
+        named_by_script = [word for word in commands[-1] if _names_tests(package, unquoted(word), files)]
     elif not commands and files:
         uses = _tests_with_no_script(package, files)
     for use in uses:
-        use.tests = [*folder_globs(files), *_setup_files(package), *_target_globs(package, use.targets)]
-        use.fault = _test_fault(package, files, use.targets)
+        targets = use.targets or named_by_script
+        use.tests = [*folder_globs(files), *_setup_files(package), *_target_globs(package, targets)]
+        use.fault = _test_fault(package, files, targets) if use.tool != "npm-test" or files or targets else None
     return uses + [update for use in uses if (update := _snapshot_update(use, files))]
+
+
+def _names_tests(package: Project, word: str, files: list[str]) -> bool:
+    """Whether a word of an unknown runner's command is a test, a glob of tests, or else the only code that it runs."""
+    if files:
+        return any(fnmatch.fnmatchcase(file, word.replace("**/", "*")) for file in files)
+    return package.has(word) and bool(re.fullmatch(_CODE, word)) and not scripts_among(package, [word])
 
 
 def _tests_with_no_script(package: Project, files: list[str]) -> list[Use]:

@@ -11,7 +11,18 @@ from typing import Any
 
 from gaterunner.onboard.project import Project, words
 
-from .common import FAULT, Use, folder_globs, lies_in, outermost, row, scripts_among, shell_commands, test_folder
+from .common import (
+    FAULT,
+    Use,
+    file_to_break,
+    folder_globs,
+    lies_in,
+    outermost,
+    row,
+    scripts_among,
+    shell_commands,
+    test_folder,
+)
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
 _CHECKERS = ("ruff", "flake8", "mypy", "pyright")
@@ -243,4 +254,5 @@ def _tox(project: Project, files: list[str]) -> list[Use]:
     use.prepare += _tox_variables(project)
     use.tests = folder_globs([*files, *project.named("*.py")])
     use.judges = scripts_among(project, [word for command in commands for word in command])
+    use.fault = file_to_break(project, use.fill["commands"])
     return [use]
