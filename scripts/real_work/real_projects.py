@@ -45,9 +45,8 @@ class Adoption:
         if not (self.workspace / ".gitignore").exists():  # an archive leaves out the one that the repository has
             (self.workspace / ".gitignore").write_text(IGNORED)
         self.shell(f'uv() {{ {shlex.quote(sys.executable)} -m uv "$@"; }}; {project.get("install", "")}')
-        self.shell(
-            "git init && git add -A && git -c user.name=operator -c user.email=operator@localhost commit --allow-empty -m first"
-        )
+        identity = "-c user.name=operator -c user.email=operator@localhost"
+        self.shell(f"git init && git add -A && git {identity} commit --allow-empty -m first")
 
     def shell(self, command: str) -> str:
         """Run as the operator, with the project's environment activated."""

@@ -41,6 +41,14 @@ LAYOUTS = {
         {"+tests/settings.py": "", "+tests/test_settings.py": "INSTALLED_APPS = []", "+tests/tests.py": CASE},
         {"tests": "django"},
     ),
+    "a Django app with a script": (
+        {"runtests.py": "import django", "+app/tests/test_a.py": CASE, "app/models.py": ""},
+        {"tests": "django-script"},
+    ),
+    "pytest, where tox says": (
+        {"tox.ini": "[testenv]\ncommands = pytest --cov a {posargs:checks}", "+checks/test_a.py": "", "a/b.py": ""},
+        {"tests": "pytest"},
+    ),
     "pytest-django": (
         {"manage.py": "import django", "requirements.txt": "pytest-django", "+app/test_a.py": CASE, "pytest.ini": ""},
         {"tests": "pytest"},
@@ -129,6 +137,11 @@ def test_the_tools_and_the_tests_are_found_and_no_test_is_left_unguarded(box, cl
     assert "look like tests" not in cli("init").out
     with box.session(accept_gaps=()) as session:
         assert list(session.policy.gates) == list(found.gates)
+
+
+def test_pytest_runs_what_tox_gives_it(box):
+    found = propose(box, {name.lstrip("+"): text for name, text in LAYOUTS["pytest, where tox says"][0].items()})
+    assert found.uses["tests"].targets == ["checks"]
 
 
 def test_a_fixer_is_manual_brings_no_judge_and_is_never_a_check(box):

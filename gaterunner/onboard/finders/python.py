@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import os
 import re
 import shlex
@@ -22,6 +23,7 @@ from .common import (
     scripts_among,
     shell_commands,
     test_folder,
+    unquoted,
 )
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
@@ -30,6 +32,7 @@ _CHECKERS = ("ruff", "flake8", "mypy", "pyright")
 _DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "requirements/*", "Pipfile", "setup.py")
 _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
 _DJANGO_SETTINGS = ("test*/settings.py", "test*/test_settings.py", "test_settings.py", "*/test*/settings.py")
+_RUN_TESTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 _SAMPLE = 40  # test files that are read to tell their style
 
 
@@ -100,6 +103,23 @@ def _test_paths(project: Project) -> list[str]:
     return [path for path in found if path in project.folders or project.has(path)]
 
 
+def _paths_in_commands(project: Project) -> list[str]:
+    """What tox, or else `make test`, gives pytest to run."""
+    recipe = project.search(r"^tests?:.*\n((?:\t.*\n?)*)", "Makefile")
+    lines = _tox_lines(project, "commands") or (recipe[1].splitlines() if recipe else [])
+    found = []
+    for command in (command for line in lines for command in shell_commands(line)):
+        start = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), len(command))
+        for previous, word in itertools.pairwise(command[start:]):
+            path = os.path.normpath(unquoted(word))
+            is_value = (
+                re.fullmatch(r"-[cop]|--(cov.*|ignore.*|deselect|rootdir|confcutdir)", previous) and "=" not in previous
+            )
+            if not is_value and (path in project.folders or (path.endswith(".py") and project.has(path))):
+                found.append(path)
+    return list(dict.fromkeys(found))
+
+
 def _is_run_from_top(workspace: Project, package: Project) -> bool:
     """Whether the workspace's own pytest settings take in the package's tests."""
     if _settings(workspace, "pytest") is None:
@@ -139,6 +159,8 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
 def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: list[str]) -> list[Use]:
     use = _use("pytest", project)
     places = _test_paths(project)
+    if not places and (places := _paths_in_commands(project)):
+        use.targets = list(map(shlex.quote, places))
     files = project.named(*map(os.path.basename, shapes))
     if places:
         files = [file for file in files if any(lies_in(file, place) for place in places)]
@@ -205,12 +227,20 @@ def _django(project: Project, candidates: list[str]) -> Use | None:
     """A site has manage.py. A reusable app has settings for its tests, and says somewhere which they are."""
     files = [file for file in candidates if "TestCase" in project.read(file) or test_folder(file)]
     use = _use("django", project)
-    named = project.search(r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["']?\s*[=:]\s*)["']?([\w.]+)""", *_COMMANDS)
+    setting = r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["']?\]?\s*[=:,]\s*)["']?([\w.]+)"""
+    named = project.search(setting, *_COMMANDS, "runtests.py")
+    scripts = [file for file in project.at(*_RUN_TESTS) if "django" in project.read(file)]
     usual = [file for file in project.at(*_DJANGO_SETTINGS) if "INSTALLED_APPS" in project.read(file)]
     if named:
         use.fill["options"] = f"--settings={named[1]}"
     if "django" in project.read("manage.py").lower():
         use.fill["manage"] = "manage.py"
+    elif scripts and files and not (named and project.has(named[1].replace(".", "/") + ".py")):
+        # The settings are made in that script, or lie on a path that it sets.
+        use.tool, use.fill, use.judges = "django-script", {"script": scripts[0]}, scripts[:1]
+        use.tests = _unittest_globs(files)
+        use.fault = next((file for file in files if "TestCase" in project.read(file)), None)
+        return use
     elif named or usual:
         module = named[1] if named else usual[0].removesuffix(".py").replace("/", ".")
         use.fill = {"manage": "-m django", "options": shlex.quote(f"--settings={module}")}
