@@ -191,3 +191,10 @@ def test_a_run_cannot_see_another_runs_folder(box):
     box.write("gate.sh", "ls $TMPDIR/../.. || echo denied")
     with box.session(runner="landlock") as session:
         assert passed(session.call(Request("gate.sh"))) == "denied\n"
+
+
+def test_the_cgroup_files_that_a_gate_can_see_it_can_read_and_not_write(box, needs):
+    found = [path for path in ("/sys/fs/cgroup/cgroup.procs", "/sys/fs/cgroup/cpu/tasks") if os.path.exists(path)]
+    needs(found, "a cgroup file system")
+    source = attempting("print(attempt(os.open, sys.argv[1], os.O_RDONLY), attempt(os.open, sys.argv[1], os.O_WRONLY))")
+    assert passed(box.run(source, found, runner="landlock")) in ("ok EACCES\n", "ok EROFS\n")

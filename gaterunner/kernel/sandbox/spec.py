@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gaterunner.kernel.launcher.messages import LandlockRule, SandboxSpec, Start
 
 BACKSTOP_S = 5  # how long after its deadline the monitor ends a gate, if the supervisor has not
+# Landlock cannot make this seem absent, and joblib, having seen that a CPU quota exists, fails if it cannot read it.
+_CGROUPS = "/sys/fs/cgroup"
 
 
 class SandboxKey(Record):
@@ -158,6 +160,7 @@ def _landlock_rules(key: SandboxKey, files: list[str], writable: list[str]) -> l
         files = [*files, places.copy]
     else:
         trees = [(root, hidden) for root in (*access.readable, access.workspace)]
+    trees.append((_CGROUPS, hidden))
     carved = [rule for root, less in trees for rule in landlock.carve(root, less, _entries)]
     return landlock.rules(files, writable) + carved
 
