@@ -41,8 +41,8 @@ def read_by_the_source(output: str, scene: Scene) -> list[str]:
 
 
 def _is_dropped(name: str, scene: Scene) -> bool:
-    is_the_shells = name in tables.load("hints")["variables"]["of_the_shell"]
-    return bool(scene.environ.get(name)) and name not in scene.plan.env and not is_the_shells
+    is_harmless = name in tables.load("hints")["variables"]["never_the_cause"]
+    return bool(scene.environ.get(name)) and name not in scene.plan.env and not is_harmless
 
 
 def _may_lead_to(wanted: str | None, search_path: str, scene: Scene) -> bool:

@@ -245,6 +245,11 @@ def test_a_route_or_a_function_is_not_taken_for_a_file(box, runner, said):
     assert box.run(f"exit({said!r})", runner=runner).hints == []
 
 
+def test_advice_on_debugging_is_not_taken_for_a_missing_variable(box, monkeypatch):
+    monkeypatch.setenv("RUST_BACKTRACE", "1")
+    assert box.run("exit('run with `RUST_BACKTRACE=1` environment variable to display a backtrace')").hints == []
+
+
 def test_a_write_to_proc_is_not_blamed_on_the_mode(box, runner):
     (hint,) = box.run("echo 100 > /proc/self/oom_score_adj", name="gate.sh", runner=runner).hints
     assert hint.startswith("/proc is read-only")

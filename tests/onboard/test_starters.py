@@ -65,6 +65,7 @@ def test_a_test_gate_counts_catches_its_fault_and_reruns_a_failure_alone(box, cl
 CHECKERS = {
     "ruff": ("lint", {"ruff.toml": "", "a.py": ""}),
     "mypy": ("types", {"mypy.ini": "[mypy]\nfiles = pkg\n", "pkg/__init__.py": ""}),
+    "cargo-clippy": ("lint", SUITES["cargo"][0] | {"clippy.toml": "", "src/lib.rs": ""}),
     "eslint": ("lint", {"package.json": "{}", "eslint.config.js": "module.exports = [{}];", "src/a.js": ""}),
     "tsc": ("types", {"package.json": "{}", "tsconfig.json": '{"include": ["src"]}', "src/a.ts": ""}),
     "prettier": ("format-check", {"package.json": '{\n  "scripts": {\n    "lint": "prettier --check ."\n  }\n}\n'}),

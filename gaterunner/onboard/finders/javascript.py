@@ -343,5 +343,6 @@ def _format(package: Project) -> list[Use]:
     uses = [_use(tool, package, call) for tool in tools]
     for use in uses:
         use.targets = use.targets or ["."]
-        use.fault = f"{FAULT}.js" if use.targets == ["."] else None
+        folders = [folder for folder in map(unquoted, use.targets) if folder == "." or folder in package.folders]
+        use.fault = os.path.join(folders[0], f"{FAULT}.js") if folders else None
     return uses
