@@ -153,7 +153,8 @@ def test_landlocks_spec(site, planned, mode, places, written, read, carved):
     layout = "copy" if places else "direct"
     chosen, folders = strategy("landlock", layout), [f"/own/{part}" for part in PARTS]
     writable = ["@/out", *written, *folders, *(["@/k"] if "cache" in places else [])]
-    rules = landlock.rules(["/own/gitconfig", *read], writable) + [(path, READ, False) for path in carved]
+    rules = landlock.rules(["/own/gitconfig", *read], writable)
+    rules += [(path, READ, False) for path in [*carved, "/sys/fs/cgroup"]]
     assert build(site, made, chosen, hides_folders=True, **places) == common(site, "/own", layout) | {
         "landlock": landlock.ruleset(rules, 9),
         "seccomp": (
