@@ -94,7 +94,7 @@ class Session:
             return collected.result
 
         # The ledger comes last, to record what the others have added.
-        everyone = [*observers, *self._connections(request), Hints(), *self._entry(tree, span, cancel)]
+        everyone = [*observers, *self._connections(request), Hints(self.kernel), *self._entry(tree, span, cancel)]
         result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
         return Outcome(result, cases)
 

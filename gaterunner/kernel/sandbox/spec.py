@@ -172,7 +172,7 @@ def _entries(folder: str) -> list[str]:
 def start_message(plan: Plan, key: SandboxKey, folder: str) -> Start:
     """The message that starts the gate."""
     call, guards = plan.call, plan.guards
-    env = {name: _expand(value, key, folder) for name, value in plan.env.items()}
+    env = _expanded(plan.env, key, folder)
     located = [call.cwd, plan.interpreter, call.script]
     if key.places.copy and key.strategy.runner == "landlock":
         located = [_relocate(path, key) for path in located]
@@ -187,10 +187,13 @@ def start_message(plan: Plan, key: SandboxKey, folder: str) -> Start:
     }
 
 
-def _expand(value: str, key: SandboxKey, folder: str) -> str:
+def _expanded(env: dict[str, str], key: SandboxKey, folder: str) -> dict[str, str]:
+    """With real paths for the folders that a plan cannot yet name."""
     if key.places.cache:
-        value = value.replace(CACHE, cache_as_seen(key.strategy, key.places.cache))
-    return value.replace(PRIVATE + "/tmp", temporary(key, folder)).replace(PRIVATE, private(key.strategy, folder))
+        cache = cache_as_seen(key.strategy, key.places.cache)
+        env = {name: value.replace(CACHE, cache) for name, value in env.items()}
+    tmp, own = temporary(key, folder), private(key.strategy, folder)
+    return {name: value.replace(PRIVATE + "/tmp", tmp).replace(PRIVATE, own) for name, value in env.items()}
 
 
 def _masked(hidden: tuple[str, ...], key: SandboxKey) -> tuple[str, ...]:
