@@ -1,7 +1,8 @@
-"""How long a run takes after a one-line edit, beside the same script run bare.
+"""How long a run takes after a one-line edit, by turns with the same script run bare.
 
 Each project is adopted with `init` and `trust`. The aim is at most 1.25 times bare plus 0.3 s. The cases `ignored`,
-`ignored-data` and `tracked` measure what a large tree adds to a run that does nothing.
+`ignored-data` and `tracked` measure what a large tree adds to a run that does nothing. Only bwrap 0.11 or later has
+an overlay, so with an older one the first two places are the same.
 """
 
 import argparse
@@ -13,22 +14,29 @@ import tempfile
 import time
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 GATERUNNER = [sys.executable, "-P", "-m", "gaterunner"]
 # A case's project in scripts/real_work/projects.toml, its gate, the file to edit, and the line to add to that.
 PROJECTS = {
-    "go": ("uuid", "tests", "util.go", "var edit{n} = {n}"),
-    "cargo": ("strsim", "tests", "src/lib.rs", "pub const EDIT_{n}: u32 = {n};"),
+    "go": ("uuid", "tests", "util.go", "var Edit{n} = {n}"),
+    "cargo": ("strsim", "tests", "src/lib.rs", "pub const EDIT_{n}: u64 = {n};"),
     "cmake": ("cjson", "tests", "cJSON_Utils.c", "/* edit {n} */"),
     "pytest": ("pluggy", "tests", "src/pluggy/_tracing.py", "EDIT_{n} = {n}"),
     "mypy": ("itsdangerous", "types", "src/itsdangerous/encoding.py", "EDIT_{n} = {n}"),
     "typescript": ("ts-dedent", "tests", "src/index.ts", "export const edit{n} = {n};"),
 }
-ALSO_INSTALLED = {"mypy": "uv pip install -q mypy"}
+ALSO_INSTALLED = {"mypy": "uv pip install -q mypy==1.10.0"}
 TREES = {"ignored": "node_modules", "ignored-data": "data", "tracked": "src"}
-# Each with its runner, and what it adds to the policy.
-PLACES = {"bwrap": ("bwrap", ""), "bwrap, copy": ("bwrap", 'scratch = "copy"\n'), "landlock": ("landlock", "")}
+TREE_POLICY = 'mode = "scratch"\ntests = ["**/conftest.py"]\n[gates.g]\nscript = "g.sh"\ncache = true\n'
+PLACES = {"bwrap": "bwrap", "bwrap, copy": "bwrap", "landlock": "landlock"}  # each with its runner
+
+
+class Figures(NamedTuple):
+    seconds: float
+    cpu_s: float
+    mebibytes: float  # of the largest process
 
 
 class Workspace:
@@ -36,124 +44,122 @@ class Workspace:
         self.folder = folder
         self.env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
         self.env["XDG_STATE_HOME"] = f"{folder}.state"
-        self.edits = 0
+        self.copying_policy = Path(f"{folder}.copy.toml")
 
-    def run(self, *command, env=None):
-        """The seconds that it took on the clock and of processor time, and its peak memory in MiB."""
-        begun = time.monotonic()
+    def run(self, *command):
         with tempfile.TemporaryFile() as printed:
+            begun = time.monotonic()
             how = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "stdout": printed, "stderr": printed}
-            process = subprocess.Popen(command, env=env or self.env, **how)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = status
-            if status:
+            process = subprocess.Popen(command, env=self.env, **how)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            if process.returncode:
                 printed.seek(0)
                 sys.exit(f"{command} failed in {self.folder}:\n{printed.read()[-3000:].decode(errors='replace')}")
-        return time.monotonic() - begun, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+        return Figures(time.monotonic() - begun, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
     def shell(self, command):
-        return self.run("bash", "-ec", command)
+        self.run("bash", "-ec", command)
 
-    def trust(self, policy):
-        (self.folder / "gaterunner.toml").write_text(policy)
+    def trust(self):
+        """The policy as it is, and once more with `scratch = "copy"`."""
+        self.copying_policy.write_text('scratch = "copy"\n' + (self.folder / "gaterunner.toml").read_text())
         self.run(*GATERUNNER, "trust", "--yes")
+        self.run(*GATERUNNER, "trust", "--yes", "--policy", self.copying_policy)
 
-    def median(self, rounds, file, line, *command, env=None):
-        """Of the runs after the first two, which fill the caches. An edit comes before each."""
-        samples = []
-        for _ in range(2 + rounds):
-            self.edits += 1
-            with open(self.folder / file, "a") as source:
-                print(line.format(n=f"{os.getpid()}{self.edits}"), file=source)
-            samples.append(self.run(*command, env=env))
-        return [statistics.median(column) for column in zip(*samples[2:], strict=True)]
+    def gated(self, place, gate):
+        policy = ["--policy", self.copying_policy] if place == "bwrap, copy" else []
+        return self, [*GATERUNNER, "run", *policy, "--runner", PLACES[place], "--gate", gate]
 
 
-def project(case, root, places, rounds):
+def race(contenders, file, line, rounds):
+    """Each contender's medians. It is a workspace and a command. The first two rounds fill the caches."""
+    samples = {name: [] for name in contenders}
+    for _ in range(2 + rounds):
+        edit = line.format(n=time.time_ns() // 1000)
+        for folder in {workspace.folder for workspace, _ in contenders.values()}:
+            with open(folder / file, "a") as source:
+                print(edit, file=source)
+        for name, (workspace, command) in contenders.items():
+            samples[name].append(workspace.run(*command))
+    return {name: Figures(*map(statistics.median, zip(*taken[2:], strict=True))) for name, taken in samples.items()}
+
+
+def project(case, root, options):
     name, gate, file, line = PROJECTS[case]
-    if not (root / name).exists():
+    workspace, bare = Workspace(root / name), Workspace(root / f"{name}.bare")
+    if not workspace.folder.exists():
         subprocess.run([REPOSITORY / "scripts/real-projects", "--prepare", root, name], check=True, capture_output=True)
-    workspace = Workspace(root / name)
-    workspace.shell(ALSO_INSTALLED.get(case, ""))
-    if not (workspace.folder / "gaterunner.toml").exists():
+    if not bare.folder.exists():
+        workspace.shell(ALSO_INSTALLED.get(case, ""))
         workspace.run(*GATERUNNER, "init")
-    policy = (workspace.folder / "gaterunner.toml").read_text().replace(PLACES["bwrap, copy"][1], "")
-    gated = {}
-    for place in places:
-        runner, setting = PLACES[place]
-        workspace.trust(setting + policy)
-        gated[place] = workspace.median(rounds, file, line, *GATERUNNER, "run", "--runner", runner, "--gate", gate)
-    table = tomllib.loads(policy)["gates"][gate]
-    env = workspace.env | {"PATH": f"{workspace.folder}/.venv/bin:{workspace.env['PATH']}"}
-    env["GATERUNNER_CACHE"] = f"{workspace.folder}.cache"
-    bare = workspace.median(rounds, file, line, "bash", table["script"], *table.get("argv", ()), env=env)
-    for place, figures in gated.items():
-        show(f"{case} ({name})", place, figures, bare, "bare", 1.25 * bare[0] + 0.3)
+        workspace.trust()
+        workspace.run("cp", "-a", ".", bare.folder)  # so that no gate finds what a bare run has built
+    table = tomllib.loads((workspace.folder / "gaterunner.toml").read_text())["gates"][gate]
+    bare.env["PATH"] = f"{bare.folder}/.venv/bin:{bare.env['PATH']}"
+    contenders = {"bare": (bare, ["bash", table["script"], *table.get("argv", ())])}
+    contenders |= {place: workspace.gated(place, gate) for place in options.place}
+    found = race(contenders, file, line, options.rounds)
+    for place in options.place:
+        show(f"{case} ({name})", place, found[place], "bare", found["bare"], 1.25 * found["bare"].seconds + 0.3)
 
 
-def tree(case, root, places, rounds, files):
-    """The same gate, before and after the files are there."""
-    workspace = Workspace(Path(tempfile.mkdtemp(prefix=case, dir=root)))
-    policy = 'mode = "scratch"\ntests = ["**/conftest.py"]\n[gates.g]\nscript = "g.sh"\ncache = true\n'
-    commit = "git add -A; git -c user.name=operator -c user.email=operator@localhost -c gc.auto=0 commit -qm files"
-    workspace.shell(f"git init -q; printf 'node_modules\\ndata\\n' > .gitignore; touch g.sh app.py; {commit}")
+def make_tree(folder, inside, files):
+    workspace = Workspace(folder)
+    if not workspace.copying_policy.exists():
+        folder.mkdir()
+        for number in range(files):
+            parent = folder / inside / f"p{number // 1000}/d{number // 100}"
+            if not number % 100:
+                parent.mkdir(parents=True)
+            (parent / f"f{number}.js").touch()
+        (folder / "gaterunner.toml").write_text(TREE_POLICY)
+        workspace.shell("git init -q; printf 'node_modules\\ndata\\n' > .gitignore; touch g.sh app.py; git add -A")
+        workspace.shell("git -c user.name=operator -c user.email=operator@localhost -c gc.auto=0 commit -qm files")
+        workspace.trust()
+    return workspace
 
-    def measure():
-        found = {}
-        for place in places:
-            runner, setting = PLACES[place]
-            workspace.trust(setting + policy)
-            command = [*GATERUNNER, "run", "--runner", runner, "--gate", "g"]
-            found[place] = workspace.median(rounds, "app.py", "# {n}", *command)
-        return found
 
-    without = measure()
-    for number in range(files):
-        folder = workspace.folder / TREES[case] / f"p{number // 1000}/d{number // 100}"
-        if not number % 100:
-            folder.mkdir(parents=True)
-        (folder / f"f{number}.js").touch()
+def tree(case, root, options):
+    """The same gate, with and without the files."""
+    large = make_tree(root / f"{case}-{options.files}", TREES[case], options.files)
+    small = make_tree(root / "small", "", 0)
+    contenders = {"git status": (large, ["git", "status"])} if case == "tracked" else {}
+    for place in options.place:
+        contenders |= {place: large.gated(place, "g"), (place, "without"): small.gated(place, "g")}
+    found = race(contenders, "app.py", "# {n}", options.rounds)
+    for place in options.place:
+        without = found[place, "without"]
+        aim = without.seconds + 2 * found["git status"].seconds if case == "tracked" else 1.3 * without.seconds
+        show(f"{options.files:,} {case}", place, found[place], "without them", without, aim)
     if case == "tracked":
-        workspace.shell(commit)
-        status = workspace.median(rounds, "app.py", "# {n}", "git", "status")
-    for place, figures in measure().items():
-        if case == "tracked":
-            show(f"{files:,} {case}", place, figures, status, "git status", without[place][0] + 2 * status[0])
-        else:
-            show(f"{files:,} {case}", place, figures, without[place], "without them", 1.3 * without[place][0])
+        print(f"git status takes {found['git status'].seconds:.2f} s ({found['git status'].cpu_s:.2f} s CPU)")
 
 
-def show(case, place, figures, other, what, aim):
-    seconds, cpu_s, mebibytes = figures
+def show(case, place, ours, what, other, aim):
     print(
-        f"{case:22} {place:12} {seconds:5.2f} s ({cpu_s:5.2f} s CPU, {mebibytes:4.0f} MiB);",
-        f"{what} {other[0]:5.2f} s ({other[1]:5.2f} s CPU); aim {aim:5.2f} s: {'met' if seconds <= aim else 'MISSED'}",
+        f"{case:22} {place:12} {ours.seconds:5.2f} s ({ours.cpu_s:5.2f} s CPU, {ours.mebibytes:4.0f} MiB);",
+        f"{what} {other.seconds:5.2f} s; aim {aim:5.2f} s: {'met' if ours.seconds <= aim else 'MISSED'}",
         flush=True,
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"of {', '.join(PROJECTS | TREES)}; default: go pytest"
-    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(PROJECTS | TREES)}; default: all")
     parser.add_argument("--place", choices=PLACES, action="append", help="default: all")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--files", type=int, default=200_000, help="in a large tree")
-    parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="work in this folder, and use the projects found there"
-    )
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this folder, and use what is found there")
     options = parser.parse_args()
+    options.place = options.place or list(PLACES)
     if unknown := set(options.cases) - {*PROJECTS, *TREES}:
         parser.error(f"no case is named {', '.join(unknown)}")
+    subprocess.run([os.environ.get("GATERUNNER_BWRAP", "bwrap"), "--version"], check=True)
     with tempfile.TemporaryDirectory(prefix="warm-") as temporary:
         root = (options.keep or Path(temporary)).resolve()
         root.mkdir(parents=True, exist_ok=True)
-        for case in options.cases or ["go", "pytest"]:
-            if case in PROJECTS:
-                project(case, root, options.place or list(PLACES), options.rounds)
-            else:
-                tree(case, root, options.place or list(PLACES), options.rounds, options.files)
+        for case in options.cases or PROJECTS | TREES:
+            (project if case in PROJECTS else tree)(case, root, options)
 
 
 if __name__ == "__main__":
