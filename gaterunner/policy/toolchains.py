@@ -207,9 +207,10 @@ class _Survey:
 
     def add_libraries(self, prefix: str) -> None:
         if self.is_apart(prefix):
-            for pattern in self.table["libraries"]:
-                for path in globs.expand(pattern, prefix):
-                    self.expose_own(path)
+            for entry in paths.listing(prefix):
+                # By hand, since a glob with two stars would have `gaterunner run` import re, at 6 ms.
+                if entry.name in self.table["libraries"] or ".so." in entry.name + ".":
+                    self.expose_own(entry.path)
 
     def is_apart(self, folder: str) -> bool:
         """Whether a folder can be one tool's own: it is not shared, and no caller or gate has a part in it."""
