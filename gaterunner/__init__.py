@@ -4,11 +4,30 @@ The names in ``__all__`` are the public library. Every submodule is private. ``p
 do and ``kernel/`` enforces it; the other packages are services on top. docs/development.md has the map.
 """
 
-from .api import Check, Runner, run
-from .errors import PolicyError, Refusal
-from .result import Change, Failure, Output, Result, Sandbox, Tests, Usage
 from .util.version import VERSION as _VERSION
-from .vet.verdict import Finding, Verdict, Verdicts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .api import Check, Runner, run
+    from .errors import PolicyError, Refusal
+    from .result import Change, Failure, Output, Result, Sandbox, Tests, Usage
+    from .vet.verdict import Finding, Verdict, Verdicts
+else:
+
+    def __getattr__(name):
+        """Import the library on first use. The command line lies in this package too, and would pay 3 ms for it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import api, errors, result
+        from .vet import verdict
+
+        known = vars(api) | vars(errors) | vars(result) | vars(verdict)
+        globals().update({each: known[each] for each in __all__})
+        return known[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __version__ = _VERSION
 __all__ = [

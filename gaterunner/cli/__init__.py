@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -53,6 +54,8 @@ COMMANDS = {name: job for commands in TASKS.values() for name, job in commands.i
 
 def main() -> NoReturn:
     words = sys.argv[1:]
+    if words[:1] == ["run"]:
+        gc.set_threshold(100_000)  # looking for cycles while modules load would cost 3 ms, and find none
     endings.catch_all()
     try:
         status = dispatch(words)
