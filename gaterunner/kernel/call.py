@@ -47,10 +47,16 @@ class ActiveCall:
         self._swept: str | None = None  # what the sweep has to say
 
     def run(
-        self, planner: Planner, pool: Pool, staging: Staging, collect: Collect | None, cgroups: str | None
+        self,
+        planner: Planner,
+        pool: Pool,
+        staging: Staging,
+        collect: Collect | None,
+        meanwhile: Callable[[], None],
+        cgroups: str | None,
     ) -> Result:
         try:
-            self._confine(self._plan(planner, staging), pool, collect, cgroups)
+            self._confine(self._plan(planner, staging), pool, collect, meanwhile, cgroups)
         except Unavailable as refusal:
             self._note_refusal(refusal, refusal.sandbox)
         except Refusal as refusal:
@@ -97,15 +103,22 @@ class ActiveCall:
         self._cancel.check()
         return plan
 
-    def _confine(self, plan: Plan, pool: Pool, collect: Collect | None, cgroups: str | None) -> None:
+    def _confine(
+        self, plan: Plan, pool: Pool, collect: Collect | None, meanwhile: Callable[[], None], cgroups: str | None
+    ) -> None:
         observers = self._observers
         with work.cancellable(self._cancel.check):
             handle, scratch = pool.obtain(
                 plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=observers.while_building
             )
+
+        def started() -> None:
+            pool.replenish(handle)
+            meanwhile()
+
         try:
             self._cancel.check()
-            run = self._supervise(plan, handle, scratch, cgroups, lambda: pool.replenish(handle))
+            run = self._supervise(plan, handle, scratch, cgroups, started)
             if collect:
                 self._result = collect(run, self._result)
             if handle.stage:

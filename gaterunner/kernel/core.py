@@ -69,11 +69,13 @@ class Kernel:
         *,
         staging: Staging = IN_PLACE,
         collect: Callable[[Run, Result], Result] | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Result:
         """Whatever the caller asks and the gate does, the answer is a Result.
 
         `collect` reads what the gate left, such as its report, before the sandbox is taken down, and returns
         the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
+        `meanwhile` is called as soon as the gate has started, to prepare for that. It must be brief.
         """
         self._notice_a_fork()
         done = _thread.allocate_lock()
@@ -84,7 +86,7 @@ class Kernel:
                 self._active[done] = cancel
             try:
                 call = ActiveCall(request, cancel, Observers(observers), self.secrets)
-                return call.run(self.planner, self.pool, staging, collect, self._cgroups)
+                return call.run(self.planner, self.pool, staging, collect, meanwhile, self._cgroups)
             finally:
                 with self._lock:
                     del self._active[done]

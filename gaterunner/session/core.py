@@ -10,7 +10,7 @@ from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel, Host, Kernel, Observer, Run
 from gaterunner.ledger.entry import Entry
 from gaterunner.policy import environment, pins, workspace
-from gaterunner.policy.model import Policy, Request
+from gaterunner.policy.model import Gate, Policy, Request
 from gaterunner.policy.staging import IN_PLACE, Staging
 from gaterunner.result import Result
 from gaterunner.util import state
@@ -95,12 +95,24 @@ class Session:
 
         # The ledger comes last, to record what the others have added.
         everyone = [*observers, *self._connections(request), Hints(self.kernel), *self._entry(tree, span, cancel)]
-        result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
+        result = self.kernel.call(
+            request, cancel, everyone, staging=staging, collect=collect, meanwhile=lambda: self._load_reader(request)
+        )
         return Outcome(result, cases)
+
+    def _gate(self, request: Request) -> Gate | None:
+        return self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
+
+    def _load_reader(self, request: Request) -> None:
+        """Importing what reads a report takes about 50 ms, which cost nothing while the gate runs."""
+        gate = self._gate(request)
+        if gate and gate.report:
+            __import__("gaterunner.session.reports")
+            __import__(f"gaterunner.testresults.readers.{gate.report}")
 
     def _connections(self, request: Request) -> list[Observer]:
         """What serves `connect`. A call that has none does not import it."""
-        gate = self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
+        gate = self._gate(request)
         if not (self.policy.connect or (gate and gate.connect)):
             return []
         from .connect import Connections

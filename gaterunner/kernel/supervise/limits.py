@@ -27,6 +27,7 @@ _WALK_S = 0.005
 _URGENT_WALK_S = 0.25
 _LAST_WALK_S = 0.02
 _LAST_URGENT_WALK_S = 10.0
+_UNWALKED_S = 2  # for so long, a cache is walked only if its file system has grown by a lot
 
 
 class Meter:
@@ -39,6 +40,7 @@ class Meter:
     def __init__(self, handle: SandboxHandle, limits: Limits, copy: str | None, *, has_outputs: bool) -> None:
         self._handle, self._limits = handle, limits
         self._memory: Memory | None = None
+        self._made_at = time.monotonic()
         self._meminfo_at_start = read("/proc/meminfo")
         # Each folder is walked by itself, so that a large copy does not delay the count of the others.
         usages = []
@@ -94,8 +96,8 @@ class Meter:
         for usage, used in self._used_at_start.items():
             is_lasting = usage in self._lasting
             is_urgent = elsewhere + _used_bytes(usage.folder) - used > most // 2 + (room if is_lasting else 0)
-            if is_lasting and has_ended and not is_urgent:
-                continue  # a walk would delay every warm run, and what is too large is about to be dropped
+            if is_lasting and not is_urgent and (has_ended or time.monotonic() < self._made_at + _UNWALKED_S):
+                continue  # a walk would delay every warm run, and what is too large is dropped at the end
             size = usage.measure(urgent_walk_s if is_urgent else walk_s, may_unlock=is_urgent or has_ended)
             if is_lasting:
                 lasting += size
