@@ -138,9 +138,6 @@ def _judge(gate: Gate, fault: Fault, result: Result) -> Trial:
     if result.status == "stopped":
         return trial("missed", f"the gate was stopped ({result.code}), which is not a catch")
     if result.status == "passed":
-        if result.sandbox and result.sandbox.runner == "landlock":
-            caveat = "under Landlock the copy lies elsewhere, so an editable install still leads to the real files"
-            return trial("missed", f"the gate passed ({caveat})")
         return trial("missed", "the gate passed")
     try:
         if fault.expect and not any(patterns.search(fault.expect, said) for said in _all_said(result)):

@@ -108,34 +108,18 @@ def hidden(policy: Policy, borrowed: dict[str, str]) -> list[str]:
     return [path for path in found if os.path.lexists(path) and paths.within_any(path, borrowed.values())]
 
 
-def editable(venv: str, checkout: str) -> list[str]:
-    """The folders from which a virtual environment imports a checkout's own packages."""
-    found = []
-    for file in globs.expand("lib/*/site-packages/*.pth", venv):
-        found += paths.peek(file).splitlines()
-    # setuptools and hatch may install a finder in place of a path. It quotes the path of each package or module.
-    for file in globs.expand("lib/*/site-packages/_*editable*.py", venv):
-        found += [os.path.dirname(path.removesuffix("/__init__.py")) for path in paths.peek(file).split("'")]
-    inside = [os.path.normpath(path) for path in found if paths.within(path, checkout)]
-    return [path for path in dict.fromkeys(inside) if not paths.within(path, venv)]
-
-
-def adapt(env: dict[str, str], policy: Policy, mode: str, borrowed: dict[str, str]) -> dict[str, str]:
-    """A gate's environment, changed so that it finds what the main checkout lends, but imports its own source."""
-    env, main = dict(env), lender(policy)
+def adapt(env: dict[str, str], mode: str, borrowed: dict[str, str]) -> dict[str, str]:
+    """A gate's environment, changed so that it finds what the main checkout lends."""
+    env = dict(env)
     if mode == WORKSPACE_WRITE and NODE_MODULES in borrowed:  # there is no copy to put a link in
-        extend(env, "NODE_PATH", [borrowed[NODE_MODULES]])
-        extend(env, "PATH", [borrowed[NODE_MODULES] + "/.bin"])
+        _extend(env, "NODE_PATH", borrowed[NODE_MODULES])
+        _extend(env, "PATH", borrowed[NODE_MODULES] + "/.bin")
     if venv := borrowed.get(".venv"):
         env |= {"PATH": f"{venv}/bin:{env['PATH']}", "VIRTUAL_ENV": venv, "UV_NO_SYNC": "1"}
         env["UV_PROJECT_ENVIRONMENT"] = venv
-    for name, real in borrowed.items():
-        if is_venv(name):
-            extend(env, "PYTHONPATH", [paths.moved(path, main, policy.workspace) for path in editable(real, main)])
     return env
 
 
-def extend(env: dict[str, str], name: str, folders: list[str]) -> None:
+def _extend(env: dict[str, str], name: str, folder: str) -> None:
     """Add to the end of a search path."""
-    if folders:
-        env[name] = ":".join([env[name], *folders] if env.get(name) else folders)
+    env[name] = f"{env[name]}:{folder}" if env.get(name) else folder

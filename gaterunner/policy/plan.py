@@ -128,7 +128,7 @@ class Planner:
         if lent or staging.source:
             from . import dependencies
 
-            env = dependencies.adapt(env, policy, call.mode, lent)
+            env = dependencies.adapt(env, call.mode, lent)
             hidden += tuple(dependencies.hidden(policy, lent))
             if staging.source:  # no digest of the dependencies covers these
                 hidden += tuple(dependencies.written(dependencies.folders(policy)))

@@ -219,7 +219,7 @@ class _Survey:
 
     def expose_own(self, path: str) -> None:
         """Show a part of a package. A link there is not the operator's word on what else to show."""
-        if os.path.lexists(path) and not os.path.islink(path):
+        if not os.path.islink(path):
             self.expose(path)
 
     def add_prefix(self, folder: str) -> None:

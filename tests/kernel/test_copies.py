@@ -208,6 +208,37 @@ def test_a_worktree_borrows_from_the_main_checkout_and_tests_its_own_source(box,
     assert (snapshot(box.workspace), snapshot(worktree.workspace)) == before
 
 
+FINDER = """
+import importlib.util, sys
+MAPPING = {{'renamed': '{0}/lib/module.py'}}
+class Finder:
+    @staticmethod
+    def find_spec(name, *_):
+        return importlib.util.spec_from_file_location(name, MAPPING[name]) if name in MAPPING else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("mode", ["read-only", "scratch", "workspace-write"])
+def test_an_editable_install_leads_to_the_worktree_and_displaces_no_dependency(box, worktree, runner, mode):
+    (site,) = box.workspace.glob(".venv/lib/*/site-packages")
+    box.write(site / "__editable___finder.py", FINDER.format(box.workspace))
+    box.write(site / "finder.pth", "import __editable___finder\n")
+    box.write(site / "sitecustomize.py", "print('customized')")
+    for checkout, name in ((box, "main"), (worktree, "own")):
+        checkout.write("lib/module.py", f"VALUE = '{name}'")
+    box.write("src/deleted.py")
+    worktree.write("src/dependency.py", "VALUE = 'planted'")
+    policy = f"mode = 'workspace-write'\nread = ['{box.workspace}']\n"
+    worktree.policy(policy)  # the main checkout is in view, as it is where it lies below /usr
+    (worktree.workspace / ".venv").symlink_to(box.workspace / ".venv")
+    source = "import dependency as a, project as b, renamed as c; print(a.VALUE, b.VALUE, c.VALUE); import deleted"
+    result = worktree.run(source, mode=mode, runner=runner)
+    assert result.stdout.text.split()[-3:] == ["installed", "own", "own"], result.stderr.text
+    assert "No module named 'deleted'" in result.stderr.text
+    assert "customized" in result.stdout.text
+
+
 def test_a_link_to_any_other_folder_lends_nothing(box, worktree, runner):
     secret = box.write(box.outside / "node_modules/secret", "secret")
     (worktree.workspace / "node_modules").symlink_to(secret.parent)

@@ -80,33 +80,19 @@ def test_the_policy_hides_in_a_lent_folder_what_it_would_in_its_own(site):
     assert site.told(dependencies.hidden(policy, dependencies.lent(policy))) == ["@/main/node_modules/a.key"]
 
 
-def test_an_editable_install_is_found_by_its_path_or_its_finder(site):
-    packages = "@/main/.venv/lib/python3/site-packages"
-    site.make(
-        f"{packages}/a.pth = import a\n@/main/src/\n@/other\n@/main/.venv/extra",
-        f"{packages}/b.pth = @/main/more\n@/main/src",
-        f"{packages}/__editable__a.py = M = {{'a': '@/main/lib/a', 'b': '@/main/b.py'}}",
-        f"{packages}/_editable_b.py = F.map_module('c', '@/main/pkg/c/__init__.py')",
-        f"{packages}/plain.py = '@/main/no/d'",
-    )
-    found = dependencies.editable(*site.at(("@/main/.venv", "@/main")))
-    assert site.told(found) == ["@/main/src", "@/main/more", "@/main/lib", "@/main", "@/main/pkg"]
-
-
 def adapted(site, env, mode, *names):
     borrowed = {name: site.at(f"@/main/{name}") for name in names}
-    return site.told(dependencies.adapt(env, worktree(site), mode, borrowed))
+    return site.told(dependencies.adapt(env, mode, borrowed))
 
 
-def test_a_lent_venv_is_used_but_imports_the_worktrees_own_source(site):
-    site.make(*(f"@/main/{name}/lib/p/site-packages/a.pth = @/main/src" for name in (".venv", "node_modules")))
+def test_a_lent_venv_is_used(site):
     env = {"PATH": "/bin", "PYTHONPATH": "first"}
     assert adapted(site, env, "scratch", ".venv", "node_modules") == {
         "PATH": "@/main/.venv/bin:/bin",
         "VIRTUAL_ENV": "@/main/.venv",
         "UV_PROJECT_ENVIRONMENT": "@/main/.venv",
         "UV_NO_SYNC": "1",
-        "PYTHONPATH": "first:@/ws/src",
+        "PYTHONPATH": "first",
     }
     assert env == {"PATH": "/bin", "PYTHONPATH": "first"}
 
@@ -117,8 +103,6 @@ def test_node_is_told_of_the_roots_node_modules_where_there_is_no_copy_to_link_i
     assert adapted(site, {"PATH": "/bin"}, "workspace-write", name) == (told if "/" not in name else {"PATH": "/bin"})
 
 
-def test_a_search_path_never_gains_an_empty_entry():
-    env = {"A": ""}
-    dependencies.extend(env, "A", ["a", "b"])
-    dependencies.extend(env, "B", [])
-    assert env == {"A": "a:b"}
+def test_a_search_path_never_gains_an_empty_entry(site):
+    env = adapted(site, {"PATH": "/bin", "NODE_PATH": ""}, "workspace-write", "node_modules")
+    assert env["NODE_PATH"] == "@/main/node_modules"

@@ -246,17 +246,24 @@ def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
     assert (found["cwd"], found["env"]) == (b"@/ws", {b"PATH": b"/usr/bin"})
 
 
-@pytest.mark.parametrize("given, moved", [({}, b""), ({"PYTHONPATH": "@/ws/lib:@/ws2"}, b"/copy/lib:@/ws2:")])
+@pytest.mark.parametrize("given, moved", [({}, b""), ({"PYTHONPATH": "@/ws/lib:@/ws2"}, b":/copy/lib:@/ws2")])
 def test_on_landlock_a_gate_is_pointed_at_the_copy(site, planned, given, moved):
-    site.make(".venv/lib/python3.11/site-packages/own.pth = import x\n@/ws/src\n@/ws2\n")
-    site.make("node_modules/lib/a/site-packages/no.pth = @/ws/no")
     env = {"PATH": "@/ws/.venv/bin:@/ws/node_modules/.bin:/usr/bin", "OTHER": "@/ws"} | given
     made = planned()._replace(**site.at({"interpreter": "@/ws/.venv/bin/python3", "env": env}))
     borrowed = ("@/ws/.venv", "@/ws/node_modules")
-    found = start(site, made, strategy("landlock", "copy"), copy="/copy", borrowed=borrowed)
+    found = start(site, made, strategy("landlock", "copy"), copy="/copy", borrowed=borrowed, originals=("/main",))
     assert (found["cwd"], found["argv"]) == (b"/copy", [b"@/ws/.venv/bin/python3", b"/copy/gate.py", b"-q"])
     assert found["env"] == {
         b"PATH": b"@/ws/.venv/bin:/copy/node_modules/.bin:/usr/bin",
-        b"PYTHONPATH": moved + b"/copy/src",
+        b"PYTHONPATH": b"/own/cache" + moved,
+        b"GATERUNNER_CHECKOUTS": b"/copy\n/main",
         b"OTHER": b"@/ws",
     }
+
+
+@pytest.mark.parametrize("runner", ["landlock", None])
+@pytest.mark.parametrize("originals", [(), ("/main",)])
+def test_python_gets_a_hook_only_where_it_borrows_from_another_checkout(site, planned, runner, originals):
+    key = key_of(site, planned(), strategy(runner), originals=originals)
+    files = spec.build(key, Host(abi=6, bwrap=None, machine="x86_64"), "/own")["files"]
+    assert (b"GATERUNNER_CHECKOUTS" in files.get("/own/cache/sitecustomize.py", b"")) == bool(originals)

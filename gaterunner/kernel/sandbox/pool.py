@@ -188,6 +188,8 @@ class Pool:
 
                 stage = Stage(plan, strategy, tracked_hidden)
                 places = stage.claim()
+            if plan.lent or places.borrowed:
+                places = places._replace(originals=_originals(plan, strategy, places))
             if tracked_hidden and strategy.runner == "bwrap":
                 from . import hidden_index
 
@@ -303,6 +305,15 @@ def _tracked_hidden(plan: Plan) -> list[int]:
     from . import git_index
 
     return list(git_index.tracked(workspace, [paths.shown(path, workspace) for path in hidden], "hidden").values())
+
+
+def _originals(plan: Plan, strategy: Strategy, places: Places) -> tuple[str, ...]:
+    from gaterunner.policy.dependencies import is_venv
+
+    found = {real.removesuffix("/" + name) for name, real in plan.lent.items() if is_venv(name)}
+    if places.copy and strategy.runner == "landlock" and any(map(is_venv, places.borrowed)):
+        found.add(plan.access.workspace)
+    return tuple(sorted(found))
 
 
 def _temporary_from_host(handle: SandboxHandle) -> str:

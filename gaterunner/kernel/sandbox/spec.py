@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 BACKSTOP_S = 5  # how long after its deadline the monitor ends a gate, if the supervisor has not
 # Landlock cannot make this seem absent, and joblib, having seen that a CPU quota exists, fails if it cannot read it.
 _CGROUPS = "/sys/fs/cgroup"
+_PYTHON_HOOK = "sitecustomize.py"
 
 
 class SandboxKey(Record):
@@ -103,11 +104,14 @@ def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
         "files": {},
         "traced": key.traced,
     }
+    if key.places.originals:
+        with open(os.path.join(tables.DATA, "tools", _PYTHON_HOOK), "rb") as file:
+            spec["files"][f"{own}/cache/{_PYTHON_HOOK}"] = file.read()
     if not strategy.runner:
         return spec
     table = tables.load("toolchains")
     more = table["files_in_a_copy"] if strategy.workspace == "copy" else {}
-    spec["files"] = {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
+    spec["files"] |= {f"{own}/{name}": (text + more.get(name, "")).encode() for name, text in table["files"].items()}
     spec["files"] |= {f"{own}/cache/{name}": content for name, content in access.copies}
     spec["rlimits"] = {"RLIMIT_CORE": 0}
     writable = list(access.writable)
@@ -176,7 +180,12 @@ def start_message(plan: Plan, key: SandboxKey, folder: str) -> Start:
     located = [call.cwd, plan.interpreter, call.script]
     if key.places.copy and key.strategy.runner == "landlock":
         located = [_relocate(path, key) for path in located]
-        env = _in_the_copy(env, key)
+        for name in env.keys() & {"PATH", "PYTHONPATH"}:
+            env[name] = ":".join(_relocate(path, key) for path in env[name].split(":"))
+    if key.places.originals:
+        own = workspace_as_seen(key.access, key.strategy, key.places)
+        env["GATERUNNER_CHECKOUTS"] = "\n".join([own, *key.places.originals])
+        env["PYTHONPATH"] = ":".join(filter(None, [private(key.strategy, folder) + "/cache", env.get("PYTHONPATH")]))
     cwd, *argv = map(os.fsencode, [*located, *call.argv])
     return {
         "command": (cwd, argv, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}),
@@ -206,17 +215,6 @@ def _masked(hidden: tuple[str, ...], key: SandboxKey) -> tuple[str, ...]:
         elif not (key.places.copy and paths.within(path, access.workspace)) or access.can_write(path):
             masked.append(path)
     return tuple(masked)
-
-
-def _in_the_copy(env: dict[str, str], key: SandboxKey) -> dict[str, str]:
-    """Point the search paths at the copy, and with them whatever is installed in editable mode."""
-    from gaterunner.policy import dependencies
-
-    for venv in filter(dependencies.is_venv, key.places.borrowed):
-        dependencies.extend(env, "PYTHONPATH", dependencies.editable(venv, key.access.workspace))
-    for name in env.keys() & {"PATH", "PYTHONPATH"}:
-        env[name] = ":".join(_relocate(path, key) for path in env[name].split(":"))
-    return env
 
 
 def _relocate(path: str, key: SandboxKey) -> str:

@@ -1,0 +1,58 @@
+"""Python runs this as it starts, in a gate that borrows a virtual environment from another checkout.
+
+An editable install there names that checkout's source. This points it at the gate's own, and then steps aside.
+Putting the source on PYTHONPATH would not do: it would come before the installed packages, so a `pytest.py` among it
+could stand in for pytest.
+
+$GATERUNNER_CHECKOUTS has a folder on each line: the gate's own, and then those that it stands for.
+"""
+
+import os
+import sys
+
+
+def within(path, folder):
+    return (path + "/").startswith(folder + "/")
+
+
+def moved(path):
+    own, *originals = os.environ["GATERUNNER_CHECKOUTS"].split("\n")
+    # The nearest folder decides: a worktree, or Python itself, may lie in the checkout.
+    nearest = max(
+        (folder for folder in (*originals, own, sys.prefix, sys.base_prefix) if within(path, folder)),
+        key=len,
+        default="",
+    )
+    return own + path[len(nearest) :] if nearest in originals else path
+
+
+def move_finders():
+    """setuptools, and the `editables` of hatch and pdm, may install a table of packages in place of a path."""
+    tables = []
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            tables += [getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})]
+        elif name == "editables.redirector":
+            tables.append(getattr(module.RedirectingFinder, "_redirections", {}))
+    for table in tables:
+        for package, place in table.items():
+            table[package] = moved(place) if isinstance(place, str) else [moved(path) for path in place]
+
+
+def run_the_next():
+    """The project, or the distribution, may have a sitecustomize of its own."""
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
+if "GATERUNNER_CHECKOUTS" in os.environ:
+    sys.path[:] = [moved(path) for path in sys.path]
+    move_finders()
+run_the_next()
