@@ -264,6 +264,6 @@ def test_on_landlock_a_gate_is_pointed_at_the_copy(site, planned, given, moved):
 @pytest.mark.parametrize("runner", ["landlock", None])
 @pytest.mark.parametrize("originals", [(), ("/main",)])
 def test_python_gets_a_hook_only_where_it_borrows_from_another_checkout(site, planned, runner, originals):
-    key = key_of(site, planned(), strategy(runner), originals=originals)
-    files = spec.build(key, Host(abi=6, bwrap=None, machine="x86_64"), "/own")["files"]
-    assert (b"GATERUNNER_CHECKOUTS" in files.get("/own/cache/sitecustomize.py", b"")) == bool(originals)
+    site.make("@/install/gaterunner/data/tools/sitecustomize.py = hook")
+    files = spec.build(key_of(site, planned(), strategy(runner), originals=originals), HOST, "/own")["files"]
+    assert files.get("/own/cache/sitecustomize.py") == (b"hook" if originals else None)
