@@ -77,7 +77,7 @@ def call_ms(workspace: Path, policy: Path | None, rounds: int) -> float:
     return 1000 * statistics.median(times)
 
 
-def main(mebibytes: int = 1024, rounds: int = 7) -> None:
+def main(mebibytes: int = 512, rounds: int = 5) -> None:
     near, far = start_server("127.0.0.1", mebibytes), start_server(FAR, mebibytes)
     print("| route | runner | GB/s | bare, GB/s | share of bare |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:

@@ -15,6 +15,7 @@ import trio
 
 Socket = trio.socket.SocketType
 _BURST_BYTES = 1 << 20
+_MOST_ROUNDS = 32  # before other connections get their turn
 
 
 async def both_ways(gate: Socket, service: Socket) -> None:
@@ -40,16 +41,19 @@ async def _burst(source: Socket, sink: Socket) -> bool:
     try:
         with contextlib.suppress(PermissionError):  # past the user's quota, a pipe keeps its small size
             fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BURST_BYTES)
-        try:
-            count = left = os.splice(source.fileno(), writing, _BURST_BYTES, flags=os.SPLICE_F_NONBLOCK)
-        except BlockingIOError:
-            return True
-        while left:
+        for _ in range(_MOST_ROUNDS):
             try:
-                left -= os.splice(reading, sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
+                left = os.splice(source.fileno(), writing, _BURST_BYTES, flags=os.SPLICE_F_NONBLOCK)
             except BlockingIOError:
-                await trio.lowlevel.wait_writable(sink)
-        return count > 0
+                return True
+            if not left:
+                return False
+            while left:
+                try:
+                    left -= os.splice(reading, sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
+                except BlockingIOError:
+                    await trio.lowlevel.wait_writable(sink)
+        return True
     finally:
         os.close(reading)
         os.close(writing)
@@ -65,3 +69,10 @@ def send_at_once(connection: Socket) -> None:
     """The sender has already gathered its writes. Holding them back again would add 40 ms to a small exchange."""
     if connection.family != socket.AF_UNIX:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def send_unpaced(gate: Socket) -> None:
+    """The host's congestion control may be BBR, whose pacing only slows a connection that stays on this machine."""
+    if gate.family != socket.AF_UNIX:
+        with contextlib.suppress(OSError):
+            gate.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")

@@ -78,6 +78,7 @@ class Server:
         try:
             with gate, contextlib.suppress(OSError):
                 relay.send_at_once(gate)
+                relay.send_unpaced(gate)
                 if name == network.PROXY:
                     await http.serve(gate, self._entries, self._report)
                 else:
