@@ -201,7 +201,7 @@ def test_a_worktree_borrows_from_the_main_checkout_and_tests_its_own_source(box,
     with worktree.runner(runner=runner) as gates:
         for mode in ("read-only", "scratch"):
             result = gates.run(gate="one", argv=[SPOIL + USE], mode=mode)
-            assert passed(result).split() == ["installed", "own", "pad", "own", "nested"]
+            assert passed(result).split() == ["installed", "own", "pad", "own", "nested"], result.stderr.text
             can_write = gates.run(gate="one", argv=["mkdir node_modules/.cache && touch new"], mode=mode)
             assert (can_write.status == "passed") == (mode == "scratch")
         assert gates.run(gate="one", argv=[f"cat {box.workspace}/src/project.py"]).status == "failed"

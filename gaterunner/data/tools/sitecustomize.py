@@ -26,6 +26,17 @@ def moved(path):
     return own + path[len(nearest) :] if nearest in originals else path
 
 
+def listed_in_pth_files():
+    """Python has left out those that do not exist, and under bwrap the other checkout does not."""
+    for folder in sys.path:
+        if folder.endswith("/site-packages") and os.path.isdir(folder):
+            for name in sorted(os.listdir(folder)):
+                if name.endswith(".pth") and os.path.isfile(os.path.join(folder, name)):
+                    with open(os.path.join(folder, name), "rb") as file:
+                        lines = os.fsdecode(file.read()).splitlines()
+                    yield from (os.path.normpath(line.rstrip()) for line in lines if line.startswith("/"))
+
+
 def move_finders():
     """setuptools, and the `editables` of hatch and pdm, may install a table of packages in place of a path."""
     tables = []
@@ -53,6 +64,7 @@ def run_the_next():
 
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 if "GATERUNNER_CHECKOUTS" in os.environ:
-    sys.path[:] = [moved(path) for path in sys.path]
+    unseen = [path for path in listed_in_pth_files() if moved(path) != path]
+    sys.path[:] = dict.fromkeys(map(moved, sys.path + unseen))
     move_finders()
 run_the_next()
