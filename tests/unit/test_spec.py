@@ -237,8 +237,23 @@ def test_tmpdir_is_tmp_only_where_that_shows_nothing_of_the_hosts(field, path, t
     assert spec.temporary(SandboxKey(strategy("bwrap"), shown, Places(), (), False, False, None), "") == tmp
 
 
+def test_the_gate_is_told_of_that_short_tmpdir():
+    made = plan(None, access(), guards())._replace(env={"TMPDIR": PRIVATE + "/tmp", "HOME": PRIVATE + "/home"})
+    key = SandboxKey(strategy("bwrap"), made.access, Places(), (), False, False, None)
+    assert spec.start_message(made, key, "/own")["command"][2] == {b"TMPDIR": b"/tmp", b"HOME": b"/run/gate/home"}
+
+
+@pytest.mark.parametrize("runner, places, own", [("bwrap", COPY, b"/run/gate"), ("landlock", {}, b"/own")])
+def test_where_the_workspace_is_at_its_own_path_a_search_path_stays_as_written(site, planned, runner, places, own):
+    made = planned()._replace(env=site.at({"PYTHONPATH": "@/ws/lib/"}))
+    assert start(site, made, strategy(runner), originals=("/main",), **places)["env"] == {
+        b"PYTHONPATH": own + b"/cache:@/ws/lib/",
+        b"GATERUNNER_CHECKOUTS": b"@/ws\n/main",
+    }
+
+
 def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
-    site.make("out/", ".venv/lib/python3.11/site-packages/own.pth = @/ws/src")
+    site.make("out/")
     hidden = ["@/ws/.env", "@/ws/.venv/key", "@/ws/node_modules/key", "@/ws/out/key", "@/usr/key"]
     made, borrowed = planned(hidden, writable=("@/ws/out",)), ("@/ws/.venv", "@/ws/node_modules")
     found = start(site, made, strategy("bwrap", "copy"), copy="/copy", borrowed=borrowed)
