@@ -1,6 +1,7 @@
 """A cache is code that the worker wrote, so neither a receipt nor `vet` may use it."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -68,7 +69,9 @@ def test_a_planted_pass_fools_neither_a_receipt_nor_vet(box, cli, approve, kind)
     assert (vetted["verdict"], [finding["gate"] for finding in vetted["findings"]]) == ("rejected", ["tests"])
     if kind == "a cache":  # a server is slow to start
         assert check_over_mcp(box)["gates"]["tests"]["status"] == "failed"
-    box.write("app.sh", "true")
+    restored = box.write("app.sh", "true")
+    if kind == "a cache in place":  # where the gate sees the file's own time
+        os.utime(restored, (10**9, 10**9))
     assert checked(cli, *receipt) == ("passed", "")  # and for the approved source, a receipt's run is warm
 
 
