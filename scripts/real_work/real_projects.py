@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import archives
+import uv
 from places import TIMEOUT_S, markdown
 
 HERE = Path(__file__).resolve().parent
@@ -44,7 +45,7 @@ class Adoption:
         self.version = archives.unpack(project, self.workspace)
         if not (self.workspace / ".gitignore").exists():  # an archive leaves out the one that the repository has
             (self.workspace / ".gitignore").write_text(IGNORED)
-        self.shell(f'uv() {{ {shlex.quote(sys.executable)} -m uv "$@"; }}; {project.get("install", "")}')
+        self.shell(f'uv() {{ {shlex.quote(uv.find_uv_bin())} "$@"; }}; {project.get("install", "")}')
         identity = "-c user.name=operator -c user.email=operator@localhost"
         self.shell(f"git init && git add -A && git {identity} commit --allow-empty -m first")
 

@@ -36,6 +36,10 @@ LAYOUTS = {
         {"tests": "pytest", "snapshots": "pytest-snapshots"},
     ),
     "unittest": ({"+test.py": CASE, "a.py": ""}, {"tests": "unittest"}),
+    "unittest, where only CI has pytest": (
+        {"+test_a.py": CASE, "tox.ini": "[testenv]\ncommands = pytest", ".venv/bin/python": ""},
+        {"tests": "unittest"},
+    ),
     "a Django site": ({"manage.py": "import django", "+app/tests.py": CASE, "app/views.py": ""}, {"tests": "django"}),
     "a Django app": (
         {"+tests/settings.py": "", "+tests/test_settings.py": "INSTALLED_APPS = []", "+tests/tests.py": CASE},

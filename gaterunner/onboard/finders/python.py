@@ -33,6 +33,7 @@ _DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "r
 _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
 _DJANGO_SETTINGS = ("test*/settings.py", "test*/test_settings.py", "test_settings.py", "*/test*/settings.py")
 _RUN_TESTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
+_PYTEST_STYLE = r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(object\))?:)"
 _SAMPLE = 40  # test files that are read to tell their style
 
 
@@ -138,7 +139,7 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
         return []
     sources = [project.read(file) for file in files[:_SAMPLE]]
     in_unittest_style = [file for file, source in zip(files, sources, strict=False) if "TestCase" in source]
-    needs_pytest = any(re.search(r"^(import pytest|from pytest|(async )?def test)", s, re.MULTILINE) for s in sources)
+    needs_pytest = any(re.search(_PYTEST_STYLE, source, re.MULTILINE) for source in sources)
     names_pytest = _uses(project, "pytest") or bool(project.search(r"\bpy\.?test\b", *_COMMANDS))
 
     django = _django(project, files)
@@ -149,6 +150,9 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
         if not is_set_for_pytest:
             return [django]
     has_pytest = os.path.exists(os.path.join(project.workspace, ".venv/bin/pytest")) and project.named(*shapes)
+    has_venv = os.path.isdir(os.path.join(project.workspace, ".venv/bin"))
+    if has_venv and not has_pytest and not project.shows(row("pytest")["signs"]):
+        names_pytest = False  # only CI runs them that way, and the operator does without
     if in_unittest_style and not (names_pytest or needs_pytest or has_pytest):
         return [_unittest(project, in_unittest_style)]
     if _uses(project, "pytest") or project.named(*shapes) or (names_pytest and files):
