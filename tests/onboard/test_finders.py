@@ -53,6 +53,10 @@ LAYOUTS = {
         {"tox.ini": "[testenv]\ncommands = pytest --cov a {posargs:checks}", "+checks/test_a.py": "", "a/b.py": ""},
         {"tests": "pytest"},
     ),
+    "a package with no tests": (
+        {"+tests/test_a.py": "", "site/manage.py": "import django", "b/pyproject.toml": "[tool.pytest]"},
+        {"tests": "pytest"},
+    ),
     "pytest-django": (
         {"manage.py": "import django", "requirements.txt": "pytest-django", "+app/test_a.py": CASE, "pytest.ini": ""},
         {"tests": "pytest"},

@@ -135,7 +135,7 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
     project = whole.without(apart)
     shapes = _setting(project, "pytest", "python_files") or ["test_*.py", "*_test.py"]
     files = project.named(*map(os.path.basename, shapes), "test*.py")
-    if apart and not files:
+    if not files and (apart or project.folder):  # its gate could only fail, for want of tests
         return []
     sources = [project.read(file) for file in files[:_SAMPLE]]
     in_unittest_style = [file for file, source in zip(files, sources, strict=False) if "TestCase" in source]
