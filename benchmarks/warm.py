@@ -30,6 +30,7 @@ PROJECTS = {
 ALSO_INSTALLED = {"mypy": "uv pip install -q mypy==1.10.0"}
 TREES = {"ignored": "node_modules", "ignored-data": "data", "tracked": "src"}
 TREE_POLICY = 'mode = "scratch"\ntests = ["**/conftest.py"]\n[gates.g]\nscript = "g.sh"\ncache = true\n'
+WARM_UP = 2  # rounds, which fill the caches and the copies
 PLACES = {"bwrap": "bwrap", "bwrap, copy": "bwrap", "landlock": "landlock"}  # each with its runner
 
 
@@ -72,16 +73,16 @@ class Workspace:
 
 
 def race(contenders, file, line, rounds):
-    """Each contender's medians. It is a workspace and a command. The first two rounds fill the caches."""
+    """Each contender's medians. It is a workspace and a command."""
     samples = {name: [] for name in contenders}
-    for _ in range(2 + rounds):
+    for _ in range(rounds):
         edit = line.format(n=time.time_ns() // 1000)
         for folder in {workspace.folder for workspace, _ in contenders.values()}:
             with open(folder / file, "a") as source:
                 print(edit, file=source)
         for name, (workspace, command) in contenders.items():
             samples[name].append(workspace.run(*command))
-    return {name: Figures(*map(statistics.median, zip(*taken[2:], strict=True))) for name, taken in samples.items()}
+    return {name: Figures(*map(statistics.median, zip(*taken, strict=True))) for name, taken in samples.items()}
 
 
 def project(case, root, options):
@@ -89,7 +90,7 @@ def project(case, root, options):
     workspace, bare = Workspace(root / name), Workspace(root / f"{name}.bare")
     if not workspace.folder.exists():
         subprocess.run([REPOSITORY / "scripts/real-projects", "--prepare", root, name], check=True, capture_output=True)
-    if not bare.folder.exists():
+    if is_new := not bare.folder.exists():
         workspace.shell(ALSO_INSTALLED.get(case, ""))
         workspace.run(*GATERUNNER, "init")
         workspace.trust()
@@ -98,6 +99,8 @@ def project(case, root, options):
     bare.env["PATH"] = f"{bare.folder}/.venv/bin:{bare.env['PATH']}"
     contenders = {"bare": (bare, ["bash", table["script"], *table.get("argv", ())])}
     contenders |= {place: workspace.gated(place, gate) for place in options.place}
+    if is_new:
+        race(contenders, file, line, WARM_UP)
     found = race(contenders, file, line, options.rounds)
     for place in options.place:
         show(f"{case} ({name})", place, found[place], "bare", found["bare"], 1.25 * found["bare"].seconds + 0.3)
@@ -126,6 +129,7 @@ def tree(case, root, options):
     contenders = {"git status": (large, ["git", "status"])} if case == "tracked" else {}
     for place in options.place:
         contenders |= {place: large.gated(place, "g"), (place, "without"): small.gated(place, "g")}
+    race(contenders, "app.py", "# {n}", WARM_UP)
     found = race(contenders, "app.py", "# {n}", options.rounds)
     for place in options.place:
         without = found[place, "without"]
