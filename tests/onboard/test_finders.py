@@ -84,6 +84,27 @@ LAYOUTS = {
         {"package.json": package("vitest"), "tsconfig.json": "{}", "+src/a.spec.ts": "", "src/a.ts": ""},
         {"types": "tsc", "tests": "vitest"},
     ),
+    "what node preloads": (
+        {"package.json": package("node --require ./a --import=./b.mjs --test"), "+a.js": "", "+b.mjs": "", "c.js": ""},
+        {"tests": "node"},
+    ),
+    "what mocha preloads": (
+        {"package.json": package("mocha", mocha={"require": "a.js"}), ".mocharc.yml": "require:\n  - x\n  - b.js"}
+        | {"+a.js": "", "+b.js": "", "c.js": ""},
+        {"tests": "mocha"},
+    ),
+    "what jest preloads": (
+        {
+            "package.json": package("jest --setupFiles a.js", jest={"globalSetup": "<rootDir>/b"}),
+            "+a.js": "",
+            "+b.ts": "",
+        },
+        {"tests": "jest"},
+    ),
+    "what pytest preloads": (
+        {"pytest.ini": "[pytest]\naddopts = -p a", "+conftest.py": "pytest_plugins = ['b']", "+a.py": "", "+b.py": ""},
+        {"tests": "pytest"},
+    ),
     "a lint script that fixes": (
         {"package.json": package(scripts={"lint": "eslint --fix . && prettier --write ."}), ".eslintrc": ""},
         {"lint": "eslint", "lint-fix": "eslint-fix", "format": "prettier"},

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import fnmatch
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -26,7 +27,9 @@ _MARKED = r"(.*[.-])?(test|spec)s?\.[cm]?[jt]sx?|.*_test\.[cm]?js|test-.*\.[cm]?
 _LINTERS = r"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|tsd|tstyche|snazzy"
 _FIXING = r"--(fix(-.*)?|write|apply(-unsafe)?|unsafe)"
 _EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
-_SETUP_KEYS = r"(setupFiles\w*|globalSetup|globalTeardown|testEnvironment|snapshotSerializers|require)"
+_SETUP_KEYS = r"(setupFiles\w*|globalSetup|globalTeardown|testEnvironment|snapshotSerializers|require|\bfile)"
+_SETUP_OPTIONS = r"(?<![\w-])(-r|--(?:require|import|file|\S*loader|setupFiles\w*|global\w+|test-global-setup))"
+_MODULE_ENDS = ("", ".[jt]s", ".[cm][jt]s", "/index.[jt]s")
 _MAX_COMMANDS = 50  # in one script, with those that it calls
 
 
@@ -205,7 +208,7 @@ def _tests(package: Project) -> list[Use]:
         uses = _tests_with_no_script(package, files)
     for use in uses:
         targets = use.targets or named_by_script
-        use.tests = [*folder_globs(files), *_setup_files(package), *_target_globs(package, targets)]
+        use.tests = [*folder_globs(files), *_setup_files(package, commands), *_target_globs(package, targets)]
         use.fault = _test_fault(package, files, targets) if use.tool != "npm-test" or files or targets else None
     return uses + [update for use in uses if (update := _snapshot_update(use, files))]
 
@@ -226,17 +229,20 @@ def _tests_with_no_script(package: Project, files: list[str]) -> list[Use]:
     return [_use("node", package, None)] if any("node:test" in package.read(file) for file in own[:20]) else []
 
 
-def _setup_files(package: Project) -> list[str]:
-    """The modules that a runner's settings load before the tests: what conftest.py is to pytest."""
+def _setup_files(package: Project, commands: list[list[str]]) -> list[str]:
+    """The modules that a runner's options or settings load before the tests: what conftest.py is to pytest."""
     settings = package.at("package.json", "jest.config.*", "vite*.config.*", ".mocharc.*")
     source = "\n".join(map(package.read, settings))
     if package.has("package.json"):  # where `require` is a key of `exports`
         source = re.sub(r'"require"\s*:\s*"[^"]*"', "", source)
-    values = re.findall(_SETUP_KEYS + r"""["']?\s*:\s*(\[[^\]]*\]|.*)""", source)
+    source += "\n" + json.dumps(package.section("package.json", "mocha"), indent=0)
+    values = re.findall(_SETUP_KEYS + r"""["']?\s*:\s*(\[[^\]]*\]|.*(?:\n\s*- .*)*)""", source)
+    script = " ".join([word for command in commands for word in command] + [package.read("test/mocha.opts")])
+    values += re.findall(_SETUP_OPTIONS + r"[= ]+(\S+)", script)
     names = [
         re.sub(r"^(<rootDir>|\.)/", "", name) for _, value in values for name in re.findall(r"[<\w.][\w./<>-]*", value)
     ]
-    return [glob.escape(file) for name in names for file in package.at(name, name + ".[jt]s")]
+    return [glob.escape(file) for name in names for file in package.at(*(name + end for end in _MODULE_ENDS))]
 
 
 def _target_globs(package: Project, targets: list[str]) -> list[str]:

@@ -175,6 +175,7 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
     folders = [place for place in places if place in project.folders]
     use.tests = folder_globs([*files, *project.named("conftest.py")])
     use.tests += [glob.escape(place) for place in places if place.endswith(".py")]
+    use.tests += _plugins(project)
     for folder in folders:
         if _holds_only_tests(project.inside(folder), shapes):
             use.tests.append(f"{glob.escape(folder)}/**")
@@ -195,6 +196,14 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
     if not project.named("*.ambr"):
         return [use]
     return [use, Use("pytest-snapshots", project, fill=use.fill, prepare=use.prepare, targets=use.targets)]
+
+
+def _plugins(project: Project) -> list[str]:
+    """Lone modules that pytest is told to load. A package, or pytest_NAME.py, is more likely the code under test."""
+    lists = [re.findall(r"(?m)^pytest_plugins\b[^\]\)]*", project.read(file)) for file in project.named("conftest.py")]
+    names = re.findall(r"""["'](\w+)["']""", " ".join(itertools.chain(*lists)))
+    names += re.findall(r"(?:^| )-p ?(\w+)(?= |$)", " ".join(_setting(project, "pytest", "addopts")))
+    return [f"{name}.py" for name in names if project.has(f"{name}.py") and not name.startswith("pytest_")]
 
 
 def _holds_only_tests(folder: Project, shapes: list[str]) -> bool:
