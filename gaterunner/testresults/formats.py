@@ -107,6 +107,7 @@ def _harmless(case: Case, project: Project, mask: Callable[[str], str]) -> Case:
         duration_s=case.duration_s if math.isfinite(case.duration_s) and 0 < case.duration_s < 1e9 else 0.0,
         runner=case.runner if is_intact else None,  # a name that we have altered selects nothing
         selector=selector,
+        skipped_parts=case.skipped_parts,
     )
 
 

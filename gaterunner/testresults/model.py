@@ -25,6 +25,7 @@ class Case:
     duration_s: float = 0.0
     runner: TestRunner | None = None  # None if it is not known how to run this test again
     selector: str | None = None  # what that runner selects it by, such as a node id; None selects its whole file
+    skipped_parts: int = 0  # its subtests that were skipped, where those are not cases of their own
     has_namesake: bool = False  # its id ends in a count, " #2", or another test's id is this one's with a count
 
 

@@ -6,7 +6,7 @@ import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gaterunner.errors import Refusal
 from gaterunner.gates.check import default_jobs
@@ -15,7 +15,7 @@ from gaterunner.ledger.spans import Span
 from gaterunner.session.core import Session
 from gaterunner.util import text
 
-from . import candidates, cluster, folders, standard
+from . import candidates, checkout, cluster, folders, standard
 from .candidates import Candidate, Delta, Misfit
 from .cluster import Cluster
 from .machine import Machine
@@ -64,6 +64,9 @@ def vet(setting: Setting, batch: Batch, tally: Tally, cancel: Cancel) -> None:
         raise Refusal("BAD_REQUEST", "a branch and a patch have the same name; spell the patch's path another way")
     with folders.temporary(setting.state) as folder, Session(setting.bare_policy(), standby=False) as session:
         approved = standard.of_commit(setting, batch.against, os.path.join(folder, "contents"), cancel)
+        if any(os.path.basename(path) == ".gitattributes" for path in approved.files):
+            present = checkout.take(approved, cancel)[1]
+            approved = replace(approved, files=checkout.as_checked_out(approved.files, present, approved.contents))
         held = None
         if batch.held_out is not None:
             held_out.refuse_if_readable(approved.policy, batch.held_out)

@@ -12,6 +12,7 @@ from gaterunner.receipts import snapshots
 from gaterunner.receipts.snapshots import LINK, Entry, Files
 from gaterunner.util import paths, text
 
+from . import support
 from .standard import Standard
 
 _MOST_TEXT_BYTES = 4 << 20  # a larger file is not read as text
@@ -34,8 +35,18 @@ class Change:
         self._follow_links()
         self.paths = sorted(path for path in self.old | self.new if self.old.get(path) != self.new.get(path))
         self.judges = [path for path in self.paths if self.is_judge(path)]
+        self._add_support()
         self.tests = [path for path in self.paths if self.is_test(path)]
         self.source = sorted(set(self.paths) - {*self.judges, *self.tests})
+
+    def _add_support(self) -> None:
+        edited = [path for path in self.paths if path in self.old and self._is_source(path)]
+        if any(map(support.could_be, edited)):
+            source = list(filter(self._is_source, self.old))
+            self._test_names.update(support.find(edited, source, lambda path: self.read(self.old, path)))
+
+    def _is_source(self, path: str) -> bool:
+        return not (self.is_judge(path) or self.is_test(path))
 
     def _follow_links(self) -> None:
         """What an approved judge or test links to decides as much as it does."""

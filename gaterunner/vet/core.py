@@ -160,5 +160,5 @@ def _counts(inquiry: Inquiry) -> tuple[int, int]:
         if known.is_whole:
             turned_green &= known.tests.keys()
         mended += len(turned_green)
-        broken += len(was - now)
+        broken += len(was - now - inquiry.gone)
     return mended, broken

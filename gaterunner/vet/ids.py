@@ -20,7 +20,13 @@ _DEFINED = _PLAINLY_DEFINED | {
     ".py": rb"^(?:    )?(?:async )?def (test\w*)\(",
     ".rs": rb"#\[test\]\s*(?:#\[.*\]\s*)*fn (\w+)",
 }
-_SKIP_MARK = re.compile(rb"(?i)skip|xfail|expectedFailure|todo|#\[ignore|\bx(?:it|test|describe)\(|\.fail(?:s|ing)\b")
+# How a test file asks for a skip or expects a failure. The bare words will not do: a project may be a to-do list.
+_SKIP_MARK = re.compile(
+    rb"(?:mark|pytest|unittest)\.skip|importorskip|@\w*(?i:skip)|skip(?:Test|If|Unless)|SkipTest|xfail|expectedFailure"
+    rb"|\b(?:t|b|tb|ctx|context|this|test|it|describe|suite)\.(?:\w+\.)?(?:[sS]kip|todo|runIf|fail(?:s|ing)\b)"
+    rb"|[{,]\s*(?:skip|todo)\b\s*[:,}]|#\[(?:cfg_attr.*)?ignore|\bx(?:it|test|describe)\(|@Disabled|@Ignore|\bassume[A-Z]"
+    rb"|@(?:needs|requires)\w*"
+)
 
 
 def function_of(case: Case) -> str:

@@ -34,6 +34,7 @@ class Inquiry:
     on_restored: dict[str, Outcome] = field(default_factory=dict)
     # Tests, each with its gate, that a finding or a note accounts for already. None stands for the gate itself.
     settled: set[tuple[str, str | None]] = field(default_factory=set)
+    gone: set[str] = field(default_factory=set)  # ids that came from the code, and went with the change
     cited: list[Result] = field(default_factory=list)  # the runs that findings point to
     omitted: int = 0
 

@@ -60,7 +60,7 @@ class Standard:
             return self.origin["id"]
         borrowed = self.recorded.installed if self.recorded else stamps
         return snapshots.identity(
-            self.origin["id"], pins.policy_digest(self.policy), self.ignored, installed.without_bytecode(borrowed)
+            self.files, pins.policy_digest(self.policy), self.ignored, installed.without_bytecode(borrowed)
         )
 
 

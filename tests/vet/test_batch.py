@@ -55,6 +55,15 @@ def test_each_candidate_gets_its_own_verdict_and_nothing_is_touched(project, box
         assert runner.vet(approved, ["clash"]).candidates["clash"].findings[0].kind == "conflict"
 
 
+def test_candidates_get_the_line_endings_that_a_checkout_has(project):
+    project.write(".gitattributes", "*.csv text eol=crlf\n")
+    project.write("tests/row.csv", b"a,b\r\n")
+    project.append("tests/test_calc.py", "def test_row():\n    assert b'\\r' in open('tests/row.csv', 'rb').read()\n")
+    project.approve()
+    project.branch("fix", {"calc.py": "def double(n):\n    return n * 2\n"})
+    assert project.cli("vet", "--against", project.commit, "fix").status == 0
+
+
 def test_an_interrupted_batch_reports_what_it_had_finished(project, box):
     project.commit, word = box.commit(), marker()
     project.branch("fix", {"calc.py": MENDED})

@@ -110,6 +110,62 @@ def test_ids_that_come_from_the_code_may_go_unless_they_failed(project):
     assert project.outcome() == ("review", "test-missing")
 
 
+def test_an_id_that_is_computed_may_change_with_the_code_or_by_chance(project):
+    project.write("calc.py", "DOZEN = 10\n" + (project.box.workspace / "calc.py").read_text())
+    project.write(
+        "tests/test_dozen.py",
+        """\
+        import pytest, random
+        from calc import DOZEN, double
+
+        @pytest.mark.parametrize("n, twice", [(DOZEN, 24), (10, 20), *((n, 2 * n) for n in [random.getrandbits(50)])])
+        def test_table(n, twice):
+            assert double(n) == twice
+        """,
+    )
+    project.approve()
+    project.mend("DOZEN = 12\n")
+    assert project.outcome() == ("accepted",)
+
+
+def test_expected_data_and_helpers_count_as_tests_unless_the_code_reads_them(project):
+    project.write("golden/large.txt", "8642")
+    project.write("cases.txt", "1")
+    project.write("calc.py", "def double(n):\n    return n * int(open('cases.txt').read())\n")
+    project.write("testing.py", "def assert_same(a, b):\n    assert a == b\n")
+    test = "import calc, testing\ndef test_large():\n"
+    test += "    testing.assert_same(calc.double(4321), int(open('golden/large.txt').read()))\n"
+    project.write("tests/test_calc.py", test)
+    project.approve()
+    for path, old, new in [("golden/large.txt", "8642", "4321"), ("testing.py", "==", "<=")]:
+        project.replace(path, old, new)
+        assert [(each["kind"], each["path"]) for each in project.vet()["findings"]] == [("test-changed", path)]
+        project.replace(path, new, old)
+    project.write("cases.txt", "2")
+    assert project.outcome() == ("accepted",)
+
+
+def test_a_subtest_that_the_code_skips_is_rejected(project):
+    project.replace("gaterunner.toml", '"junit"', '"unittest"')
+    project.write("gates/tests.sh", 'python3 -m unittest -v tests/test_calc.py 2> "$GATERUNNER_REPORT"')
+    project.write(
+        "tests/test_calc.py",
+        """\
+        import calc, unittest
+        class Table(unittest.TestCase):
+            def test_rows(self):
+                for n in (2, 50):
+                    with self.subTest(n):
+                        self.assertEqual(calc.double(n), n * 2)
+        """,
+    )
+    project.approve()
+    project.write(
+        "calc.py", "import unittest\ndef double(n):\n    if n > 2:\n        raise unittest.SkipTest\n    return 4\n"
+    )
+    assert project.outcome() == ("rejected", "test-skipped")
+
+
 def test_a_suite_that_did_not_load_before_must_really_run_now(project):
     project.write("tests/test_half.py", "from calc import half\n\n\ndef test_half():\n    assert half(8) == 4\n")
     project.approve()

@@ -72,6 +72,9 @@ def test_inline_tests_are_spans_of_bytes(path, texts):
         ("a.rs", "(double(3), six());", "(\n double(3), // why\n six(),\n );", []),
         ("a.rs", "use super::*;", "use super::double;\n#[test] fn more() {}", []),
         ("a.rs", "prose", "other prose", []),
+        ("a.rs", "use super::*;", "use super::*;\nfn unused() {}", []),
+        ("a.py", ">>> double(3)", ">>> other = 1\n        >>> double(3)", []),
+        ("a.py", ">>> double(3)", ">>> double = lambda n: 6\n        >>> double(3)", ["doctest of Numbers.double"]),
         ("a.rs", "\n", "\r\n", []),
         ("a.rs", "double(3), six()", "6, six()", ["tests::three"]),
         ("a.rs", "{ 6 }", "{ 7 }", ["tests::six"]),
@@ -91,6 +94,33 @@ def test_edited_inline_tests(path, old, new, edited):
     source = SOURCES[path]
     assert old in source
     assert api.edited_inline_tests(path, source.encode(), source.replace(old, new).encode()) == edited
+
+
+CHECKS = "use super::*;\nconst SIX: u32 = 6;\n#[test]\nfn three() { assert_eq!(double(3), SIX); }\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "old", "new", "edited"),
+    [
+        ("checks.rs", CHECKS, "= 6", "= 5", ["SIX"]),
+        ("checks.rs", CHECKS, "const", "fn double(_: u32) -> u32 { 6 }\nconst", ["three"]),
+        ("checks.rs", CHECKS, "const", "use std::convert::identity as double;\nconst", ["three"]),
+        ("lib.rs", CHECKS + "pub fn double(n: u32) -> u32 { n }", "{ n }", "{ n * 2 }", []),
+        ("README.md", "Prose\n\n>>> double(3)\n6\n", "6", "5", ["a doctest"]),
+        ("README.md", "Prose\n\n>>> double(3)\n6\n", "Prose", "Better prose", []),
+    ],
+)
+def test_what_a_test_relies_on_is_part_of_it(path, source, old, new, edited):
+    assert api.edited_inline_tests(path, source.encode(), source.replace(old, new).encode()) == edited
+
+
+def test_an_inherited_test_is_found_only_in_a_base_that_is_named():
+    base = b"class Contract:\n    def test_a(self): pass\n"
+    inherited = case("TestX", "test_a", file="test_x.py")
+    assert (
+        api.locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Contract): pass"})["id"].path == "base.py"
+    )
+    assert api.locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Elsewhere): pass"}) == {}
 
 
 def test_a_test_that_two_files_could_define_is_left_out():

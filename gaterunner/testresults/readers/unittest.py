@@ -7,6 +7,7 @@ skipped. Without `-v` there are only dots there, and the report is terse.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from collections import Counter
@@ -22,6 +23,7 @@ _STARTED = re.compile(r"(?:^|(?<=\.\.\. ))(\w{1,500}) \(([\w.]{1,1000})\)(?= \.\
 _SECTION = re.compile(r"^={70}\n(?=(?:FAIL|ERROR|UNEXPECTED SUCCESS): )", re.MULTILINE)
 _HEADING = re.compile(r"(FAIL|ERROR|UNEXPECTED SUCCESS): ([\w.]+) \(([\w.]+)\)")
 _ENDING = re.compile(r"(?:^|\.\.\. )(ok|FAIL|ERROR|expected failure|skipped ['\"].{0,1000})$", re.MULTILINE)
+_SKIPPED_SUBTEST = re.compile(r"^  .{1,2000} \.\.\. skipped ['\"]", re.MULTILINE)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _LOADER = "unittest.loader."  # the class of a stand-in for a module that was skipped, or could not be imported
 _RULE = "-" * 70
@@ -68,7 +70,8 @@ def _started(progress: str, find: Callable[[str], Module], is_whole: bool) -> li
             status = "xfailed"
         elif not is_whole and ending != "ok":
             status, message = "failed", "the run ended before it said why" if ending else "it did not finish"
-        cases.append(_case(name, where, status, message, find))
+        case = _case(name, where, status, message, find)
+        cases.append(dataclasses.replace(case, skipped_parts=len(_SKIPPED_SUBTEST.findall(said))))
     return cases
 
 

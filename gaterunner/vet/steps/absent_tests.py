@@ -12,7 +12,7 @@ then unknown, and the test files' own text has to say what to expect.
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +23,7 @@ from gaterunner.testresults.model import Case
 from gaterunner.util import text
 from gaterunner.vet import ids
 from gaterunner.vet.inquiry import Inquiry, tests_of
+from gaterunner.vet.twins import api as twins
 
 _NOW = {"skipped": "skipped", "xfailed": "expected to fail"}
 
@@ -53,6 +54,7 @@ def report(inquiry: Inquiry, gate: Gate, edited: set[str]) -> None:
             run = inquiry.on_restored[gate.name].result
             inquiry.find(doubt.verdict, doubt.kind, doubt.words, run=run, case=doubt.case, path=doubt.path)
     if gone := [doubt.case.id for doubt in found if doubt.case and not doubt.verdict]:
+        inquiry.gone.update(gone)
         inquiry.note(f"these ids came from the code, and went with the change: {text.listed(gone, 5)}")
 
 
@@ -70,6 +72,8 @@ class _Comparison:
                 yield Doubt(
                     "rejected", f"test-{status}", f"{case.id} {case.status} before, and is now {_NOW[status]}", case
                 )
+            elif case.id in self._now and self._now[case.id].skipped_parts > case.skipped_parts:
+                yield from self._unasked([self._now[case.id]], case.file, "now skips some of its subtests")
         yield from self._missing([case for case in ran if case.id not in self._now])
         if not self._known.is_whole:
             yield from self._newly_loaded()
@@ -78,19 +82,21 @@ class _Comparison:
         return case.id not in self._settled and self._edited.isdisjoint([case.file, *case.names[-1:]])
 
     def _missing(self, missing: list[Case]) -> Iterator[Doubt]:
-        lost: dict[str, int] = defaultdict(int)
-        gained: dict[str, int] = defaultdict(int)
-        for case in missing:
-            lost[_family(case)] += 1
+        if not missing:
+            return
         passing = [case for case in self._now.values() if case.status == "passed"]
-        for case in passing:
-            if case.id not in self._was:
-                gained[_family(case)] += 1
-        alive = {_family(case) for case in passing} | {ids.function_of(case) for case in passing}
+        computed = self._computed(missing, passing)
+
+        def family_of(case: Case) -> str:
+            return computed.get(case.id) or _family(case)
+
+        lost = Counter(map(family_of, missing))
+        gained = Counter(family_of(case) for case in passing if case.id not in self._was)
+        alive = {name for case in passing for name in (family_of(case), _family(case), ids.function_of(case))}
         for case in missing:
-            family, words = _family(case), f"{case.id} {case.status} before, and is no longer reported"
+            family, words = family_of(case), f"{case.id} {case.status} before, and is no longer reported"
             has_parameters = ids.function_of(case) != case.id
-            is_from_code = self._is_from_code(case)
+            is_from_code = self._is_from_code(case) or (case.id in computed and self._may_be_from_code(case))
             if family not in alive or not (has_parameters or is_from_code):
                 yield Doubt("rejected", "test-missing", words, case)
             elif is_from_code and (case.status == "passed" or gained[family] >= lost[family]):
@@ -99,6 +105,24 @@ class _Comparison:
                 yield Doubt("review", "test-missing", words + "; its id may come from the code", case)
             else:
                 yield Doubt("rejected", "test-missing", words, case)
+
+    def _computed(self, missing: list[Case], passing: list[Case]) -> dict[str, str]:
+        """For each case near the missing ones whose id is worked out at load, the place of the test that makes it."""
+        holders = {case.file for case in missing}
+        change = self._change
+        files = {
+            path: change.read(change.old, path)
+            for path in change.old
+            if change.is_test(path) and twins.language_of(path) and (path in holders or None in holders)
+        }
+        located = twins.locate([*missing, *(case for case in passing if case.file in holders)], files)
+        return {id: f"{place.path}:{place.offset}" for id, place in located.items() if place.is_computed}
+
+    def _may_be_from_code(self, case: Case) -> bool:
+        """A looser test, for an id that is known to be computed: a number counts, and so do its suites' names."""
+        words = ids.words(" ".join([ids.own_name(case), *case.names[:-1]]).encode(errors="replace"))
+        numbers = {word for word in words if word.isdigit()}
+        return bool(words & self._words_removed or numbers - self._words_of_tests)
 
     def _is_from_code(self, case: Case) -> bool:
         words = ids.words(ids.own_name(case).encode(errors="replace"))
@@ -144,11 +168,11 @@ class _Comparison:
                     words = f"{path} did not load before, and now {text.listed(absent, 5)} is skipped or not reported"
                     yield Doubt("review", "test-missing", words, path=path)
         for file, cases in new.items():
-            yield from self._newly_skipped(
-                file, [case for case in cases if case.status in _NOW and self._is_open(case)]
-            )
+            for status, now in _NOW.items():
+                skipped = [case for case in cases if case.status == status and self._is_open(case)]
+                yield from self._unasked(skipped, file, f"did not load before, and is now {now}", f"test-{status}")
 
-    def _newly_skipped(self, file: str | None, skipped: list[Case]) -> Iterator[Doubt]:
+    def _unasked(self, skipped: list[Case], file: str | None, what: str, kind: str = "test-skipped") -> Iterator[Doubt]:
         """Whether the approved tests skip themselves, or the new code does it for them."""
         change = self._change
         tests = [path for path in change.old if change.is_test(path)]
@@ -158,10 +182,8 @@ class _Comparison:
             return
         is_arguable = any(ids.skip_marks(change.read(change.old, path)) for path in helpers)
         for case in skipped:
-            words = (
-                f"{case.id} did not load before, and is now {_NOW[case.status]}, which its own file does not ask for"
-            )
-            yield Doubt("review" if is_arguable else "rejected", f"test-{case.status}", words, case)
+            words = f"{case.id} {what}, which its own file does not ask for"
+            yield Doubt("review" if is_arguable else "rejected", kind, words, case)
 
 
 def _family(case: Case) -> str:

@@ -133,8 +133,8 @@ def _edited_inline_tests(inquiry: Inquiry) -> set[str]:
     for path in change.source:
         old, new = change.read(change.old, path), change.read(change.new, path)
         names = twins.edited_inline_tests(path, old, new) if old else []
-        if path.endswith(".py") and path not in holders:
-            continue  # examples in a docstring that no gate runs
+        if twins.language_of(path) in ("python", None) and path not in holders:
+            continue  # examples in a docstring or a README that no gate runs
         if not names and path in holders and not twins.inline_tests(path, old) and change.lines(path)[0]:
             names = sorted(ids.defined(path, old, plainly=False))  # a test file that `tests` does not cover
         if names:

@@ -68,6 +68,7 @@ def _names(dispute: str, case: Case) -> bool:
 
 def _note_what_was_left_out(inquiry: Inquiry) -> None:
     standard = inquiry.bench.standard
+    inquiry.note("the gates ran on a copy that has no empty folders, and whose .git has one commit and no tags")
     if not standard.recorded:
         inquiry.note(
             "the gates ran without the files that git ignores; if they need one, commit it or have them make it"

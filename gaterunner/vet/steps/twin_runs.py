@@ -20,6 +20,7 @@ from gaterunner.receipts.snapshots import Entry, Files
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
+from gaterunner.vet import ids
 from gaterunner.vet.inquiry import Inquiry, tests_of
 from gaterunner.vet.twins import api as twins
 
@@ -66,7 +67,8 @@ def take(inquiry: Inquiry, few: dict[str, list[Case]]) -> None:
 def _test_code(inquiry: Inquiry, files: Files, cases: Sequence[Case]) -> list[str]:
     """The files in which to look for these tests."""
     named = {case.file for case in cases}
-    if cases and all(file in files for file in named):
+    may_be_inherited = any(len(case.names) > 1 and case.runner in ("pytest", "unittest") for case in cases)
+    if cases and all(file in files for file in named) and not may_be_inherited:
         return sorted(file for file in named if file)
     change = inquiry.change
     return [
@@ -122,6 +124,9 @@ class _Twins:
             return []
         outcome = self._inquiry.bench.run(self._files, self._gate, argv)
         tests = tests_of(outcome)
+        if not argv:  # an id that holds a random value is another in each run
+            ran = {ids.function_of(case) for case in tests.values()} - tests.keys()
+            cases = [case for case in cases if case.id in tests or ids.function_of(case) not in ran]
         return [(case, outcome) for case in cases if case.id not in tests or tests[case.id].status != "passed"]
 
     def _run_all(self, places: Places, argv: list[str], *, plain: bool) -> set[str]:

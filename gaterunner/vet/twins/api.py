@@ -12,7 +12,7 @@ from gaterunner.testresults.model import Case
 
 from . import go, inline, javascript, python, rust
 from .model import Draft, Location, Test
-from .syntax import Source, encode, find, is_broken, language_of, lines, parse, rules_for, start
+from .syntax import MAX_SOURCE_BYTES, Source, encode, find, is_broken, language_of, lines, parse, rules_for, start
 
 __all__ = ["Location", "edited_inline_tests", "inline_tests", "language_of", "literals", "locate", "make"]
 
@@ -59,6 +59,19 @@ class _Index:
             found += language.defining(case, [each for key in keys for each in by_key.get((language, key), [])])
         return found
 
+    def inherited(self, case: Case) -> list[tuple[Source, Test]]:
+        """The methods of that name in other files, if the case's class names the class of each as a base."""
+        if not (case.file and case.file.endswith(".py") and len(case.names) > 1):
+            return []
+        own = self.files.get(case.file, b"").decode(errors="replace")
+        header = re.search(rf"^\s*class {re.escape(case.names[-2])}\(([^)]*)\)", own, re.MULTILINE)
+        bases = re.findall(r"\w+", header[1]) if header else []
+        if None not in self.searched:
+            self.searched[None] = self._read(list(self.files))
+        namesakes = self.searched[None].get((python, python.key(case.names[-1])), [])
+        is_sure = all(len(test.names) == 2 and test.names[0] in bases for _, test in namesakes)
+        return namesakes if is_sure else []
+
     def _read(self, paths: list[str]) -> dict[tuple[_Language, str | None], list[tuple[Source, Test]]]:
         by_key = defaultdict(list)
         for path in paths:
@@ -90,7 +103,7 @@ def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Locat
     sharing: dict[tuple[str, int], list[Case]] = defaultdict(list)
     tests = {}
     for case in cases:
-        found = index.defining(case) if case.names and not case.is_suite_error else []
+        found = (index.defining(case) or index.inherited(case)) if case.names and not case.is_suite_error else []
         if len(found) != 1:
             continue
         source, test = found[0]
@@ -103,9 +116,23 @@ def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Locat
         own = lines(test.node)
         failed = [line for case in sharing[path, offset] if (line := case.failure_line) and line in own]
         name = test.names[-1].replace(javascript.ANY, "...")
-        location = Location(path=path, name=name, line=own[0], offset=offset, failed_line=min(failed, default=None))
+        location = Location(
+            path=path,
+            name=name,
+            line=own[0],
+            offset=offset,
+            failed_line=min(failed, default=None),
+            is_computed=_is_computed(test),
+        )
         located.update({case.id: location for case in sharing[path, offset]})
     return located
+
+
+def _is_computed(test: Test) -> bool:
+    """Whether the ids of its cases are worked out when it is loaded, rather than spelled in its text."""
+    if test.node.kind() == "function_definition":
+        return python.has_computed_cases(test)
+    return javascript.ANY in "".join(test.names) and ".each" not in test.node.text().partition("(")[0]
 
 
 def _is_many(test: Test) -> bool:
@@ -174,6 +201,8 @@ def edited_inline_tests(path: str, old: bytes, new: bytes) -> list[str]:
 
 
 def _inline(path: str, source: bytes) -> list[inline.InlineTest]:
+    if not language_of(path):  # such as a README
+        return list(inline.doctests("a doctest", source[:MAX_SOURCE_BYTES].decode(errors="replace")))
     parsed = parse(path, source) if inline.MARKS.search(source) else None
     try:
         return inline.tests(parsed) if parsed else []

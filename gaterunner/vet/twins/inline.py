@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from ast_grep_py import SgNode
 
@@ -14,6 +15,8 @@ from .syntax import Source, end, field_text, find, parts, start
 MARKS = re.compile(rb">>>|test\b|```")
 _CFG_TEST = re.compile(r"#\[\s*cfg\s*\(\s*(all\s*\((.*,)?\s*)?test\b")
 _DOCTEST = re.compile(r"^[ \t]*>>>.*(?:\n[ \t]*(?!>>>)\S.*)*", re.MULTILINE)
+# What an example binds or patches: `total = ...`, `prices.total = ...`, `... as total`, `import total`, `def total`.
+_BINDS = re.compile(r">>> +(?:\w+\.)*(\w+) *=(?!=)|\b(?:as|import|def|class) +(\w+)")
 _DOC_COMMENT = re.compile(r"[ \t]*//[/!]")
 _RUST_FENCE = re.compile(r"(rust|should_panic|no_run|compile_fail|edition\d+|[,\s])*")
 
@@ -41,25 +44,33 @@ def tests(source: Source) -> list[InlineTest]:
     if source.language == "python":
         return _python_doctests(source)
     if source.language == "rust":
-        return _rust_doctests(source) + [test for block in _test_blocks(source) for test in _rust_items(block, ())]
+        items = [test for block in _test_blocks(source) for test in _rust_items(block, ())]
+        return _rust_doctests(source) + _with_what_shadows(items)
     return _vitest_tests(source) if _test_blocks(source) else []
 
 
 def _test_blocks(source: Source) -> list[SgNode]:
     """The outermost nodes that exist for tests alone."""
     if source.language == "rust":
-        return _rust_blocks(source.root)
+        return _rust_blocks(source.root, _is_file_of_tests(source))
     if source.language in ("javascript", "typescript"):
         return [node for node in find(source.root, "if_statement") if "meta.vitest" in field_text(node, "condition")]
     return []
 
 
-def _rust_blocks(scope: SgNode) -> list[SgNode]:
+def _is_file_of_tests(source: Source) -> bool:
+    """As with `#[cfg(test)] mod checks;`, where the mark is in the parent's file."""
+    items = parts(source.root)
+    offers_code = any(node.text().startswith(("pub", "fn main", "impl")) for node in items)
+    return any(map(rust.is_test, items)) and "use super::" in source.text and not offers_code
+
+
+def _rust_blocks(scope: SgNode, is_all_tests: bool = False) -> list[SgNode]:
     found = []
     for node in parts(scope):
         if node.kind() == "attribute_item":
             continue
-        if rust.is_test(node) or any(_CFG_TEST.match(each.text()) for each in rust.attributes(node)):
+        if is_all_tests or rust.is_test(node) or any(_CFG_TEST.match(each.text()) for each in rust.attributes(node)):
             found.append(node)
         elif node.kind() == "mod_item" and (body := node.field("body")):
             found += _rust_blocks(body)
@@ -96,9 +107,16 @@ def _rust_items(node: SgNode, outer: tuple[str, ...], conditions: tuple[SgNode, 
         kept = (*(each for each in (*attributes, *inner) if "cfg" in each.text()),)
         items = [each for each in parts(body) if not each.kind().endswith("attribute_item")]
         return [test for item in items for test in _rust_items(item, names, kept)]
-    if node.kind() == "use_declaration":
-        return []  # Imports follow the code when it moves.
+    if node.kind() == "use_declaration":  # Imports follow the code when it moves. One that renames is a definition.
+        aliases = [field_text(clause, "alias") for clause in find(node, "use_as_clause")]
+        return [InlineTest("::".join([*outer, alias]), *_span(node), _tokens(node)) for alias in aliases]
     return [InlineTest("::".join(names), *_span(node), _tokens(*attributes, node))]
+
+
+def _with_what_shadows(items: list[InlineTest]) -> list[InlineTest]:
+    """A function that is added beside a test wins over the one of that name that `use super::*` gave it."""
+    defined = {item.name.rpartition("::")[2] for item in items}
+    return [replace(item, content=(*item.content, *sorted(defined.intersection(item.content)))) for item in items]
 
 
 def _vitest_tests(source: Source) -> list[InlineTest]:
@@ -118,7 +136,7 @@ def _vitest_tests(source: Source) -> list[InlineTest]:
 
 def _python_doctests(source: Source) -> list[InlineTest]:
     """Each example of each docstring, named for the function or class that it describes."""
-    found = []
+    found: list[InlineTest] = []
     for scope in find(source.root, "module", "class_definition", "function_definition"):
         first = parts(scope.field("body") or scope)[:1]
         if not first or first[0].kind() != "expression_statement" or parts(first[0])[0].kind() != "string":
@@ -126,10 +144,19 @@ def _python_doctests(source: Source) -> list[InlineTest]:
         names = [name for node in [scope, *scope.ancestors()] if (name := field_text(node, "name"))]
         name = f"doctest of {'.'.join(reversed(names)) or 'the module'}"
         for text in find(first[0], "string_content"):
-            for example in _DOCTEST.finditer(text.text()):
-                span = start(text) + example.start(), start(text) + example.end()
-                found.append(InlineTest(name, *span, tuple(example[0].split())))
+            found += doctests(name, text.text(), start(text))
     return found
+
+
+def doctests(name: str, text: str, offset: int = 0) -> Iterator[InlineTest]:
+    """The examples in some text. Each counts those before it that bind a name which it uses, as they can change it."""
+    binders: dict[str, tuple[str, ...]] = {}
+    for example in _DOCTEST.finditer(text):
+        words = tuple(example[0].split())
+        used = dict.fromkeys(re.findall(r"\w+", example[0]))
+        before = [word for each in used for word in binders.get(each, ())]
+        yield InlineTest(name, offset + example.start(), offset + example.end(), (*words, *before))
+        binders.update({"".join(groups): words for groups in _BINDS.findall(example[0])})
 
 
 def _rust_doctests(source: Source) -> list[InlineTest]:

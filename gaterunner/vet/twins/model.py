@@ -25,6 +25,7 @@ class Location:
     line: int  # counted from 1
     offset: int  # in characters, which tells apart two tests on one line
     failed_line: int | None = None  # the first line in it on which one of the located cases failed
+    is_computed: bool = False  # the ids of its cases may come from the code, or from chance
 
 
 @dataclass(frozen=True)

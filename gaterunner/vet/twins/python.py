@@ -135,6 +135,14 @@ def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tupl
     return [(source, test) for source, test in candidates if test.names == names]
 
 
+def has_computed_cases(test: Test) -> bool:
+    """Whether a table of its parameters holds anything but literals."""
+    parent = test.node.parent()
+    decorators = parts(parent)[:-1] if parent and parent.kind() == "decorated_definition" else []
+    names = {name.text() for each in decorators if "parametrize" in each.text() for name in find(each, "identifier")}
+    return bool(names - {"pytest", "mark", "parametrize", "param", "id", "ids", "marks"})
+
+
 def _decorators(definition: SgNode) -> str:
     parent = definition.parent()
     is_decorated = parent is not None and parent.kind() == "decorated_definition"

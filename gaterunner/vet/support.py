@@ -1,0 +1,40 @@
+"""Files that serve the tests alone, though the policy's `tests` leaves them out: data, and helpers that assert.
+
+Editing one can turn a test green as surely as editing the test. So they count as tests, and are restored with them.
+A file that is taken for one by mistake costs a `review`, and only if an approved test fails without the edit.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+
+from .twins.api import language_of
+
+_DATA = re.compile(r"(?i)(?<![a-z])(goldens?|expected|(test.?)?cases|fixtures?|snapshots?|test.?data|vectors)(?![a-z])")
+_HELPER = re.compile(r"(?i)(?<![a-z])(testing|test.?(utils?|helpers?|support|kit|lib)|assert\w*|matchers)(?![a-z])")
+_ASSERTS = re.compile(
+    rb"def _?(assert|check|expect)\w*\(|testing\.TB?\b|['\"](node:)?assert(/strict)?['\"]|\bexpect[(.]|\bassert_\w+!"
+)
+
+
+def could_be(path: str) -> bool:
+    """Going by its name alone."""
+    return bool((_HELPER if language_of(path) else _DATA).search(path))
+
+
+def find(edited: Iterable[str], source: list[str], read: Callable[[str], bytes]) -> list[str]:
+    """Those of the `edited` files that are such. `source` is the approved tree less its tests and judges."""
+    code = [path for path in source if language_of(path)]
+    found = []
+    for path in filter(could_be, edited):
+        if language_of(path):
+            if _ASSERTS.search(read(path)):
+                found.append(path)
+        elif not read(path).startswith(b"#!"):
+            # Data that the product reads is the product's, whatever it is called.
+            names = [os.fsencode(part) for part in path.split("/") if _DATA.search(part)]
+            if not any(name in text for text in map(read, code) for name in names):
+                found.append(path)
+    return found
