@@ -19,7 +19,7 @@ calls that they would deny for no good reason.
     metadata.py    chmod, chown, times and extended attributes; set-uid files
     processes.py   calls that name a process; naming a thread
     files.py       opening a pty; listing a hidden folder
-    loopback.py    private = ["loopback"], and `connect`, with addresses.py, datagrams.py, ports.py and sockets.py
+    loopback.py    private = ["loopback"], and `connect`, with datagrams.py, ports.py, sockaddr.py and sockets.py
     shm.py         private = ["shm"]
 """
 

@@ -8,7 +8,7 @@ from _struct import pack
 
 from ..linux import call
 from ..wire import Socket
-from .addresses import ANY_6, Address, unmapped
+from .sockaddr import ANY_6, Address, unmapped
 
 _LO = 1  # the device's index, in every network namespace
 _SO_ATTACH_FILTER, _SO_LOCK_FILTER, _IP_PKTINFO = 26, 44, 8

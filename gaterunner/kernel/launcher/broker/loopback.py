@@ -28,10 +28,10 @@ from _struct import pack, unpack
 from ..linux import call, fail, socket_option
 from ..listeners import on_loopback
 from ..wire import Socket
-from .addresses import IP_FAMILIES, Address, family_of
 from .datagrams import send_by_loopback
 from .ports import TCP, UDP
 from .request import ANSWERED_LATER, LET_THROUGH, Request
+from .sockaddr import IP_FAMILIES, Address, family_of
 from .sockets import Sockets
 
 TYPE_CHECKING = False

@@ -13,7 +13,7 @@ from _struct import pack, unpack_from
 
 from ..linux import fail
 from ..wire import Socket
-from .addresses import IP_FAMILIES, unmapped
+from .sockaddr import IP_FAMILIES, unmapped
 
 Holder = tuple[bytes, int, int]  # a socket's address, its port and its inode
 

@@ -12,10 +12,10 @@ import os
 
 from ..linux import call, fail, socket_option
 from ..listeners import keep_to_loopback
-from .addresses import ANY_4, ANY_6, IP_FAMILIES, Address
 from .datagrams import hear_only_loopback
 from .ports import TCP, UDP, holders
 from .request import Request
+from .sockaddr import ANY_4, ANY_6, IP_FAMILIES, Address
 
 # No others: Landlock's network rights, which back the broker up, do not cover MPTCP, SCTP or ping sockets.
 _PROTOCOLS = {TCP: _socket.IPPROTO_TCP, UDP: _socket.IPPROTO_UDP}
