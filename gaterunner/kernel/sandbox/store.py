@@ -19,6 +19,7 @@ Whoever uses a slot, a scope's folder or a snapshot holds a lock on that folder.
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import marshal
 import os
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FOLDER = "warm"
+_LEAST_FREE_BYTES = 1 << 20
 CACHE, OUTPUT = "cache-", "output-"  # how the names in kept/ start
 
 
@@ -59,6 +61,9 @@ def make_area(state_folder: str, workspace: str) -> str:
                 clear(other.path)
         state.make(state_folder, FOLDER, short(workspace))
         state.write(folder + "/workspace", os.fsencode(workspace), durable=False)
+    disk = os.statvfs(folder)
+    if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:  # a gate would fail for its cache's sake
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
     return folder
 
 
