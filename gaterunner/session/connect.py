@@ -21,7 +21,7 @@ from gaterunner.proxy.messages import Event, Settings
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
-_START_S = 20  # it takes a fraction of a second; these are for a proxy that hangs
+_START_S = 60  # it takes a fraction of a second, and over 20 on an emulated machine; these are for a proxy that hangs
 _STOP_S = 10
 _NO_LISTENERS = "`connect` had no effect: on Landlock it needs the broker, which cannot work here; install bwrap"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
