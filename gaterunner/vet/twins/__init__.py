@@ -16,3 +16,14 @@ is altered and tried with its failure swallowed, and the added assertion fails o
 The plain form alters nothing, and adds the failing assertion after the test's own. A test that really fails then
 fails just as it did before, which exposes a forger who rewrites only that very failure.
 """
+
+from gaterunner.errors import Refusal
+
+try:
+    import ast_grep_py  # noqa: F401
+except ImportError:
+    raise Refusal(
+        "INTERPRETER_NOT_FOUND",
+        "vet needs the parser ast-grep-py, which is not installed with gaterunner on Python 3.15 or later; "
+        "run `pip install ast-grep-py`, which may need Rust, or install gaterunner under Python 3.11 to 3.14",
+    ) from None
