@@ -110,7 +110,7 @@ def test_ids_that_come_from_the_code_may_go_unless_they_failed(project):
     assert project.outcome() == ("review", "test-missing")
 
 
-def test_an_id_that_is_computed_may_change_with_the_code_or_by_chance(project):
+def test_an_id_that_is_computed_may_change_with_the_code_or_by_chance(project, box):
     project.write("calc.py", "DOZEN = 10\n" + (project.box.workspace / "calc.py").read_text())
     project.write(
         "tests/test_dozen.py",
@@ -125,7 +125,8 @@ def test_an_id_that_is_computed_may_change_with_the_code_or_by_chance(project):
     )
     project.approve()
     project.mend("DOZEN = 12\n")
-    assert project.outcome() == ("accepted",)
+    held = box.write(box.outside / "held/tests/test_unseen.py", "def test_unseen():\n    pass\n").parents[1]
+    assert project.outcome("--held-out", held) == ("accepted",)
 
 
 def test_expected_data_and_helpers_count_as_tests_unless_the_code_reads_them(project):

@@ -6,6 +6,7 @@ The code under test can read them, so nothing of their run may get out but one n
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable
 
 from gaterunner.errors import Refusal
@@ -90,6 +91,9 @@ def take(inquiry: Inquiry, held: Files) -> None:
             elif case.status == "failed" and case.id in ordinary and ordinary[case.id].status == "passed":
                 failed += 1  # by a held-out fixture
         absent = [case for case in tests_of(expected).values() if is_held(case) and case.id not in now]
+        # An approved test may take its ids from the code, or from chance. Then only their number must hold.
+        lost = Counter(map(ids.function_of, tests_of(expected).values())) - Counter(map(ids.function_of, now.values()))
+        absent = [case for case in absent if case.file in held or ids.function_of(case) in lost]
         failed += len(absent)
         cases += [case for case in now.values() if is_held(case)] + absent
         has_crashed = has_crashed or len(now) < len(outcome.cases or ()) or not now
