@@ -2,6 +2,7 @@
 
 import os
 import resource
+import subprocess
 import sysconfig
 import venv
 
@@ -236,7 +237,9 @@ def test_an_editable_install_leads_to_the_worktree_and_displaces_no_dependency(b
     result = worktree.run(source, mode=mode, runner=runner)
     assert result.stdout.text.split()[-3:] == ["installed", "own", "own"], result.stderr.text
     assert "No module named 'deleted'" in result.stderr.text
-    assert "customized" in result.stdout.text
+    # Debian's Python has a sitecustomize of its own, which comes first with or without us.
+    bare = subprocess.check_output([box.workspace / ".venv/bin/python", "-c", ""], text=True)
+    assert ("customized" in result.stdout.text) == ("customized" in bare)
 
 
 def test_a_link_to_any_other_folder_lends_nothing(box, worktree, runner):
