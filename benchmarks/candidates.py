@@ -1,6 +1,6 @@
 """How `vet` of many candidates grows, and what Dask adds. Usage: candidates.py [--dask] [COUNT]...
 
-The project is a small node:test suite. Of every four patches, one mends its failing test and three do not, as in an
+The project is a node:test suite of ten small files. Of every four patches, one mends its failing test and three do not, as in an
 evaluation. "Gates" is the sum of every run's own time, from the ledger. With --dask, run this in a network namespace
 of its own, with loopback up: whoever can reach a scheduler can run code.
 """
@@ -31,6 +31,10 @@ test("large", () => {
   assert.strictEqual(double(4321), 8642);
 });
 """,
+}
+FILES |= {
+    f"test/other-{number}.test.js": 'require("node:test").test("loads", () => require("../double.js"));\n'
+    for number in range(9)
 }
 PATCH = """\
 --- a/double.js

@@ -9,12 +9,14 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import select
 import socket
 
 import trio
 
 Socket = trio.socket.SocketType
 _BURST_BYTES = 1 << 20
+_BULK_BYTES = 1 << 16
 _MOST_ROUNDS = 32  # before other connections get their turn
 
 
@@ -41,13 +43,17 @@ async def _burst(source: Socket, sink: Socket) -> bool:
     try:
         with contextlib.suppress(PermissionError):  # past the user's quota, a pipe keeps its small size
             fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BURST_BYTES)
+        moved = 0
         for _ in range(_MOST_ROUNDS):
             try:
                 left = os.splice(source.fileno(), writing, _BURST_BYTES, flags=os.SPLICE_F_NONBLOCK)
             except BlockingIOError:
-                return True
+                if moved < _BULK_BYTES or not _is_soon_readable(source):
+                    return True
+                continue
             if not left:
                 return False
+            moved += left
             while left:
                 try:
                     left -= os.splice(reading, sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
@@ -57,6 +63,13 @@ async def _burst(source: Socket, sink: Socket) -> bool:
     finally:
         os.close(reading)
         os.close(writing)
+
+
+def _is_soon_readable(source: Socket) -> bool:
+    """In a bulk transfer, blocking for up to a millisecond costs less than a turn of trio's loop and a new pipe."""
+    poller = select.poll()
+    poller.register(source, select.POLLIN)
+    return bool(poller.poll(1))
 
 
 async def send_all(sink: Socket, data: bytes) -> None:

@@ -5,7 +5,8 @@ until one gives a confined process. A strategy that has failed goes to the back 
 
 Building a sandbox takes most of a call's time. So as soon as a gate starts, the pool starts on another sandbox like
 it, the standby. That serves the next call only if the call's key is equal, and the key holds the identity of each
-path that was granted. A standby is therefore never stale, and no sandbox serves two runs.
+path that was granted. A standby is therefore never stale, and no sandbox serves two runs. If calls come faster than
+sandboxes are built, two are built at a time.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import time
 from gaterunner.errors import Refusal
 from gaterunner.kernel import leftovers
 from gaterunner.kernel.cancel import Cancel
+from gaterunner.kernel.launcher import wire
 from gaterunner.kernel.launcher.linux import MACHINES, SetupError
 from gaterunner.policy.access import Access
 from gaterunner.policy.model import DANGER, SCRATCH
@@ -61,6 +63,7 @@ class StagedHandle(SandboxHandle):
     """A sandbox with the copy and the caches that it was given, if any. It tells them how the gate ended."""
 
     stage: Stage | None = None
+    was_late = False  # it was a standby, and its call had to wait for it
     _was_stopped = False
 
     def start(self, message: Start) -> None:
@@ -214,6 +217,7 @@ class Pool:
     def _ready(self, key: SandboxKey, cancel: Cancel, meanwhile: Callable[[], None] | None) -> StagedHandle:
         standby = self._take(key)
         handle = standby or self._open(key)
+        handle.was_late = bool(standby) and not wire.readable([handle.channel.fileno()], 0)
         try:
             if not standby:
                 handle.build(spec.build(key, self.host, handle.folder))
@@ -259,7 +263,7 @@ class Pool:
             raise
         return handle
 
-    def replenish(self, used: SandboxHandle) -> None:
+    def replenish(self, used: StagedHandle) -> None:
         """Start on a sandbox like the one just used. Not for a copy, whose mount points go with each run."""
         key = used.key
         if not self._wants_standby or key.strategy.workspace == "copy":
@@ -268,8 +272,9 @@ class Pool:
             if not self._server:
                 return
             try:
-                self._standbys.append(handle := self._open(key))
-                handle.build(spec.build(key, self.host, handle.folder) if handle.folder else used.spec)
+                for _ in range(_STANDBYS if used.was_late and not self._standbys else 1):
+                    self._standbys.append(handle := self._open(key))
+                    handle.build(spec.build(key, self.host, handle.folder) if handle.folder else used.spec)
             except (SetupError, OSError):
                 pass  # the next call will build its own, and report what is wrong
             if len(self._standbys) > _STANDBYS:
