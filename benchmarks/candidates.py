@@ -1,8 +1,8 @@
 """How `vet` of many candidates grows, and what Dask adds. Usage: candidates.py [--dask] [COUNT]...
 
-The project is a node:test suite of ten small files. Of every four patches, one mends its failing test and three do not, as in an
-evaluation. "Gates" is the sum of every run's own time, from the ledger. With --dask, run this in a network namespace
-of its own, with loopback up: whoever can reach a scheduler can run code.
+The project is a node:test suite of ten small files. Of every four patches, one mends its failing test and three
+do not, as in an evaluation. "Gates" is the sum of every run's own time, from the ledger. With --dask, run this in a
+network namespace of its own, with loopback up: whoever can reach a scheduler can run code.
 """
 
 import contextlib

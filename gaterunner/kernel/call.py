@@ -20,7 +20,6 @@ from .observer import Observers, Run
 from .sandbox.handle import SandboxHandle
 from .sandbox.pool import Pool, Unavailable
 from .supervise.output import Capture
-from .supervise.supervisor import Ending, Supervisor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 
     from .sandbox.scratch import Scratch
     from .supervise.mask import Mask
+    from .supervise.supervisor import Ending
 
     Collect = Callable[[Run, Result], Result]
 
@@ -109,7 +109,7 @@ class ActiveCall:
         observers = self._observers
         with work.cancellable(self._cancel.check):
             handle, scratch = pool.obtain(
-                plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=observers.while_building
+                plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=self._while_building
             )
 
         def started() -> None:
@@ -129,6 +129,11 @@ class ActiveCall:
         finally:
             handle.close()
 
+    def _while_building(self) -> None:
+        # Imported only now, while the sandbox is awaited anyway. That saves `gaterunner run` about 1 ms.
+        __import__("gaterunner.kernel.supervise.supervisor")
+        self._observers.while_building()
+
     def _supervise(
         self,
         plan: Plan,
@@ -137,6 +142,8 @@ class ActiveCall:
         cgroups: str | None,
         started: Callable[[], None],
     ) -> Run:
+        from .supervise.supervisor import Supervisor
+
         policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id
         self._update(sandbox=strategy.sandbox(plan.access.mode)._replace(connect=list(plan.access.connect)))
         capture = Capture(policy.state, run_id, policy.limits.output_bytes, self._secrets, self._observers.on_output)

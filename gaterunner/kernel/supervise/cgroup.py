@@ -14,8 +14,6 @@ import os
 from gaterunner.policy.model import Limits
 from gaterunner.util import paths
 
-from .limits import too_many_processes, too_much_memory
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -56,6 +54,8 @@ class Cgroup:
 
     def stop(self) -> Stop | None:
         """The limit that Linux has had to enforce, if any. A host that is itself out of memory raises no `oom`."""
+        from .limits import too_many_processes, too_much_memory  # as late as the supervisor: see call.py
+
         if self._count("memory.events", "oom") and self._count("memory.events", "oom_kill"):
             return too_much_memory(self._limits)
         if self._count("pids.events", "max"):
