@@ -1,1 +1,1 @@
-"""Services over named gates: checking, falsifying, baselines and starters. Each runs gates only through the door."""
+"""Services over named gates: checking, falsifying and baselines. Each runs gates only through a Session."""

@@ -43,6 +43,20 @@ def test_a_standby_is_used(gates):
     assert handle.facts
 
 
+def test_after_a_late_standby_there_are_two_and_neither_outlives_a_change(box, gates):
+    pool = gates._session.kernel.pool
+    late = pool._standbys.pop()
+    late.was_late = True
+    pool.replenish(late)
+    late.close()
+    settle(gates)
+    assert len(pool._standbys) == 2
+    shown = box.outside / "shown"
+    shown.rename(box.outside / "old")
+    box.write(shown / "file", "2\n")
+    assert [read(gates, shown / "file") for _ in range(2)] == [["2"], ["2"]]
+
+
 @pytest.mark.parametrize("gates", ["read-only", "scratch"], indirect=True)
 def test_a_hidden_path_that_appears_or_is_replaced(box, gates):
     names = (".env", "secret", "plain")

@@ -64,7 +64,7 @@ def test_fifty_calls_at_once_with_some_cancelled(box, serve, runner, ledger):
         return host.process.num_fds(), len(family), len(os.listdir(box.root / "tmp"))
 
     def fill_standbys():
-        """A door keeps two, for the last calls' modes: the same two before and after."""
+        """A session keeps two, for the last calls' modes: the same two before and after."""
         for mode in ("scratch", "read-only"):
             assert host.run(script="echo.sh", mode=mode)["status"] == "passed"
 
