@@ -86,7 +86,7 @@ def flood(workspace, stack):
     (workspace / "gate.py").write_text(speed.FLOOD)
     policy = workspace.with_name("flood.toml")
     policy.write_text('[limits]\nspill_bytes = "2GiB"\n')
-    race("1 GiB of output", lambda home, runner: command(home, workspace, runner, "--policy", policy), 3)
+    race("1 GiB of output", lambda home, runner: command(home, workspace, runner, "--policy", policy), 7)
 
 
 def large(workspace, stack):
