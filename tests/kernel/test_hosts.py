@@ -1,4 +1,4 @@
-"""Hosts unlike this one: an older bwrap, a Python that lacks some calls, and a set-up that stalls."""
+"""Hosts unlike this one: an older bwrap, a Python that lacks some calls, another machine, and a set-up that stalls."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gaterunner.kernel.sandbox import handle
-from harness import marked, marker, passed, wrap_bwrap
+from harness import DANGER, marked, marker, passed, wrap_bwrap
 
 # What bwrap 0.6.1 says to the options that came later.
 OLD_BWRAP = """
@@ -50,6 +50,15 @@ def test_a_python_without_the_newer_calls_runs_a_gate(box, runner):
     )
     done = box.cli("run", "--runner", runner, "gate.sh", prefix=[sys.executable, box.outside / "lacking.py"])
     assert (done.returncode, done.stdout) == (0, "ran\n"), done.stderr
+
+
+def test_on_another_architecture_only_an_unconfined_gate_runs(box, needs):
+    needs("setarch")
+    box.write("gate.py", "import os\nos.setsid()\nprint('ran')")
+    other = ["setarch", "linux32"]  # which changes only what uname says
+    assert box.json("run", "gate.py", prefix=other)["code"] == "SANDBOX_UNAVAILABLE"
+    unconfined = box.json("run", "--mode", DANGER, "gate.py", prefix=other)
+    assert (unconfined["status"], unconfined["stdout"]["text"]) == ("passed", "ran\n")
 
 
 @pytest.fixture

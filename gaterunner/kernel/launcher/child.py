@@ -24,7 +24,6 @@ IGNORED = (signals.SIGHUP, signals.SIGINT, signals.SIGPIPE, signals.SIGTERM)
 
 GO = b"!"
 
-_CLONE_PARENT = 0x8000
 _NEW_LISTENER = 8
 _WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no longer interrupts it
 
@@ -38,7 +37,7 @@ def start(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: 
     """
     try:
         os.setsid()
-        if not call("clone", _CLONE_PARENT | signals.SIGCHLD, 0, 0, 0, 0):
+        if not linux.fork(linux.CLONE_PARENT):
             _become(spec, link, stdout, stderr, user)
     except OSError as error:
         link.sendall(os.fsencode(str(error)))

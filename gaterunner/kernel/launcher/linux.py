@@ -10,6 +10,8 @@ from _struct import pack
 signals = _signal
 libc = ctypes.CDLL(None, use_errno=True)
 
+CLONE_PARENT = 0x8000
+
 AT_FDCWD = -100
 AT_SYMLINK_NOFOLLOW = 0x100
 AT_EMPTY_PATH = 0x1000
@@ -28,6 +30,7 @@ _NUMBERS = {
     "open_tree": 428,
     "move_mount": 429,
     "pidfd_open": 434,
+    "clone3": 435,
     "openat2": 437,
     "pidfd_getfd": 438,
     "mount_setattr": 442,
@@ -65,6 +68,16 @@ def look_up_calls() -> None:
     for name in ("capset", "ioctl", "setns"):
         getattr(libc, name)
     capabilities()
+
+
+def fork(flags: int = 0) -> int:
+    """A bare fork, for a process that has one thread. It skips the 0.3 ms of tidying that os.fork does in the child."""
+    if "clone" in _NUMBERS:
+        return call("clone", flags | signals.SIGCHLD, 0, 0, 0, 0)
+    # Another architecture, where only an unconfined gate can run. clone3 is not for all, as containers deny it.
+    exit_signal = 0 if flags & CLONE_PARENT else signals.SIGCHLD  # a sibling takes ours, and may name none
+    how = pack("8Q", flags, 0, 0, 0, exit_signal, 0, 0, 0)
+    return call("clone3", how, len(how))
 
 
 def fail(code: int) -> OSError:

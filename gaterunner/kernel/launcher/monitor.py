@@ -116,7 +116,7 @@ class _Monitor:
         """Make the gate's process, and wait until it is confined. Returns its filter's listener, if it has one."""
         self.link, theirs = wire.pair()
         others = self.reaper.children()
-        leader = os.fork()
+        leader = linux.fork()
         if not leader:
             self.link.close()
             self.channel.close()
