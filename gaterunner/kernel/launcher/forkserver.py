@@ -9,6 +9,7 @@ from . import monitor, wire
 from .child import IGNORED
 from .linux import call, look_up_calls, signals
 from .reaper import Reaper
+from .scheduling import Scheduling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
     lifeline, alive = os.pipe()
     reaper = Reaper()
     look_up_calls()
+    scheduling = Scheduling()
+    scheduling.give_way()
     monitors: set[int] = set()
 
     def tidy(wait: bool) -> bool:
@@ -67,7 +70,7 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
                 if not (pid := os.fork()):
                     os.close(alive)
                     control.close()
-                    monitor.serve_one_run(os.fsdecode(note[1:]), lifeline, *descriptors)
+                    monitor.serve_one_run(os.fsdecode(note[1:]), lifeline, scheduling, *descriptors)
                 monitors.add(pid)
             except OSError:
                 pass  # out of processes: the closed channel tells gaterunner

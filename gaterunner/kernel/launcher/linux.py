@@ -65,7 +65,7 @@ def call(name: str, *args: object) -> int:
 
 def look_up_calls() -> None:
     """ctypes finds a function, and makes an array's type, on first use. Done once here, no fork has to do it again."""
-    for name in ("capset", "ioctl", "setns"):
+    for name in ("capset", "ioctl", "sched_getcpu", "setns"):
         getattr(libc, name)
     capabilities()
 

@@ -17,20 +17,23 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
     from .messages import Ended, Orders, Ready, SandboxSpec, Start
+    from .scheduling import Scheduling
 
 
 class _Dismissed(Exception):
     """gaterunner has no more use for this monitor, or is gone."""
 
 
-def serve_one_run(folder: str, lifeline: int, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
+def serve_one_run(
+    folder: str, lifeline: int, scheduling: Scheduling, channel_fd: int, stdout: int, stderr: int
+) -> NoReturn:
     """Serve one run, then remove its folder, if it has one. Never returns."""
     try:
         channel = wire.Socket(fileno=channel_fd)
         parent = os.open(os.path.dirname(folder) or "/", os.O_PATH)
         reaper = Reaper()
         try:
-            _Monitor(channel, lifeline, reaper).run(stdout, stderr)
+            _Monitor(channel, lifeline, reaper, scheduling).run(stdout, stderr)
         finally:
             reaper.sweep()
             if folder:
@@ -40,10 +43,11 @@ def serve_one_run(folder: str, lifeline: int, channel_fd: int, stdout: int, stde
 
 
 class _Monitor:
-    def __init__(self, channel: wire.Socket, lifeline: int, reaper: Reaper) -> None:
+    def __init__(self, channel: wire.Socket, lifeline: int, reaper: Reaper, scheduling: Scheduling) -> None:
         self.channel = channel
         self.lifeline = lifeline
         self.reaper = reaper
+        self.scheduling = scheduling
         self.namespaces: Namespaces | None = None
         self.broker: Broker | None = None
         self.relays: dict[str, wire.Socket] = {}  # the listening sockets of `connect`
@@ -51,7 +55,9 @@ class _Monitor:
 
     def run(self, stdout: int, stderr: int) -> None:
         try:
-            self.prepare(self.listen(), stdout, stderr)
+            spec: SandboxSpec = self.listen()
+            self.scheduling.stop_giving_way()
+            self.prepare(spec, stdout, stderr)
             orders: Orders = self.listen(self.link.fileno())
             if self.namespaces:
                 self.namespaces.guard(orders["protected"], orders["hidden"], orders["immovable"])
@@ -63,6 +69,7 @@ class _Monitor:
             wire.send(self.channel, ("failed", str(error)))
         else:
             wire.send(self.channel, ("ended", self.watch(start["deadline"])))
+        self.scheduling.give_way()
         self.wait_until_closed()
 
     def wait_until_closed(self) -> None:
@@ -116,11 +123,14 @@ class _Monitor:
         """Make the gate's process, and wait until it is confined. Returns its filter's listener, if it has one."""
         self.link, theirs = wire.pair()
         others = self.reaper.children()
+        self.scheduling.stay_on_this_core()
         leader = linux.fork()
         if not leader:
             self.link.close()
             self.channel.close()
-            child.start(spec, theirs, stdout, stderr, self.namespaces.user if self.namespaces else None)
+            user = self.namespaces.user if self.namespaces else None
+            child.start(spec, theirs, stdout, stderr, user, self.scheduling)
+        self.scheduling.use_every_core()
         theirs.close()
         os.close(stdout)
         os.close(stderr)
