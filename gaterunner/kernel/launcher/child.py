@@ -111,12 +111,14 @@ def _apply_landlock(rules: LandlockRules) -> None:
             call("landlock_add_rule", ruleset, 1, pack("=Qi", rights, fd), 0)
         os.close(fd)
 
+    opener = linux.ExactOpener()
     for path, rights, required in rules["paths"]:
         try:
-            grant(linux.open_exact(path), rights)
+            grant(opener.open(path), rights)
         except (FileNotFoundError, PermissionError):
             if required:
                 raise
+    opener.close()
     call("landlock_restrict_self", ruleset, 0)
 
 

@@ -33,7 +33,7 @@ def serve_one_run(
         parent = os.open(os.path.dirname(folder) or "/", os.O_PATH)
         reaper = Reaper()
         try:
-            _Monitor(channel, lifeline, reaper, scheduling).run(stdout, stderr)
+            _Monitor(channel, lifeline, reaper, scheduling).run(folder, stdout, stderr)
         finally:
             reaper.sweep()
             if folder:
@@ -53,10 +53,13 @@ class _Monitor:
         self.relays: dict[str, wire.Socket] = {}  # the listening sockets of `connect`
         self.awaited = ""  # what to blame if gaterunner tires of waiting
 
-    def run(self, stdout: int, stderr: int) -> None:
+    def run(self, folder: str, stdout: int, stderr: int) -> None:
         try:
             spec: SandboxSpec = self.listen()
             self.scheduling.stop_giving_way()
+            if folder:
+                # Whoever lets go of a removed folder last waits for the disk to free it. That is 0.3 ms of a call.
+                os.open(folder, os.O_PATH)
             self.prepare(spec, stdout, stderr)
             orders: Orders = self.listen(self.link.fileno())
             if self.namespaces:

@@ -232,14 +232,14 @@ class SandboxHandle:
                 folders.remove(self.folder)
         except OSError:
             pass  # the monitor tries again
+        if self.claim is not None:
+            os.close(self.claim)  # first, so that the monitor is the last to let go of the folder
+            self.claim = None
         try:
             self.channel.shutdown(_socket.SHUT_RDWR)
         except OSError:
             pass
         self.channel.close()
-        if self.claim is not None:
-            os.close(self.claim)
-            self.claim = None
         while self.listeners:
             os.close(self.listeners.popitem()[1])
         for descriptors in (self.pipes, self.ipc_tables):
