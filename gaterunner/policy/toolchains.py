@@ -118,9 +118,9 @@ class _Survey:
     def route(self, path: str) -> paths.Route | None:
         """The way to a path that exists, owes nothing to the workspace, and is not too much to show."""
         route = paths.Route(path)
-        if any(paths.within(step, self.workspace) for step in route.steps) or route.has_link_in(self.untrusted):
+        if paths.any_within(route.steps, self.workspace) or route.has_link_in(self.untrusted):
             return None
-        if any(paths.within(folder, route.real) for folder in self.private):
+        if paths.any_within(self.private, route.real):
             return None
         if not paths.within_any(path, self.readable):
             self.watch(path)
@@ -220,7 +220,7 @@ class _Survey:
 
     def is_apart(self, folder: str) -> bool:
         """Whether a folder can be one tool's own: it is not shared, and no caller or gate has a part in it."""
-        holds_more = any(paths.within(other, folder) for other in (*self.private, self.workspace))
+        holds_more = paths.any_within((*self.private, self.workspace), folder)
         return not holds_more and not paths.within_any(folder, self.untrusted)
 
     def expose_own(self, path: str) -> None:

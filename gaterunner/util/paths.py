@@ -32,6 +32,13 @@ def within_any(path: str, roots: Iterable[str]) -> bool:
     return False
 
 
+def any_within(paths: Iterable[str], root: str) -> bool:
+    for path in paths:  # noqa: SIM110  (as above)
+        if path.startswith(root) and within(path, root):
+            return True
+    return False
+
+
 def outermost(paths: Iterable[str]) -> tuple[str, ...]:
     """The paths that lie within no other, sorted."""
     kept: list[str] = []
@@ -52,7 +59,9 @@ def ancestors(path: str) -> list[str]:
 
 def absolute(path: str, workspace: str) -> str:
     """A policy's path, with no link followed."""
-    joined = os.path.join(workspace, os.path.expanduser(path))
+    if path.startswith("~"):
+        path = os.path.expanduser(path)
+    joined = path if path.startswith("/") else f"{workspace}/{path}"
     return "/" + os.path.normpath(joined).lstrip("/")
 
 
@@ -94,7 +103,7 @@ class Route:
         return [*self.steps, self.real]
 
     def has_link_in(self, folders: Iterable[str]) -> bool:
-        return any(within(link, folder) for folder in folders for link in self.links)
+        return bool(self.links) and any(any_within(self.links, folder) for folder in folders)
 
     def _step(self, path: str) -> list[str]:
         try:

@@ -23,6 +23,7 @@ from gaterunner.util import paths, work
 def test_within(path, root, is_within):
     assert paths.within(path, root) is is_within
     assert paths.within_any(path, ["/other", root]) is is_within
+    assert paths.any_within([path, path], root) is is_within
 
 
 def test_nothing_is_within_no_root():
