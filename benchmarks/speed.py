@@ -1,6 +1,7 @@
 """gaterunner beside its peers: all contenders take turns, round after round. `benchmarks/run` sets this up."""
 
 import contextlib
+import math
 import os
 import shutil
 import statistics
@@ -39,11 +40,21 @@ def race(title, calls, rounds, *, pause_s=0.1, burst=1, sync=False):
             for _ in range(burst):
                 call()
             times[name].append((time.perf_counter() - begun) / burst)
-    medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}  # the first round warms up
-    base = next(iter(medians.values()))
+    times = {name: taken[1:] for name, taken in times.items()}  # the first round warms up
+    base = next(iter(times.values()))
     print(f"\n{title} ({rounds} rounds)")
-    for name, median in medians.items():
-        print(f"  {name:32} {median * 1000:9.2f} ms {median / base:6.2f} x", flush=True)
+    for name, taken in times.items():
+        median = statistics.median(taken)
+        row = f"  {name:32} {median * 1000:9.2f} ms {median / statistics.median(base):6.2f} x"
+        print(row if taken is base else f"{row}   round by round {by_round(taken, base)}", flush=True)
+
+
+def by_round(taken, base):
+    """The median of each round's ratio, with its 95% interval. Unlike a ratio of medians, it ignores slow drift."""
+    ratios = sorted(ours / theirs for ours, theirs in zip(taken, base, strict=True))
+    # How many ratios fall below the true median is a count of coin tosses, whose deviation is half the root.
+    outside = max(int(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios)) - 0.5), 0)
+    return f"{statistics.median(ratios):.3f} x ({ratios[outside]:.3f} to {ratios[-1 - outside]:.3f})"
 
 
 def make_workspace(folder):
