@@ -20,7 +20,6 @@ from .observer import Observers, Run
 from .sandbox import spec
 from .sandbox.handle import SandboxHandle
 from .sandbox.pool import Pool, StagedHandle, Unavailable
-from .supervise.output import Capture
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -135,7 +134,7 @@ class ActiveCall:
             handle.close()
 
     def _while_building(self) -> None:
-        # Imported only now, while the sandbox is awaited anyway. That saves `gaterunner run` about 1 ms.
+        # Imported only now, while the sandbox is awaited anyway. That saves `gaterunner run` about 2 ms.
         __import__("gaterunner.kernel.supervise.supervisor")
         self._observers.while_building()
 
@@ -147,6 +146,7 @@ class ActiveCall:
         cgroups: str | None,
         started: Callable[[Run], None],
     ) -> Run:
+        from .supervise.output import Capture
         from .supervise.supervisor import Supervisor
 
         policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id

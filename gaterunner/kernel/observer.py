@@ -11,13 +11,13 @@ from gaterunner.util import paths, text
 from gaterunner.util.record import Record
 
 from .sandbox.strategy import Strategy
-from .supervise.output import Capture
 
 TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from .sandbox.scratch import Scratch
+    from .supervise.output import Capture
 
 
 class Run(Record):

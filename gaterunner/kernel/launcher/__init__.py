@@ -10,8 +10,8 @@ Processes, and what each may do::
 
 Channels, all close-on-exec, so that a running gate holds none of them::
 
-    control   gaterunner → server    a new monitor's channel, the gate's output pipes, the run's folder
-    channel   gaterunner ↔ monitor   spec →, ← "ready" or "failed", orders →, start →, ← "ended" with the wait status
+    control   gaterunner → server    a new monitor's channel, and the gate's output pipes
+    channel   gaterunner ↔ monitor   folder →, spec →, ← "ready" or "failed", orders →, start →, ← "ended"
     link      monitor ↔ gate         ← "confined" or "failed", command →, go →, ← why the exec failed
     lifeline  server → monitors      never written; it closes when gaterunner or the server is gone
 

@@ -63,14 +63,14 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
                 tidy(wait=False)
             if control.fileno() not in events:
                 continue
-            note, descriptors = wire.receive_descriptors(control, 8192)
+            note, descriptors = wire.receive_descriptors(control, 1)
             if not note:
                 break
             try:
                 if not (pid := os.fork()):
                     os.close(alive)
                     control.close()
-                    monitor.serve_one_run(os.fsdecode(note[1:]), lifeline, scheduling, *descriptors)
+                    monitor.serve_one_run(lifeline, scheduling, *descriptors)
                 monitors.add(pid)
             except OSError:
                 pass  # out of processes: the closed channel tells gaterunner

@@ -63,8 +63,14 @@ class ConnectSpec(TypedDict):
     folder: str  # where the Unix sockets are really bound
 
 
+class Assignment(TypedDict):
+    """gaterunner's first message: the run's folder, which it is about to make, and which the monitor must remove."""
+
+    folder: str  # "" if the run needs none on the host
+
+
 class SandboxSpec(TypedDict):
-    """gaterunner's first message: build this, and confine a process in it."""
+    """Its second: build this, and confine a process in it."""
 
     bwrap: BwrapSpec | None
     landlock: LandlockRules | None
@@ -78,7 +84,7 @@ class SandboxSpec(TypedDict):
 
 
 class Orders(TypedDict):
-    """gaterunner's second message: guard these paths, and have this command ready. Nothing starts yet."""
+    """Its third: guard these paths, and have this command ready. Nothing starts yet."""
 
     command: Command
     protected: tuple[str, ...]
@@ -87,7 +93,7 @@ class Orders(TypedDict):
 
 
 class Start(TypedDict):
-    """Its third: start the gate. Between the orders and this, gaterunner writes the ledger while the monitor works."""
+    """Its last: start the gate. Between the orders and this, gaterunner writes the ledger while the monitor works."""
 
     deadline: float  # on the monotonic clock. The monitor then ends the gate by itself
 
@@ -117,4 +123,5 @@ class Ended(TypedDict):
 Failed = tuple[Literal["failed"], str]
 FirstReport = tuple[Literal["ready"], Ready] | Failed
 LastReport = tuple[Literal["ended"], Ended] | Failed
-Message = SandboxSpec | Orders | Start | Literal["terminate"] | FirstReport | LastReport | Command | NotStarted
+ToMonitor = Assignment | SandboxSpec | Orders | Start | Literal["terminate"]
+Message = ToMonitor | FirstReport | LastReport | Command | NotStarted

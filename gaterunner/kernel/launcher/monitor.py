@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-    from .messages import Ended, Orders, Ready, SandboxSpec, Start
+    from .messages import Assignment, Ended, Orders, Ready, SandboxSpec, Start
     from .scheduling import Scheduling
 
 
@@ -24,14 +24,13 @@ class _Dismissed(Exception):
     """gaterunner has no more use for this monitor, or is gone."""
 
 
-def serve_one_run(
-    folder: str, lifeline: int, scheduling: Scheduling, channel_fd: int, stdout: int, stderr: int
-) -> NoReturn:
+def serve_one_run(lifeline: int, scheduling: Scheduling, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
     """Serve one run, then remove its folder, if it has one. Never returns."""
     try:
         channel = wire.Socket(fileno=channel_fd)
-        parent = os.open(os.path.dirname(folder) or "/", os.O_PATH)
         reaper = Reaper()
+        folder = _run_folder(channel, lifeline)
+        parent = os.open(os.path.dirname(folder) or "/", os.O_PATH)
         try:
             _Monitor(channel, lifeline, reaper, scheduling).run(folder, stdout, stderr)
         finally:
@@ -40,6 +39,15 @@ def serve_one_run(
                 folders.remove(os.path.basename(folder), parent)
     finally:
         os._exit(0)
+
+
+def _run_folder(channel: wire.Socket, lifeline: int) -> str:
+    """gaterunner's first message. It is read even if gaterunner has died since, as the folder must then be removed."""
+    if channel.fileno() in wire.readable([channel.fileno(), lifeline]):
+        assignment: Assignment | None = wire.receive(channel)
+        if assignment:
+            return assignment["folder"]
+    raise _Dismissed
 
 
 class _Monitor:

@@ -33,16 +33,19 @@ _REMOUNT, _NO_SUID_OR_DEVICES = 32, 6  # for mount
 
 class Namespaces:
     def __init__(self, spec: BwrapSpec, wait: Callable[..., None]) -> None:
+        bwrap_pid = self._spawn(spec["argv"])
+        # While bwrap works, and before this process joins it: what the sandbox must show, and what it must not.
         expected = {path: _identity(source) for path, source in spec["binds"].items()}
         foreign = {path: os.stat(path).st_dev for path in spec["private"] if os.path.exists(path)}
         sizes: dict[str, str] = {}
         try:
-            bwrap_pid, init = self._start(spec["argv"], wait)
+            init = self._await(bwrap_pid, spec["argv"][0], wait)
         except SetupError as error:
             if "Unknown option --size" not in str(error):
                 raise
             argv, sizes = _without_sizes(spec["argv"])  # bwrap 0.6, as in Ubuntu 22.04
-            bwrap_pid, init = self._start(argv, wait)
+            bwrap_pid = self._spawn(argv)
+            init = self._await(bwrap_pid, argv[0], wait)
         self._orphans = os.open(f"/proc/{init}/task/{init}/children", os.O_RDONLY)
         while not (waiter := os.pread(self._orphans, 64, 0)):
             wait(timeout_s=0)
@@ -60,12 +63,16 @@ class Namespaces:
             _restrict(linux.open_exact(path), _READ_ONLY)
         self.guard([], spec["hidden"], [])
 
-    def _start(self, argv: list[str], wait: Callable[..., None]) -> tuple[int, int]:
+    def _spawn(self, argv: list[str]) -> int:
         self._socket, theirs = wire.pair()
         actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), fd) for fd in range(4)]
         command = [*argv, "--info-fd", "3", "--", *_HOLD]
         bwrap_pid = os.posix_spawn(argv[0], command, {}, file_actions=actions)
         theirs.close()
+        return bwrap_pid
+
+    def _await(self, bwrap_pid: int, program: str, wait: Callable[..., None]) -> int:
+        """Wait until the sandbox stands. Returns the host's id for its pid 1."""
         said = b""
         # If bwrap dies early, its child holds the socket and waits for ever.
         ended = call("pidfd_open", bwrap_pid, 0)
@@ -76,11 +83,11 @@ class Namespaces:
             said += part
         _, found, rest = said.partition(b'"child-pid":')
         if found and _READY in said:
-            return bwrap_pid, int(rest.replace(b",", b" ").replace(b"}", b" ").split()[0])
+            return int(rest.replace(b",", b" ").replace(b"}", b" ").split()[0])
         if wire.readable([ended], 0.1):
             os.waitpid(bwrap_pid, 0)  # or, after a second try, it would pass for a process of the gate's
         words = said.rpartition(b"}")[2].replace(_READY, b"").decode(errors="replace").strip()
-        raise SetupError(words[-400:] or f"{argv[0]} made no sandbox")
+        raise SetupError(words[-400:] or f"{program} made no sandbox")
 
     def mount_socket(self, source: str, path: str) -> None:
         try:

@@ -52,10 +52,10 @@ class ForkServer:
     def is_alive(self) -> bool:
         return not wire.readable([self._control.fileno()], 0)
 
-    def request(self, folder: str, descriptors: list[int]) -> None:
+    def request(self, descriptors: list[int]) -> None:
         if self._has_stalled and self._has_unread_request():
             raise SetupError(self.note_stall())  # at once, or each strategy would wait in its turn
-        wire.send_descriptors(self._control, b":" + os.fsencode(folder), descriptors)
+        wire.send_descriptors(self._control, b":", descriptors)
 
     def _has_unread_request(self) -> bool:
         import fcntl
@@ -113,10 +113,10 @@ def _fork(control: wire.Socket) -> int:
 class SandboxHandle:
     """One monitor and its sandbox. It serves one run, and is then closed."""
 
-    def __init__(self, server: ForkServer, key: SandboxKey, folder: str) -> None:
+    def __init__(self, server: ForkServer) -> None:
         self._server = server
-        self.key = key
-        self.folder = folder  # the run's folder on the host, or ""
+        self.key: SandboxKey  # once it is assigned
+        self.folder = ""  # the run's folder on the host, or ""
         self.claim: int | None = None  # holds the lock that marks the run's folder as in use
         self.spec: SandboxSpec  # once it is being built
         self.facts: Ready  # the monitor's, once it is ready
@@ -131,7 +131,7 @@ class SandboxHandle:
                 reading, writing = os.pipe()
                 self.pipes.append(reading)
                 ends.append(writing)
-            server.request(folder, [theirs.fileno(), *ends])
+            server.request([theirs.fileno(), *ends])
         except BaseException:
             self.close()
             raise
@@ -139,6 +139,11 @@ class SandboxHandle:
             theirs.close()
             for fd in ends:
                 os.close(fd)
+
+    def assign(self, key: SandboxKey, folder: str) -> None:
+        """Say which sandbox this is to be. From now on the monitor removes `folder`, however this process ends."""
+        self.key, self.folder = key, folder
+        wire.send(self.channel, {"folder": folder})
 
     def build(self, spec: SandboxSpec) -> None:
         """Start building; this does not wait."""

@@ -109,10 +109,12 @@ class Pool:
         self.host = host
         self._wants_standby = standby
         self._server: ForkServer | None
+        self._unassigned: StagedHandle | None
         self._reset()
-        if fork:  # now, so that the server loads its code while the call is planned
+        if fork:  # now, so that the server loads its code, and forks a monitor, while the call is planned
             try:
                 self._server = ForkServer.forked()
+                self._unassigned = StagedHandle(self._server)
             except OSError:
                 pass  # the first call tries again, and reports it
 
@@ -120,6 +122,7 @@ class Pool:
         self._pid = os.getpid()
         self._lock = _thread.RLock()
         self._server = None
+        self._unassigned = None
         self._standbys: list[StagedHandle] = []
         self._last_ended = 0.0  # when the last call did
         self._pauses = 0  # how many calls in a row have come after a pause
@@ -260,10 +263,10 @@ class Pool:
         with self._lock:
             if not self._server:
                 self._server = ForkServer.spawned(access.workspace)
-            handle = StagedHandle(self._server, key, folder)
+            handle, self._unassigned = self._unassigned or StagedHandle(self._server), None
         try:
-            # Made only now that a monitor has the name, so that it is removed however this process ends.
-            if folder:
+            handle.assign(key, folder)
+            if folder:  # made only now that a monitor has the name
                 handle.claim = leftovers.make(folder)
             if strategy.workspace == "overlay":
                 os.mkdir(folder + "/overlay")
@@ -332,7 +335,9 @@ class Pool:
         with self._lock:
             while self._standbys:
                 self._standbys.pop().close()
-            server, self._server = self._server, None
+            if self._unassigned:
+                self._unassigned.close()
+            server, self._server, self._unassigned = self._server, None, None
             if server:
                 server.close(meanwhile)
 
