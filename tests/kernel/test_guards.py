@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gaterunner.kernel.sandbox import spec
 from harness import CONFINED_MODES, DANGER, attempting, passed, snapshot, wait_until
 
 WRITE = {"mode": "workspace-write", "runner": "bwrap"}
@@ -220,3 +221,23 @@ def test_a_protected_file_stays_protected_in_a_folder_that_a_gate_closed(box):
     assert file.read_text() == "original\n"
     passed(box.run(reopen, name="gate.sh", mode=DANGER))
     assert file.read_text() == "gate\n"
+
+
+@pytest.mark.parametrize("swapped", ["above", "above/shown"])
+def test_a_link_put_in_a_grants_way_after_planning_shows_nothing_more(box, runner, monkeypatch, swapped):
+    box.write(box.outside / "above/shown/file", "granted")
+    box.write(box.outside / "other/above/shown/file", "secret")
+    box.policy(f'read = ["{box.outside}/above/shown"]')
+    source = f"cat {box.outside}/above/shown/file {box.outside}/other/above/shown/file; echo ran"
+    assert passed(box.run(source, name="gate.sh", runner=runner)) == "grantedran\n"
+
+    def build_then_swap(*arguments, build=spec.build):
+        message = build(*arguments)
+        if not (box.outside / swapped).is_symlink():
+            (box.outside / swapped).rename(box.outside / "moved")
+            (box.outside / swapped).symlink_to(box.outside / "other" / swapped)
+        return message
+
+    monkeypatch.setattr(spec, "build", build_then_swap)
+    result = box.run(source, name="gate.sh", runner=runner)
+    assert (result.code, result.stdout.text) in [("SANDBOX_UNAVAILABLE", ""), (None, "ran\n")]
