@@ -71,6 +71,15 @@ def test_shared_pages_count_once_while_processes_come_and_go(box, runner, level_
     passed(box.run(CHURN, [kind], runner=runner))
 
 
+def test_a_gates_temporary_files_do_not_confirm_a_false_sample(box, needs, monkeypatch):
+    needs("bwrap")
+    box.policy('limits.memory = "200MiB"')
+    at_start = iter([0])  # and from then on the host has grown by just what this gate takes, whatever runs beside it
+    monkeypatch.setattr(memory, "_host_used", lambda meminfo: next(at_start, 240 << 20))
+    source = '\n    open("/dev/shm/file", "wb").write(bytes(120 << 20))' + CHURN
+    passed(box.run(source, ["forks"], runner="bwrap"))
+
+
 def test_memory_counts_though_others_free_as_much(box, runner, level_host):
     box.policy('limits.memory = "200MiB"')
     assert box.run(WORKERS, ["0", "50", "10"], runner=runner).code == "MEMORY_LIMIT"

@@ -60,7 +60,7 @@ class Memory:
         shares = [_share(folder) or (_resident(status), 0) for folder, status in found]
         if besides + _total(shares, objects) <= most:
             return False
-        if _host_used(read("/proc/meminfo")) - self._used_at_start > most:
+        if _host_used(read("/proc/meminfo")) - self._used_at_start - in_tmpfs > most:
             return True
         # A process that ended just now, or started another program, left its share to those that were read after it.
         # So count each only for what it still has. This alone would miss memory that is handed from fork to fork.
