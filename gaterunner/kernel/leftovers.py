@@ -1,8 +1,8 @@
 """Removing the runs' folders that a kill left behind.
 
-A run's monitor removes its folder, however gaterunner ends. Only when both are killed at once, as when a
-container is stopped, does the folder stay. So its maker holds a lock on it, which Linux drops when the maker dies,
-and a later run removes each folder that nobody holds.
+A run's monitor removes its folder, however gaterunner ends. The folder stays only if gaterunner is killed before the
+monitor has started, or together with it, as when a container is stopped. So its maker holds a lock on it, which Linux
+drops when the maker dies, and a later run removes each folder that nobody holds.
 
 The sticky bit marks a folder as one that was locked. It is set after the lock is taken, so a folder that is still
 being made is safe, and so is one of an earlier release, which takes no lock.

@@ -54,7 +54,18 @@ def test_a_python_without_the_newer_calls_runs_a_gate(box, runner):
 
 def test_on_another_architecture_only_an_unconfined_gate_runs(box, needs):
     needs("setarch")
-    box.write("gate.py", "import os\nos.setsid()\nprint('ran')")
+    box.policy('limits.memory = "200MiB"')  # which only a close look shows the gate to keep
+    source = """
+        import os, time
+        os.setsid()
+        held = b"x" * (120 << 20)
+        if os.fork():
+            os.wait()
+            print("ran")
+        else:
+            time.sleep(0.6)
+    """
+    box.write("gate.py", source)
     other = ["setarch", "linux32"]  # which changes only what uname says
     assert box.json("run", "gate.py", prefix=other)["code"] == "SANDBOX_UNAVAILABLE"
     unconfined = box.json("run", "--mode", DANGER, "gate.py", prefix=other)

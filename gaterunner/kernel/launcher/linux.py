@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
 import ctypes
+import errno
 import os
 from _struct import pack
 
@@ -56,6 +57,8 @@ def call(name: str, *args: object) -> int:
     """Make a system call, by number or through libc, and raise OSError if it fails."""
     words = [ctypes.c_long(arg) if type(arg) is int else arg for arg in args]
     number = _NUMBERS.get(name)
+    if number is None and name in _OLDER:  # on another architecture, where only an unconfined gate can run
+        raise fail(errno.ENOSYS)
     answer: int = getattr(libc, name)(*words) if number is None else libc.syscall(number, *words)
     if answer < 0:
         code = ctypes.get_errno()
@@ -74,8 +77,8 @@ def fork(flags: int = 0) -> int:
     """A bare fork, for a process that has one thread. It skips the 0.3 ms of tidying that os.fork does in the child."""
     if "clone" in _NUMBERS:
         return call("clone", flags | signals.SIGCHLD, 0, 0, 0, 0)
-    # Another architecture, where only an unconfined gate can run. clone3 is not for all, as containers deny it.
-    exit_signal = 0 if flags & CLONE_PARENT else signals.SIGCHLD  # a sibling takes ours, and may name none
+    # clone3 has the same number on every architecture. It is only the second choice, because containers deny it.
+    exit_signal = 0 if flags & CLONE_PARENT else signals.SIGCHLD  # Linux gives a sibling ours, and demands 0 here
     how = pack("8Q", flags, 0, 0, 0, exit_signal, 0, 0, 0)
     return call("clone3", how, len(how))
 

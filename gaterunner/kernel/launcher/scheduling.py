@@ -19,6 +19,7 @@ class Scheduling:
 
     def __init__(self) -> None:
         # A filter from outside may kill a process for these calls, as systemd's `SystemCallFilter=~@resources` does.
+        # There is no asking it, so under any filter, a container's too, scheduling is left alone.
         self._is_allowed = linux.libc.prctl(linux.PR_GET_SECCOMP) == 0
         self._is_giving_way = False
         self._cores: set[int] | None = None  # while this process is held to one of them

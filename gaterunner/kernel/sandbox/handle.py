@@ -141,7 +141,7 @@ class SandboxHandle:
                 os.close(fd)
 
     def assign(self, key: SandboxKey, folder: str) -> None:
-        """Say which sandbox this is to be. From now on the monitor removes `folder`, however this process ends."""
+        """Say which sandbox this is to be. Once it has started, the monitor removes `folder` whatever becomes of us."""
         self.key, self.folder = key, folder
         wire.send(self.channel, {"folder": folder})
 

@@ -266,7 +266,7 @@ class Pool:
             handle, self._unassigned = self._unassigned or StagedHandle(self._server), None
         try:
             handle.assign(key, folder)
-            if folder:  # made only now that a monitor has the name
+            if folder:  # made only now that its name is on the way to a monitor
                 handle.claim = leftovers.make(folder)
             if strategy.workspace == "overlay":
                 os.mkdir(folder + "/overlay")
