@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from typing import Literal, NoReturn
 
     from .messages import BrokerSpec, Command, LandlockRules, SandboxSpec
-    from .scheduling import Scheduling
 
 # The server and the monitors end when their lifeline closes. Dying first would orphan a gate.
 IGNORED = (signals.SIGHUP, signals.SIGINT, signals.SIGPIPE, signals.SIGTERM)
@@ -29,9 +28,7 @@ _NEW_LISTENER = 8
 _WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no longer interrupts it
 
 
-def start(
-    spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None, scheduling: Scheduling
-) -> NoReturn:
+def start(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
     """Call this in a fork of the monitor. It leaves the gate's process behind as the monitor's child, and exits.
 
     A gate needs a session of its own, so that it has no terminal and shares no process group with a stranger.
@@ -41,7 +38,6 @@ def start(
     try:
         os.setsid()
         if not linux.fork(linux.CLONE_PARENT):
-            scheduling.use_every_core()
             _become(spec, link, stdout, stderr, user)
     except OSError as error:
         link.sendall(os.fsencode(str(error)))

@@ -68,7 +68,7 @@ def call(name: str, *args: object) -> int:
 
 def look_up_calls() -> None:
     """ctypes finds a function, and makes an array's type, on first use. Done once here, no fork has to do it again."""
-    for name in ("capset", "ioctl", "sched_getcpu", "setns"):
+    for name in ("capset", "ioctl", "setns"):
         getattr(libc, name)
     capabilities()
 

@@ -134,14 +134,11 @@ class _Monitor:
         """Make the gate's process, and wait until it is confined. Returns its filter's listener, if it has one."""
         self.link, theirs = wire.pair()
         others = self.reaper.children()
-        self.scheduling.stay_on_this_core()
         leader = linux.fork()
         if not leader:
             self.link.close()
             self.channel.close()
-            user = self.namespaces.user if self.namespaces else None
-            child.start(spec, theirs, stdout, stderr, user, self.scheduling)
-        self.scheduling.use_every_core()
+            child.start(spec, theirs, stdout, stderr, self.namespaces.user if self.namespaces else None)
         theirs.close()
         os.close(stdout)
         os.close(stderr)

@@ -1,10 +1,11 @@
-"""Keeping the launcher's background work from delaying a caller or a running gate.
+"""Keeping the launcher's background work from delaying a caller.
 
-A standby is built, and a used sandbox is taken down, while somebody waits for something else. When no core is idle,
-Linux lets a process that has just woken, or has just been forked, push aside the one that is running. On two cores,
-each of the two measures here saves a call about 0.4 ms.
+A monitor wakes to build a standby, or to take a used sandbox down, just as a call is about to return. When no core is
+idle, Linux lets a process that wakes push aside the one that is running. So between its jobs the launcher uses the
+policy SCHED_BATCH, under which it waits its turn. On two cores that saves a call about 0.4 ms.
 
-Neither reaches a gate: it starts with the policy, the priority and the cores that gaterunner had.
+A gate starts with the policy and the priority that gaterunner had. Cores are left to Linux: holding the launcher to
+one gains 1% on an idle machine, and loses 7% on a busy one.
 """
 
 from __future__ import annotations
@@ -22,7 +23,6 @@ class Scheduling:
         # There is no asking it, so under any filter, a container's too, scheduling is left alone.
         self._is_allowed = linux.libc.prctl(linux.PR_GET_SECCOMP) == 0
         self._is_giving_way = False
-        self._cores: set[int] | None = None  # while this process is held to one of them
 
     def give_way(self) -> None:
         """From now on, wake up without pushing another process aside. The share of the processor stays the same."""
@@ -37,20 +37,3 @@ class Scheduling:
         if self._is_giving_way:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
             self._is_giving_way = False
-
-    def stay_on_this_core(self) -> None:
-        """For a process that forks and then waits: its child can have this core, and need not take a gate's."""
-        if not self._is_allowed:
-            return
-        try:
-            cores = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, [linux.call("sched_getcpu")])
-        except OSError:
-            return
-        self._cores = cores
-
-    def use_every_core(self) -> None:
-        """Both sides of the fork must call this."""
-        if self._cores:
-            os.sched_setaffinity(0, self._cores)
-            self._cores = None
