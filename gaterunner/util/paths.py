@@ -59,9 +59,7 @@ def ancestors(path: str) -> list[str]:
 
 def absolute(path: str, workspace: str) -> str:
     """A policy's path, with no link followed."""
-    if path.startswith("~"):
-        path = os.path.expanduser(path)
-    joined = path if path.startswith("/") else f"{workspace}/{path}"
+    joined = os.path.join(workspace, os.path.expanduser(path))
     return "/" + os.path.normpath(joined).lstrip("/")
 
 
@@ -103,7 +101,7 @@ class Route:
         return [*self.steps, self.real]
 
     def has_link_in(self, folders: Iterable[str]) -> bool:
-        return bool(self.links) and any(any_within(self.links, folder) for folder in folders)
+        return any(within(link, folder) for folder in folders for link in self.links)
 
     def _step(self, path: str) -> list[str]:
         try:
