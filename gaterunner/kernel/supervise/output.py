@@ -9,6 +9,7 @@ from gaterunner.result import Output
 from gaterunner.util import text
 
 from . import cap
+from .digest import Digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,11 +69,9 @@ class Stream(Ends):
     """What a gate printed on one stream, with secrets masked."""
 
     def __init__(self, name: str, capture: Capture) -> None:
-        import hashlib
-
         super().__init__(capture.shown_bytes)
         self.name = name
-        self.hash = hashlib.sha256()
+        self.digest = Digest()
         self.spill: str | None = None
         self.problem: str | None = None  # why there is no spill
         self._capture = capture
@@ -91,7 +90,7 @@ class Stream(Ends):
         if self._redrawn:
             self._redrawn.feed(data)
         self.add(data)
-        self.hash.update(data)
+        self.digest.add(data)
         if not self.problem:
             self._write(data)
         if self._capture.watch:
@@ -114,6 +113,7 @@ class Stream(Ends):
             self._keep(self._mask.flush())
         if self._redrawn:
             self._redrawn.close()
+        self.digest.finish()
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None
