@@ -10,7 +10,7 @@ from gaterunner.errors import Refusal
 from gaterunner.util.text import line, quoted
 from gaterunner.util.version import VERSION
 
-from . import endings
+from . import endings, finder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def main() -> NoReturn:
     words = sys.argv[1:]
     if words[:1] == ["run"]:
         gc.set_threshold(100_000)  # looking for cycles while modules load would cost 3 ms, and find none
+        finder.install()
     endings.catch_all()
     try:
         status = dispatch(words)
