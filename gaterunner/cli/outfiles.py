@@ -48,7 +48,7 @@ def _place(file: str, workspace: str) -> tuple[str, bool]:
     """The file's path in its real folder, and whether a caller could write there."""
     route = paths.Route(os.path.dirname(file))
     inside = paths.within(route.real, workspace)
-    if not inside and any(paths.within(link, workspace) for link in route.links):
+    if not inside and paths.any_within(route.links, workspace):
         raise Refusal("OUTSIDE_ROOTS", f"{file} passes a link that leads out of the workspace; name its real path")
     return os.path.join(route.real, os.path.basename(file)), inside
 

@@ -231,7 +231,7 @@ def _in_shared_folder(shared: str, scene: Scene) -> Denial:
 def _is_too_wide(folder: str, scene: Scene) -> bool:
     """Whether it holds far more than one tool's or one project's files."""
     shared = map(os.path.expanduser, ["~", "/home", *tables.load("toolchains")["shared"]])
-    return any(paths.within(other, folder) for other in (*shared, scene.plan.access.workspace, scene.plan.policy.state))
+    return paths.any_within((*shared, scene.plan.access.workspace, scene.plan.policy.state), folder)
 
 
 def granting(why: str, key: str, path: str, scene: Scene) -> Denial:

@@ -31,6 +31,6 @@ def _inside(folders: list[str], workspace: str) -> str | None:
     """The first that lies in the workspace, or is reached by a link there, which a caller could replace."""
     for folder in folders:
         route = paths.Route(os.path.abspath(folder))
-        if any(paths.within(step, workspace) for step in (route.real, *route.links)):
+        if paths.any_within((route.real, *route.links), workspace):
             return folder
     return None

@@ -22,12 +22,12 @@ def find(workspace: Project, outputs: Iterable[str]) -> list[str]:
             name = os.path.join(parent, entry.name)
             if name in used or not entry.is_dir(follow_symlinks=False) or globs.is_glob(name) or not name.isprintable():
                 continue
-            if re.fullmatch(table["written"], entry.name) or any(paths.within(output, name) for output in outputs):
+            if re.fullmatch(table["written"], entry.name) or paths.any_within(outputs, name):
                 continue
             if _is_large_and_plain(entry, table["entries"]):
                 found.append(name)
     tracked = git_index.tracked(workspace.workspace, found, "init") if found else {}
-    return [name for name in sorted(found) if not any(paths.within(file, name) for file in tracked)]
+    return [name for name in sorted(found) if not paths.any_within(tracked, name)]
 
 
 def _is_large_and_plain(top: os.DirEntry[str], large: int) -> bool:

@@ -76,7 +76,7 @@ def writes_apply(policy: Policy, mode: str) -> bool:
 
 def writes_workspace(policy: Policy, mode: str) -> bool:
     """Whether a gate in this mode may write any of the real workspace."""
-    inside = any(paths.within(path, policy.workspace) for path in grants.written(policy))
+    inside = paths.any_within(grants.written(policy), policy.workspace)
     return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
 
 
@@ -200,4 +200,4 @@ def _leads_to_a_judge(name: str, policy: Policy) -> bool:
     """By a link that a caller could plant, so as to take that judge out of sight."""
     route = paths.Route(name)
     found = judges.find(policy).files if route.has_link_in([policy.workspace]) else ()
-    return any(paths.within(file, route.real) for file in found)
+    return paths.any_within(found, route.real)

@@ -101,7 +101,7 @@ class Route:
         return [*self.steps, self.real]
 
     def has_link_in(self, folders: Iterable[str]) -> bool:
-        return any(within(link, folder) for folder in folders for link in self.links)
+        return any(any_within(self.links, folder) for folder in folders)
 
     def _step(self, path: str) -> list[str]:
         try:

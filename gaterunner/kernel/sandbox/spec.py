@@ -74,7 +74,7 @@ def temporary(key: SandboxKey, folder: str) -> str:
     """The gate's TMPDIR: empty, and as short as it can be, since the path of a socket in it may have only 107 bytes."""
     access = key.access
     shown = (access.workspace, *access.readable, *access.writable)
-    if key.strategy.runner == "bwrap" and not any(paths.within(path, "/tmp") for path in shown):
+    if key.strategy.runner == "bwrap" and not paths.any_within(shown, "/tmp"):
         return "/tmp"
     return private(key.strategy, folder) + "/tmp"
 
@@ -146,7 +146,7 @@ def _unlisted(key: SandboxKey) -> list[str]:
     own = [place for place in (key.places.copy, key.places.cache) if place]
     unlisted, pending = [], list(key.hidden)
     for path in pending:
-        if not any(paths.within(place, path) for place in own):
+        if not paths.any_within(own, path):
             unlisted.append(path)
         elif path not in own:
             pending += _entries(path)
