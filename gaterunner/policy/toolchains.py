@@ -113,7 +113,8 @@ class _Survey:
         self.system = tuple(self.readable)
 
     def watch(self, path: str) -> None:
-        self.stamps.setdefault(path, paths.stamp(path))
+        if path not in self.stamps:
+            self.stamps[path] = paths.stamp(path)
 
     def route(self, path: str) -> paths.Route | None:
         """The way to a path that exists, owes nothing to the workspace, and is not too much to show."""
@@ -138,6 +139,8 @@ class _Survey:
     def expose_prefix(self, path: str) -> None:
         if prefix := self.expose(path):
             files = [os.path.join(prefix, name) for name in self.table["credentials"]]
+            for folder in set(map(os.path.dirname, files)):
+                self.watch(folder)  # a login may save one between two calls
             self.secrets += [file for file in files if os.path.isfile(file) and not os.path.islink(file)]
 
     def add_tool(self, tool: dict[str, Any], environ: Mapping[str, str]) -> dict[str, str]:
@@ -251,8 +254,7 @@ class _Survey:
     def system_secrets(self) -> list[str]:
         table = tables.load("paths")
         for folder in [*table["secret_folders"], *map(os.path.dirname, table["secrets"])]:
-            if os.path.isdir(folder):
-                self.watch(folder)
+            self.watch(folder)
         entries = [entry for folder in table["secret_folders"] for entry in paths.listing(folder)]
         closed = [entry.path for entry in entries if not entry.is_symlink() and not entry.stat().st_mode & 4]
         # Hiding has a cost on both runners, so it is spent only on what this user could get at.

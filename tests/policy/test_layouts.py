@@ -146,6 +146,23 @@ def test_a_version_managers_tool_wins_and_its_credentials_stay(box, runner, home
     assert passed(box.run("print('the system one')", runner=runner)) == "the operator's\n"
 
 
+@pytest.mark.parametrize(
+    ("toolchain", "credential"),
+    [("node-v99", "etc/npmrc"), (".nvm/versions/node/v99", "etc/npmrc"), (".nvm/versions/node/v99", ".npmrc")],
+)
+def test_a_credential_saved_between_two_calls_stays_behind(box, runner, home, monkeypatch, toolchain, credential):
+    prefix = home / toolchain
+    box.write(prefix / "lib/node_modules/data")
+    box.write(prefix / "etc/other", "shown")
+    program(box, prefix / "bin/node", "theirs")
+    monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=":")
+    box.write("gate.sh", f"cat {prefix}/etc/other {prefix}/{credential} 2>/dev/null; true")
+    with box.runner(runner=runner) as gates:
+        assert passed(gates.run("gate.sh")) == "shown"
+        box.write(prefix / credential, "secret")
+        assert passed(gates.run("gate.sh")) == "shown"
+
+
 def test_a_link_on_path_brings_its_target_as_in_a_nix_profile(box, runner, home, monkeypatch):
     store = program(box, home / "store/abc-make/bin/make", "theirs")
     (home / "store/profile/bin").mkdir(parents=True)

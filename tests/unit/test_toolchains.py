@@ -234,6 +234,7 @@ def test_a_systems_secrets_are_hidden_if_this_user_could_get_at_them(site, monke
         "its settings appear": (["@/home/.cargo/"], "@/home/.cargo/config", True),
         "a secret appears": (["@/etc/ssl/"], "@/etc/ssl/private/", True),
         "a secret's folder appears": (["@/etc/"], "@/etc/ssl/", True),
+        "a credential appears in a toolchain": (["@/home/.pyenv/etc/"], "@/home/.pyenv/etc/npmrc", True),
     },
 )
 def test_a_survey_knows_when_it_is_out_of_date(site, tree, change, is_noticed):
@@ -248,6 +249,15 @@ def test_a_survey_knows_when_it_is_out_of_date(site, tree, change, is_noticed):
         assert tools.is_current()
         site.make(change)
         assert tools.is_current() is not is_noticed
+
+
+def test_a_survey_knows_when_a_secrets_folder_appears_deep_in_a_system_folder(site):
+    site.tables["paths"]["secrets"] = [site.at("@/etc/pki/tls/private")]
+    site.make("@/etc/pki/")
+    tools = discover(site)
+    assert tools.is_current()
+    site.make("@/etc/pki/tls/private/")
+    assert not tools.is_current()
 
 
 def test_a_link_with_no_target_is_something_where_nothing_was(site):
