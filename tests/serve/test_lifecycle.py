@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import sys
+import time
 
 import psutil
 import pytest
@@ -64,8 +65,12 @@ def test_fifty_calls_at_once_with_some_cancelled(box, serve, runner, ledger):
         return host.process.num_fds(), len(family), len(os.listdir(box.root / "tmp"))
 
     def fill_standbys():
-        """A session keeps two, for the last calls' modes: the same two before and after."""
-        for mode in ("scratch", "read-only"):
+        """A session keeps two: the same two before and after.
+
+        Scratch mode in a copy gets none. Both are then for read-only mode, once calls have come after pauses.
+        """
+        for mode in ("scratch", "read-only", "read-only"):
+            time.sleep(0.05)
             assert host.run(script="echo.sh", mode=mode)["status"] == "passed"
 
     fill_standbys()
@@ -82,7 +87,7 @@ def test_fifty_calls_at_once_with_some_cancelled(box, serve, runner, ledger):
         host.wait(host.ask("ping", {}))
     for number in calls.keys() - doomed:
         host.wait(number)
-    wait_until(lambda: len(ledger()) == 52)
+    wait_until(lambda: len(ledger()) == 53)
     for number, (index, kind) in calls.items():
         if number in host.answers:
             result = host.wait(number)["structuredContent"]
