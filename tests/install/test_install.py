@@ -9,30 +9,39 @@ import sys
 import sysconfig
 import venv
 
-import pytest
-
 from harness import REPOSITORY
 
 PIP = [sys.executable, "-m", "pip", "-q"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_a_gate_the_probes_and_the_tutorial(box, source):
+def install(target, home):
+    """Returns the new environment's folder of packages."""
+    venv.create(home, symlinks=True)
+    subprocess.run([*PIP, "--python", home / "bin/python", "install", "--no-deps", target], check=True)
+    (packages,) = home.glob("lib/*/site-packages")
+    return packages
+
+
+def installed_files(packages):
+    """What each holds, and its mode. Bytecode differs by where it lies."""
+    found = [*packages.glob("gaterunner/**/*"), *packages.glob("*.dist-info/entry_points.txt")]
+    files = [path for path in found if path.is_file() and path.suffix != ".pyc"]
+    return {path.relative_to(packages): (path.read_bytes(), path.lstat().st_mode) for path in files}
+
+
+def test_an_install_runs_a_gate_the_probes_and_the_tutorial(box):
+    """A wheel and a git URL install the same files, so what works from one works from the other."""
     project, home = box.outside / "project", box.outside / "venv"
     for folder in ("gaterunner", "policy", "probes"):
         shutil.copytree(REPOSITORY / folder, project / folder, symlinks=True)
     for file in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(REPOSITORY / file, project)
-    if source == "git":
-        box.commit(project)
-        target = f"git+file://{project}"
-    else:
-        subprocess.run([sys.executable, "-m", "build", "--outdir", box.outside, project], check=True)  # by the sdist
-        (target,) = box.outside.glob("*.whl")
-    venv.create(home, symlinks=True)
-    subprocess.run([*PIP, "--python", home / "bin/python", "install", "--no-deps", target], check=True)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", box.outside, project], check=True)  # by the sdist
+    (wheel,) = box.outside.glob("*.whl")
+    packages = install(wheel, home)
+    box.commit(project)
+    assert installed_files(install(f"git+file://{project}", box.outside / "from-git")) == installed_files(packages)
     shutil.rmtree(project)
-    (packages,) = home.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     assert (packages / "gaterunner/py.typed").exists()
 
