@@ -1,7 +1,7 @@
 """Finding gaterunner's own modules quickly, for `gaterunner run`.
 
 For each module, Python asks three finders in turn, and the last lists the folder and tries several kinds of file.
-Ours are all plain source files. Saying so saves about 6 ms, over the 80 modules that a call needs. They are then
+Ours are all plain source files. Saying so saves about 5 ms, over the 80 modules that a call needs. They are then
 loaded as any other, from their bytecode.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import sys
-from _frozen_importlib import ModuleSpec  # `importlib.machinery` has the same two, and takes 1.5 ms to import
+from _frozen_importlib import ModuleSpec  # `importlib.machinery` has the same two, and takes 0.7 ms to import
 from _frozen_importlib_external import SourceFileLoader
 
 TYPE_CHECKING = False
