@@ -12,12 +12,19 @@ import contenders as c
 import speed
 
 HOMES = {"the release": Path(sys.prefix + "-release"), "this checkout": Path(sys.prefix)}
-# Each version's Runner lives in a process of its own, and makes a call for each line that it is sent.
+# Each version's Runner lives in a process of its own, and makes a call for each line of arguments that it is sent.
 CALLER = """
 import sys, gaterunner
 with gaterunner.Runner(sys.argv[1], runner=sys.argv[2], mode=sys.argv[3]) as runner:
-    for _ in sys.stdin:
-        print(runner.run("gate.py").status, flush=True)
+    for line in sys.stdin:
+        print(runner.run("gate.py", line.split()).status, flush=True)
+"""
+PARTS = 10
+PART_OF_THE_SUITE = f"""
+import sys, unittest
+classes = list(unittest.defaultTestLoader.loadTestsFromName("tests.test_more"))
+result = unittest.TextTestRunner().run(unittest.TestSuite(classes[int(sys.argv[1]) :: {PARTS}]))
+sys.exit(not (result.testsRun and result.wasSuccessful()))
 """
 
 
@@ -37,8 +44,8 @@ def library(home, workspace, runner, stack, mode="read-only"):
     with own_state(home):
         process = stack.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
 
-    def call():
-        process.stdin.write(b"\n")
+    def call(arguments=""):
+        process.stdin.write(f"{arguments}\n".encode())
         assert process.stdout.read(64).startswith(b"passed")
 
     return call
@@ -85,8 +92,15 @@ def process(workspace, stack):
 
 
 def suite(workspace, stack):
+    """A round is a part of the suite: in the time that the whole takes, a shared machine's speed drifts by a fifth."""
     project = speed.real_project(workspace)
-    race("A real test suite", lambda home, runner: library(home, project, runner, stack), 9)
+    (project / "gate.py").write_text(PART_OF_THE_SUITE)
+
+    def part_by_part(home, runner):
+        call, parts = library(home, project, runner, stack), itertools.cycle(range(PARTS))
+        return lambda: call(next(parts))
+
+    race("A real test suite, a part at a time", part_by_part, 10 * PARTS)
 
 
 def flood(workspace, stack):
