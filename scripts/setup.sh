@@ -24,12 +24,20 @@ install_missing() {
     "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# install_for PYTHON ARGUMENT...: what `pip install` does, in a fraction of its time.
+# Files are copied, not linked to uv's cache, as scripts/test-unprivileged gives them away to another user.
+# gaterunner is built anew: uv's cache may notice only a change to pyproject.toml.
+install_for() {
+    .venv/bin/uv pip install -q --link-mode copy --reinstall-package gaterunner --python "$@"
+}
+
 # install_gaterunner [EXTRAS]: into .venv, unless pyproject.toml is as it was the last time.
 install_gaterunner() {
     [ -x .venv/bin/pip ] || python3 -m venv .venv
+    [ -x .venv/bin/uv ] || .venv/bin/pip install -q uv
     local record=.venv/installed${1:-}.toml
     cmp -s pyproject.toml "$record" && return
-    .venv/bin/pip install -q -e ".${1:-}"
+    install_for .venv/bin/python --compile-bytecode -e ".${1:-}"  # a gate cannot write bytecode there
     cp pyproject.toml "$record"
 }
 
