@@ -16,5 +16,8 @@ jobs:
         with:
           fetch-depth: 0  # a test installs the last release from the history
           persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2  # for scripts/pythons
+        with:
+          init-shell: none
       - run: chown -R root:root .
       - run: bash .ci/run
