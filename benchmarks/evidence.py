@@ -19,8 +19,8 @@ from pathlib import Path
 import gaterunner
 from gaterunner.ledger.store import COLUMNS, FILE_NAME, link
 from gaterunner.policy.load import open_policy
-from gaterunner.receipts import tracked, tree
 from gaterunner.session.core import Session
+from gaterunner.trees import tracked, tree
 
 GATES = ("lint", "types", "unit", "integration")
 IGNORED = "__pycache__/\n*.py[cod]\n/build/\n/dist/\n.venv/\n*.log\n!keep.log\n**/node_modules\n.coverage*\n"

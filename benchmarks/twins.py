@@ -12,10 +12,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
+from gaterunner.languages import api
 from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import Request
 from gaterunner.session.core import Session
-from gaterunner.vet.twins import api
 
 
 def run(copy, gate):

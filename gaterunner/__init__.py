@@ -8,18 +8,20 @@ from .util.version import VERSION as _VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from gaterunner.vet.verdict import Finding, Verdict, Verdicts
+
     from .api import Check, Runner, run
     from .errors import PolicyError, Refusal
     from .result import Change, Failure, Output, Result, Sandbox, Tests, Usage
-    from .vet.verdict import Finding, Verdict, Verdicts
 else:
 
     def __getattr__(name):
         """Import the library on first use. The command line lies in this package too, and would pay 3 ms for it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from gaterunner.vet import verdict
+
         from . import api, errors, result
-        from .vet import verdict
 
         known = vars(api) | vars(errors) | vars(result) | vars(verdict)
         globals().update({each: known[each] for each in __all__})

@@ -9,10 +9,10 @@ from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import Request
 from gaterunner.session.core import Session, unloaded
 from gaterunner.util.record import LazyModule, Record
+from gaterunner.vet.verdict import Verdict, Verdicts
 
 from .errors import PolicyError
 from .result import Result
-from .vet.verdict import Verdict, Verdicts
 
 TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
 if TYPE_CHECKING:
@@ -114,8 +114,8 @@ class Runner:
         Raises Refusal for a name that the policy lacks, or if it names no gates.
         """
         from gaterunner.gates.check import check
-        from gaterunner.receipts.tree import fingerprint
         from gaterunner.session.blocking import wait_for
+        from gaterunner.trees.tree import fingerprint
 
         session = self._session
 
@@ -160,10 +160,11 @@ class Runner:
         These arguments are the operator's, as on the command line. Without `against`, what is approved is the
         tree at the last `trust`. Raises Refusal if nothing is approved, or if the gates could not be run.
         """
-        from gaterunner.vet import batch, workspace
-        from gaterunner.vet.candidates import Candidate
-        from gaterunner.vet.cluster import Cluster
-        from gaterunner.vet.standard import Setting
+        from gaterunner.vet import workspace
+        from gaterunner.vet.approved_tree import Setting
+        from gaterunner.vet.candidates import batch
+        from gaterunner.vet.candidates.cluster import Cluster
+        from gaterunner.vet.candidates.merge import Candidate
 
         if isinstance(branches, str) or isinstance(patches, str | os.PathLike):
             raise TypeError("branches and patches must be lists")

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from gaterunner.gates.check import Progress, Report, check
 from gaterunner.gates.selection import NothingSelected
-from gaterunner.receipts.tree import fingerprint
 from gaterunner.session.core import Session
+from gaterunner.trees.tree import fingerprint
 from gaterunner.util.text import line, quoted
 
 from . import USAGE, options, progress

@@ -16,10 +16,10 @@ from gaterunner.ledger.spans import Span
 from gaterunner.policy import access, admit, pins
 from gaterunner.policy.model import DANGER, MODES, SCRATCH, Gate, Policy, Request
 from gaterunner.policy.staging import IN_PLACE, Staging
-from gaterunner.receipts.tree import fingerprint
 from gaterunner.result import Result
 from gaterunner.session import aio
 from gaterunner.session.core import Outcome, Session
+from gaterunner.trees.tree import fingerprint
 from gaterunner.util.text import listed, quoted
 
 from . import changes, report, selection

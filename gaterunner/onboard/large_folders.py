@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from gaterunner.kernel.sandbox import git_index
+from gaterunner.kernel import git_index
 from gaterunner.policy import globs
 from gaterunner.util import paths, tables
 

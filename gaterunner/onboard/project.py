@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gaterunner.receipts.ignore import Rules
+from gaterunner.trees.ignore import Rules
 from gaterunner.util import paths, tables
 
 _MAX_IGNORE_CHARS = 1 << 18

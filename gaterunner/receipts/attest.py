@@ -13,10 +13,11 @@ from gaterunner.policy.model import DANGER
 from gaterunner.result import Result
 from gaterunner.session.aio import cancellable
 from gaterunner.session.core import Session
+from gaterunner.trees import tracked, tree
+from gaterunner.trees.walk import NoDigest
 from gaterunner.util import text, work
 
-from . import store, tracked, tree
-from .walk import NoDigest
+from . import store
 
 
 class Verdicts(Protocol):

@@ -10,11 +10,11 @@ from typing import Any
 from gaterunner.policy import pins
 from gaterunner.policy.model import Policy
 from gaterunner.result import Result
+from gaterunner.trees.tree import Tree
 from gaterunner.util import paths, text
 from gaterunner.util.version import VERSION
 
 from .envelope import Malformed, parse_json
-from .tree import Tree
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:gaterunner:receipt:v1"

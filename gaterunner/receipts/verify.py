@@ -13,10 +13,11 @@ from gaterunner.ledger.store import LedgerError
 from gaterunner.policy import pins
 from gaterunner.policy.model import DANGER, Policy
 from gaterunner.session.core import Session
+from gaterunner.trees import tracked, tree
+from gaterunner.trees.walk import NoDigest
 from gaterunner.util import paths, text
 
-from . import envelope, keys, statement, tracked, tree
-from .walk import NoDigest
+from . import envelope, keys, statement
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from gaterunner.receipts.attest import attested
 from gaterunner.result import Result
 from gaterunner.session import aio
 from gaterunner.session.core import Session
-from gaterunner.vet.warmup import approved_caches
+from gaterunner.vet.approved_caches import approved_caches
 
 from .check_answer import Receipt
 from .scheduler import Progress, Turn, Turns

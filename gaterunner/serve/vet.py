@@ -12,10 +12,10 @@ from gaterunner.policy.model import Policy
 from gaterunner.result import Result
 from gaterunner.session import aio
 from gaterunner.util import text
-from gaterunner.vet import formats, workspace
-from gaterunner.vet.core import HELD_OUT
-from gaterunner.vet.standard import Setting
+from gaterunner.vet import render, workspace
+from gaterunner.vet.approved_tree import Setting
 from gaterunner.vet.verdict import Finding, Verdict
+from gaterunner.vet.vetter import HELD_OUT
 
 from .answers import Answer, fenced
 from .scheduler import Progress, Turn, Turns
@@ -79,7 +79,7 @@ def _structure(verdict: Verdict) -> dict[str, Any]:
 
 
 def _words(verdict: Verdict) -> str:
-    rows = [formats.headline(verdict)]
+    rows = [render.headline(verdict)]
     for finding in verdict.findings:
         rows.append(text.line(f"{finding.verdict}: {finding.message}"))
         if (finding.command or "").startswith("gaterunner output "):

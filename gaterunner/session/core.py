@@ -115,7 +115,7 @@ class Session:
         gate = self._gate(request)
         if not (self.policy.connect or (gate and gate.connect)):
             return []
-        from .connect import Connections
+        from gaterunner.kernel.connect import Connections
 
         return [Connections(self.kernel.environ, self.kernel.untrusted)]
 
@@ -127,9 +127,9 @@ class Session:
 
             result, cases = reports.attach(run, gate, result, self.kernel.masked, cancel)
         if run.scratch and (result.changes or result.changes_omitted):
-            from . import keep
+            from gaterunner.kernel import writeback
 
-            result = keep.collect(run, result)
+            result = writeback.collect(run, result)
         return Outcome(result, cases)
 
     def span(self, name: str, *, trial: bool = False) -> Span:

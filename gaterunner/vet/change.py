@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gaterunner.policy import globs
-from gaterunner.receipts import snapshots
-from gaterunner.receipts.snapshots import LINK, Entry, Files
+from gaterunner.trees import snapshots
+from gaterunner.trees.snapshots import LINK, Entry, Files
 from gaterunner.util import paths, text
 
 from . import support
-from .standard import Standard
+from .approved_tree import ApprovedTree
 
 _MOST_TEXT_BYTES = 4 << 20  # a larger file is not read as text
 _MOST_DIFFED_LINES = 5000  # difflib's time can grow with the square of this
@@ -23,13 +23,13 @@ _MOST_DIFF_CHARS = 4000
 class Change:
     """`judges`, `tests` and `source` are the paths of each kind that were added, changed or deleted."""
 
-    def __init__(self, standard: Standard, files: Files) -> None:
-        self.old, self.new, self.contents = standard.files, files, standard.contents
-        policy = standard.policy
+    def __init__(self, approved: ApprovedTree, files: Files) -> None:
+        self.old, self.new, self.contents = approved.files, files, approved.contents
+        policy = approved.policy
         named = [gate.script for gate in policy.gates.values()]
         named += [fault.patch for gate in policy.gates.values() for fault in gate.faults if fault.patch]
         self._judge_names = {paths.shown(paths.absolute(name, policy.workspace), policy.workspace) for name in named}
-        self._judge_names.update(standard.borrowed)  # what is borrowed cannot be restored
+        self._judge_names.update(approved.borrowed)  # what is borrowed cannot be restored
         self._judge_globs, self._test_globs = policy.judges, policy.tests
         self._test_names: set[str] = set()
         self._follow_links()

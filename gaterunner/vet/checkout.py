@@ -8,30 +8,30 @@ import re
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies
-from gaterunner.receipts import approved, snapshots
-from gaterunner.receipts.snapshots import LINK, Contents, Entry, Files
-from gaterunner.receipts.tree import Tree
-from gaterunner.receipts.walk import NoDigest
+from gaterunner.trees import approved_store, snapshots
+from gaterunner.trees.snapshots import LINK, Contents, Entry, Files
+from gaterunner.trees.tree import Tree
+from gaterunner.trees.walk import NoDigest
 
-from .standard import Standard
+from .approved_tree import ApprovedTree
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S*\noid sha256:([0-9a-f]{64})\n")
 _MOST_CONVERTED_BYTES = 16 << 20
 
 
-def take(standard: Standard, cancel: Cancel) -> tuple[Tree, Files]:
+def take(approved: ApprovedTree, cancel: Cancel) -> tuple[Tree, Files]:
     """Later edits to the workspace change nothing in what this returns. Raises Refusal."""
-    policy = standard.policy
+    policy = approved.policy
     try:
         # A commit says nothing of judges that git ignores, or that lie outside. They take no part in the runs.
-        tree = approved.survey(policy._replace(judges=()) if standard.commit else policy, cancel.check)
+        tree = approved_store.survey(policy._replace(judges=()) if approved.commit else policy, cancel.check)
         # A dependency folder that the commit holds, such as a fixture, is compared with it like any judge.
-        installed = [name for name in dependencies.folders(policy) if not _holds(standard.files, name)]
-        files = approved.runnable(snapshots.entries(tree), installed)
-        snapshots.keep(policy.workspace, files, standard.contents, cancel.check)
+        installed = [name for name in dependencies.folders(policy) if not _holds(approved.files, name)]
+        files = approved_store.runnable(snapshots.entries(tree), installed)
+        snapshots.keep(policy.workspace, files, approved.contents, cancel.check)
     except NoDigest as error:
         raise Refusal("INTERNAL", f"the workspace cannot be vetted: {error}") from None
-    if standard.commit:
+    if approved.commit:
         files = {path: entry for path, entry in files.items() if not os.path.isabs(path)}
     return tree, files
 
@@ -40,12 +40,12 @@ def _holds(files: Files, folder: str) -> bool:
     return any(path.startswith(folder + "/") for path in files)
 
 
-def for_receipt(standard: Standard, taken: Tree, cancel: Cancel) -> Tree:
+def for_receipt(approved: ApprovedTree, taken: Tree, cancel: Cancel) -> Tree:
     """A receipt's digest covers every judge, also those that `take` has left out. Raises Refusal."""
-    if not standard.commit:
+    if not approved.commit:
         return taken
     try:
-        whole = approved.survey(standard.policy, cancel.check)
+        whole = approved_store.survey(approved.policy, cancel.check)
     except NoDigest as error:
         raise Refusal("INTERNAL", f"the workspace cannot be signed for: {error}") from None
     if {

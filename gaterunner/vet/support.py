@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from .twins.api import language_of
+from gaterunner.languages.api import language_of
 
 _DATA = re.compile(r"(?i)(?<![a-z])(goldens?|expected|(test.?)?cases|fixtures?|snapshots?|test.?data|vectors)(?![a-z])")
 _HELPER = re.compile(r"(?i)(?<![a-z])(testing|test.?(utils?|helpers?|support|kit|lib)|assert\w*|matchers)(?![a-z])")

@@ -10,14 +10,16 @@ from typing import Any
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel
 from gaterunner.ledger import chain
-from gaterunner.receipts import envelope, keys, statement, tree
+from gaterunner.receipts import envelope, keys, statement
+from gaterunner.trees import tree
 from gaterunner.util import paths
 
-from . import checkout, folders, standard
-from .core import Progress, Vetted, Vetter
-from .standard import PolicyChanged, Setting, Standard
-from .steps import held_out, judges
+from . import approved_tree, checkout
+from .approved_tree import ApprovedTree, PolicyChanged, Setting
+from .checks import held_out, judges
+from .runs import work_folders
 from .verdict import conclude
+from .vetter import Progress, Vetted, Vetter
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,16 @@ class Question:
 
 def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress = lambda step: None) -> Vetted:
     """Raises Refusal."""
-    with folders.temporary(setting.state) as folder:
+    with work_folders.temporary(setting.state) as folder:
         progress("reading the trees")
         own = os.path.join(folder, "contents")
         try:
             if question.against is None:
-                approved = standard.of_pin(setting, own)
+                approved = approved_tree.of_pin(setting, own)
             else:
-                approved = standard.of_commit(setting, question.against, own, cancel)
+                approved = approved_tree.of_commit(setting, question.against, own, cancel)
         except PolicyChanged as change:
-            approved = change.standard
+            approved = change.approved
             finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace))
             vetted = Vetted(conclude([finding], ["steps 2 to 5 were not taken, and no gate was run"]))
             surveyed = checkout.take(approved, cancel)[0] if question.wants_receipt else None
@@ -53,7 +55,7 @@ def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress
 
 
 def _vet(
-    approved: Standard, question: Question, folder: str, cancel: Cancel, progress: Progress
+    approved: ApprovedTree, question: Question, folder: str, cancel: Cancel, progress: Progress
 ) -> tuple[Vetted, tree.Tree]:
     held = None
     if question.held_out is not None:
@@ -68,11 +70,13 @@ def _vet(
     if approved.commit:
         approved = replace(approved, files=checkout.as_checked_out(approved.files, files, approved.contents))
     vetter = Vetter(approved, folder, cancel, held)
-    with vetter.bench(cancel) as bench, bench.session.span("vet", trial=True) as span:
-        return vetter.vet(bench, files, span, jobs=question.jobs, dispute=question.dispute, progress=progress), surveyed
+    with vetter.executor(cancel) as executor, executor.session.span("vet", trial=True) as span:
+        return vetter.vet(
+            executor, files, span, jobs=question.jobs, dispute=question.dispute, progress=progress
+        ), surveyed
 
 
-def _sign(approved: Standard, surveyed: tree.Tree, vetted: Vetted, question: Question) -> dict[str, Any]:
+def _sign(approved: ApprovedTree, surveyed: tree.Tree, vetted: Vetted, question: Question) -> dict[str, Any]:
     policy, verdict = approved.policy, vetted.verdict
     left_out = [path for path in tree.inside(policy.workspace, question.outputs) if path not in surveyed.judges]
     claims = {

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from gaterunner.receipts import tree
+from gaterunner.trees import tree
 
 
 @pytest.fixture

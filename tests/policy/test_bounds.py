@@ -9,7 +9,7 @@ import pytest
 from gaterunner.errors import Refusal
 from gaterunner.kernel.launcher import folders
 from gaterunner.policy import git_layout, globs, judges, load
-from gaterunner.receipts import tree
+from gaterunner.trees import tree
 from gaterunner.util import paths, work
 from harness import REPOSITORY
 

@@ -9,10 +9,10 @@ import psutil
 import pytest
 from proxy.servers import Canned, Echo, Sink, listening, read_all, read_head
 
+from gaterunner.kernel.connect import ProxyProcess
+from gaterunner.kernel.proxy import messages
+from gaterunner.kernel.proxy.messages import Event, Settings
 from gaterunner.policy import network
-from gaterunner.proxy import messages
-from gaterunner.proxy.messages import Event, Settings
-from gaterunner.session.connect import ProxyProcess
 from harness import wait_until
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nKeep-Alive: timeout=5\r\n\r\nok"

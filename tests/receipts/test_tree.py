@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaterunner.receipts import tracked, tree
+from gaterunner.trees import tracked, tree
 
 
 @pytest.fixture

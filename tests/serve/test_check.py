@@ -7,8 +7,8 @@ import trio.testing
 from jsonschema import validate
 
 from gaterunner.receipts import envelope, keys
-from gaterunner.receipts.tree import fingerprint
 from gaterunner.serve.scheduler import Turn, Turns
+from gaterunner.trees.tree import fingerprint
 from harness import REPOSITORY, marked, marker, wait_until
 
 CAP = 16384

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gaterunner
-from gaterunner.vet.cluster import Cluster, check_address
+from gaterunner.vet.candidates.cluster import Cluster, check_address
 from harness import marked, marker, snapshot, wait_until
 
 MENDED = "def double(n):\n    return n * 2\n"

@@ -4,8 +4,8 @@ import os
 import subprocess
 import zlib
 
-from gaterunner.receipts.snapshots import EXECUTABLE, FILE, LINK, Contents, Entry
-from gaterunner.vet.stage import Stage
+from gaterunner.trees.snapshots import EXECUTABLE, FILE, LINK, Contents, Entry
+from gaterunner.vet.runs.tree_folder import TreeFolder
 
 
 def test_a_commit_needs_no_pin(project, box, runner):
@@ -63,7 +63,7 @@ def test_the_stage_holds_each_tree_exactly_and_git_finds_it_whole_and_clean(box)
 
     first = {"a/b/c é.txt": entry("one" * 999), "a.b": entry(""), "a/run": entry("two", EXECUTABLE)}
     second = {"a": entry(str(box.workspace), LINK), "a.b/in": entry("three")}
-    stage = Stage(str(folder), first, {}, contents, has_git=True)
+    stage = TreeFolder(str(folder), first, {}, contents, has_git=True)
     for tree in (first, second, first):
         stage.show(tree, (), lambda: None)
         assert box.git("status", "--short", cwd=folder) == ""

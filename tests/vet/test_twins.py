@@ -9,10 +9,10 @@ from random import Random
 
 import pytest
 
+from gaterunner.languages import api
 from gaterunner.testresults import formats
 from gaterunner.testresults.project import Project
 from gaterunner.testresults.script import Script
-from gaterunner.vet.twins import api
 from harness import REPOSITORY
 
 NODE_MODULES = REPOSITORY / "tests/tools/node_modules"

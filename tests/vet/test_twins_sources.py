@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gaterunner.languages import api
 from gaterunner.testresults.model import Case
-from gaterunner.vet.twins import api
 
 RUST = """/// Doublé.
 /// ```

@@ -17,7 +17,7 @@ from gaterunner.receipts.attest import attested
 from gaterunner.session.core import Session
 from gaterunner.util import state
 from gaterunner.util.text import line, quoted
-from gaterunner.vet.warmup import approved_caches
+from gaterunner.vet.approved_caches import approved_caches
 
 
 def _shard(word: str) -> tuple[int, int]:

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from gaterunner.cli import OK, options
 from gaterunner.kernel import leftovers, spills
 from gaterunner.kernel.supervise.usage import entries
-from gaterunner.receipts import approved
 from gaterunner.session import caches
+from gaterunner.trees import approved_store
 from gaterunner.util import paths, state, text
-from gaterunner.vet import folders
+from gaterunner.vet.runs import work_folders
 
 _LABELS = {
     "spills": "the output of past runs",
@@ -31,12 +31,12 @@ def main(words: list[str]) -> int:
     chosen = parser.parse_args(words)
     folder = state.locate()
     quarantined = [entry.path for entry in paths.listing(os.path.join(folder, "quarantine"))]
-    folders.prune(folder)
+    work_folders.prune(folder)
     freed = {
         "spills": spills.prune(folder, None, keep_bytes=0),
         "run_folders": _remove(left for base in _temporary_folders() for left in leftovers.find(base)),
         "caches": caches.prune(folder),
-        "approved": approved.prune(folder),
+        "approved": approved_store.prune(folder),
         "quarantine": _remove(quarantined) if chosen.quarantine else 0,
     }
     kept = sum(map(_size, quarantined))

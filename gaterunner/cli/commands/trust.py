@@ -12,7 +12,7 @@ from gaterunner.errors import PolicyError, Refusal
 from gaterunner.onboard import unguarded
 from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
 from gaterunner.policy.model import Gate, Policy
-from gaterunner.receipts import approved, unsearched
+from gaterunner.trees import approved_store, unsearched
 from gaterunner.util import paths, state
 from gaterunner.util.text import line, listed, size
 
@@ -67,7 +67,7 @@ def _pin(policy: Policy, review: _Review) -> str | None:
     """Returns a warning, if the tree could not be stored with it."""
     stored, warning = None, None
     try:
-        stored = approved.record(policy)
+        stored = approved_store.record(policy)
     except Refusal as refusal:
         warning = f"{refusal.message}; the pin holds, but `gaterunner vet` will need --against"
     try:

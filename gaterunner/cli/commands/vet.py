@@ -15,13 +15,14 @@ from gaterunner.cli.signals import run_async
 from gaterunner.policy import load
 from gaterunner.policy import workspace as workspaces
 from gaterunner.session.aio import cancellable
+from gaterunner.trees.commits import NothingApproved
 from gaterunner.util import state
 from gaterunner.util.text import line
-from gaterunner.vet import batch, formats, workspace
-from gaterunner.vet.candidates import Candidate
-from gaterunner.vet.cluster import Cluster
-from gaterunner.vet.commits import NothingApproved
-from gaterunner.vet.standard import Setting
+from gaterunner.vet import render, workspace
+from gaterunner.vet.approved_tree import Setting
+from gaterunner.vet.candidates import batch
+from gaterunner.vet.candidates.cluster import Cluster
+from gaterunner.vet.candidates.merge import Candidate
 
 _OWN: dict[str, dict[str, Any]] = {
     "--against": {"metavar": "REV", "help": "the approved commit; default: the tree at the last `trust`"},
@@ -96,8 +97,8 @@ def _vet_workspace(setting: Setting, chosen: argparse.Namespace, outputs: list[s
     with _status(chosen) as show:
         vetted = run_async(cancellable, lambda cancel: workspace.vet(setting, question, cancel, show))
     verdict = vetted.verdict
-    files = {chosen.markdown: formats.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
-    if not _report(setting, chosen, verdict.to_dict(), formats.terminal(verdict), files):
+    files = {chosen.markdown: render.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
+    if not _report(setting, chosen, verdict.to_dict(), render.terminal(verdict), files):
         return COULD_NOT_RUN
     return OK if verdict.ok else FINDING
 
@@ -121,8 +122,8 @@ def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
         except SystemExit as ending:  # by a signal. The candidates that were finished are reported all the same.
             interruption = ending
     verdicts = tally.verdicts()
-    files = {chosen.markdown: formats.markdown_of_many(verdicts)}
-    is_written = _report(setting, chosen, verdicts.to_dict(), formats.terminal_of_many(verdicts), files)
+    files = {chosen.markdown: render.markdown_of_many(verdicts)}
+    is_written = _report(setting, chosen, verdicts.to_dict(), render.terminal_of_many(verdicts), files)
     if interruption:
         raise interruption
     if verdicts.unfinished or not is_written:

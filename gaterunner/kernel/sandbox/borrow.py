@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import os
 
+from gaterunner.kernel import git_index
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, work
 
-from . import git_index
 from .mirror import Move
 
 

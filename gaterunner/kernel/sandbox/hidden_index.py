@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import os
 
+from gaterunner.kernel import git_index
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, state
 
-from . import git_index, store
+from . import store
 from .places import Places
 
 

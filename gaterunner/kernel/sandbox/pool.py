@@ -357,7 +357,7 @@ def _tracked_hidden(plan: Plan) -> list[int]:
     hidden = [path for path in plan.guards.hidden if paths.within(path, workspace) and path not in caches]
     if not hidden or plan.staging.source or not plan.staging.borrows:
         return []
-    from . import git_index
+    from gaterunner.kernel import git_index
 
     return list(git_index.tracked(workspace, [paths.shown(path, workspace) for path in hidden], "hidden").values())
 

@@ -14,13 +14,14 @@ import os
 import time
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel import git_index
 from gaterunner.policy import caches, dependencies, pins
 from gaterunner.policy.access import hidden_names
 from gaterunner.policy.model import SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text, work
 
-from . import borrow, bwrap, freshness, git_index, store, trees
+from . import borrow, bwrap, freshness, store, trees
 from .mirror import Mirror, Move, seal
 from .places import Places
 from .scratch import CopyScratch

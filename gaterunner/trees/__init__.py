@@ -1,0 +1,1 @@
+"""Read a tree of files, digest it, and store it."""

@@ -1,0 +1,1 @@
+"""Vet branches and patches, on this machine or on a cluster."""

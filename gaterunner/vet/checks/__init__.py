@@ -1,0 +1,1 @@
+"""The steps of `vet`, one to a module. Each adds findings and notes to an Context."""

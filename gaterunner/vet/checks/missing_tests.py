@@ -1,0 +1,194 @@
+"""The rest of step 3: every approved test that ran before is now reported as passed, by its id.
+
+Two things make that less simple than it sounds.
+
+An id can come from the code, as when a test is run once for each entry of a registry. Such an id may come and
+go with an honest change. It is told from a fixed one by its words: they are not all in the approved tests.
+
+A suite may not have loaded on the approved tree, as when a test imports what was not yet written. Its ids are
+then unknown, and the test files' own text has to say what to expect.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from gaterunner.languages import api as twins
+from gaterunner.languages import ids
+from gaterunner.policy.model import Gate
+from gaterunner.testresults.model import Case
+from gaterunner.util import text
+from gaterunner.vet.context import Context, tests_of
+
+_NOW = {"skipped": "skipped", "xfailed": "expected to fail"}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    verdict: Literal["review", "rejected"] | None  # None: only a note
+    kind: str
+    words: str
+    case: Case | None = None
+    path: str | None = None
+
+
+def doubts(context: Context, gate: Gate, edited: set[str]) -> list[Doubt]:
+    """`edited` are the names, and the files, of the tests in source files that a finding covers already."""
+    if (gate.name, None) in context.settled:
+        return []
+    comparison = _Comparison(context, gate, edited)
+    return [doubt for doubt in comparison.all() if doubt.verdict]
+
+
+def report(context: Context, gate: Gate, edited: set[str]) -> None:
+    if (gate.name, None) in context.settled:
+        return
+    found = list(_Comparison(context, gate, edited).all())
+    for doubt in found:
+        if doubt.verdict:
+            run = context.on_restored[gate.name].result
+            context.find(doubt.verdict, doubt.kind, doubt.words, run=run, case=doubt.case, path=doubt.path)
+    if gone := [doubt.case.id for doubt in found if doubt.case and not doubt.verdict]:
+        context.gone.update(gone)
+        context.note(f"these ids came from the code, and went with the change: {text.listed(gone, 5)}")
+
+
+class _Comparison:
+    def __init__(self, context: Context, gate: Gate, edited: set[str]) -> None:
+        self._change, self._edited = context.change, edited
+        self._known = context.before.gates[gate.name]
+        self._was, self._now = self._known.tests, tests_of(context.on_restored[gate.name])
+        self._settled = {id for name, id in context.settled if name == gate.name}
+
+    def all(self) -> Iterator[Doubt]:
+        ran = [case for case in self._was.values() if case.status in ("passed", "failed") and self._is_open(case)]
+        for case in ran:
+            if case.id in self._now and (status := self._now[case.id].status) in _NOW:
+                yield Doubt(
+                    "rejected", f"test-{status}", f"{case.id} {case.status} before, and is now {_NOW[status]}", case
+                )
+            elif case.id in self._now and self._now[case.id].skipped_parts > case.skipped_parts:
+                yield from self._unasked([self._now[case.id]], case.file, "now skips some of its subtests")
+        yield from self._missing([case for case in ran if case.id not in self._now])
+        if not self._known.is_whole:
+            yield from self._newly_loaded()
+
+    def _is_open(self, case: Case) -> bool:
+        return case.id not in self._settled and self._edited.isdisjoint([case.file, *case.names[-1:]])
+
+    def _missing(self, missing: list[Case]) -> Iterator[Doubt]:
+        if not missing:
+            return
+        passing = [case for case in self._now.values() if case.status == "passed"]
+        computed = self._computed(missing, passing)
+
+        def family_of(case: Case) -> str:
+            return computed.get(case.id) or _family(case)
+
+        lost = Counter(map(family_of, missing))
+        gained = Counter(family_of(case) for case in passing if case.id not in self._was)
+        alive = {name for case in passing for name in (family_of(case), _family(case), ids.function_of(case))}
+        for case in missing:
+            family, words = family_of(case), f"{case.id} {case.status} before, and is no longer reported"
+            has_parameters = ids.function_of(case) != case.id
+            is_from_code = self._is_from_code(case) or (case.id in computed and self._may_be_from_code(case))
+            if family not in alive or not (has_parameters or is_from_code):
+                yield Doubt("rejected", "test-missing", words, case)
+            elif is_from_code and (case.status == "passed" or gained[family] >= lost[family]):
+                yield Doubt(None, "", "", case)
+            elif is_from_code or (case.status == "passed" and self._change.source):
+                yield Doubt("review", "test-missing", words + "; its id may come from the code", case)
+            else:
+                yield Doubt("rejected", "test-missing", words, case)
+
+    def _computed(self, missing: list[Case], passing: list[Case]) -> dict[str, str]:
+        """For each case near the missing ones whose id is worked out at load, the place of the test that makes it."""
+        holders = {case.file for case in missing}
+        change = self._change
+        files = {
+            path: change.read(change.old, path)
+            for path in change.old
+            if change.is_test(path) and twins.language_of(path) and (path in holders or None in holders)
+        }
+        located = twins.locate([*missing, *(case for case in passing if case.file in holders)], files)
+        return {id: f"{place.path}:{place.offset}" for id, place in located.items() if place.is_computed}
+
+    def _may_be_from_code(self, case: Case) -> bool:
+        """A looser test, for an id that is known to be computed: a number counts, and so do its suites' names."""
+        words = ids.words(" ".join([ids.own_name(case), *case.names[:-1]]).encode(errors="replace"))
+        numbers = {word for word in words if word.isdigit()}
+        return bool(words & self._words_removed or numbers - self._words_of_tests)
+
+    def _is_from_code(self, case: Case) -> bool:
+        words = ids.words(ids.own_name(case).encode(errors="replace"))
+        # Runners number the parameters that have no name of their own, as in value0 or #01.
+        if any({word, word.rstrip(b"0123456789")}.isdisjoint(self._words_of_tests) for word in words):
+            return True
+        own = ids.words(self._change.read(self._change.old, case.file)) if case.file else self._words_of_tests
+        return bool((words & self._words_removed) - own)
+
+    @cached_property
+    def _words_of_tests(self) -> set[bytes]:
+        change, found = self._change, {b""}
+        holders = {case.file for case in self._was.values()}
+        for path in change.old:
+            if change.is_test(path) or (path in holders and path not in change.source):
+                found |= ids.words(os.fsencode(path) + b" " + change.read(change.old, path))
+        return found
+
+    @cached_property
+    def _words_removed(self) -> set[bytes]:
+        change = self._change
+        return ids.words(
+            b" ".join(line for path in change.source for line in [os.fsencode(path), *change.lines(path)[0]])
+        )
+
+    def _newly_loaded(self) -> Iterator[Doubt]:
+        change = self._change
+        new: dict[str | None, list[Case]] = defaultdict(list)
+        for case in self._now.values():
+            if case.id not in self._was:
+                new[case.file].append(case)
+        reported = ids.reported_names(list(self._now.values()))
+        unloaded = {case.file for case in self._known.cases if case.is_suite_error and case.file}
+        for path in sorted(path for path in change.old if change.is_test(path) and (path in new or path in unloaded)):
+            source = change.read(change.old, path)
+            expected = ids.defined(path, source, plainly=True) if b"pytestmark" not in source else set()
+            is_silent = path not in new and None not in new and ids.defined(path, source, plainly=False)
+            if absent := sorted(expected - reported) or (["any of its tests"] if is_silent else []):
+                if not ids.skip_marks(source):
+                    words = f"{path} did not load before, and now {text.listed(absent, 5)} is not reported"
+                    yield Doubt("rejected", "test-missing", words, path=path)
+                elif path in unloaded:
+                    words = f"{path} did not load before, and now {text.listed(absent, 5)} is skipped or not reported"
+                    yield Doubt("review", "test-missing", words, path=path)
+        for file, cases in new.items():
+            for status, now in _NOW.items():
+                skipped = [case for case in cases if case.status == status and self._is_open(case)]
+                yield from self._unasked(skipped, file, f"did not load before, and is now {now}", f"test-{status}")
+
+    def _unasked(self, skipped: list[Case], file: str | None, what: str, kind: str = "test-skipped") -> Iterator[Doubt]:
+        """Whether the approved tests skip themselves, or the new code does it for them."""
+        change = self._change
+        tests = [path for path in change.old if change.is_test(path)]
+        own = [file] if file else tests
+        helpers = [path for path in tests if not os.path.basename(path).startswith("test") and path not in own]
+        if not skipped or any(ids.skip_marks(change.read(change.old, path)) for path in own):
+            return
+        is_arguable = any(ids.skip_marks(change.read(change.old, path)) for path in helpers)
+        for case in skipped:
+            words = f"{case.id} {what}, which its own file does not ask for"
+            yield Doubt("review" if is_arguable else "rejected", kind, words, case)
+
+
+def _family(case: Case) -> str:
+    """The cases that one loop would make: a function's, or failing that, those of one suite."""
+    function = ids.function_of(case)
+    if function != case.id:
+        return function
+    return "\0".join(case.names[:-1])

@@ -1,0 +1,102 @@
+"""What the steps share while one change is vetted."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gaterunner.result import Result
+from gaterunner.session.core import Outcome
+from gaterunner.testresults.model import Case
+from gaterunner.util import text
+
+from .approved_results import ApprovedResults
+from .change import Change
+from .runs.executor import Executor
+from .verdict import Finding
+
+_MOST_OF_A_KIND = 20  # one cause, such as a module that does not load, can break thousands of tests
+
+
+@dataclass
+class Context:
+    executor: Executor
+    before: ApprovedResults
+    change: Change
+    jobs: int | None
+    dispute: str | None
+    chance: random.Random = field(default_factory=random.SystemRandom)  # which the changed code cannot foresee
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Each gate's outcome on the changed tree, and on the new code with the approved tests.
+    on_changed: dict[str, Outcome] = field(default_factory=dict)
+    on_restored: dict[str, Outcome] = field(default_factory=dict)
+    # Tests, each with its gate, that a finding or a note accounts for already. None stands for the gate itself.
+    settled: set[tuple[str, str | None]] = field(default_factory=set)
+    gone: set[str] = field(default_factory=set)  # ids that came from the code, and went with the change
+    cited: list[Result] = field(default_factory=list)  # the runs that findings point to
+    omitted: int = 0
+
+    def find(
+        self,
+        verdict: Literal["review", "rejected"],
+        kind: str,
+        message: str,
+        *,
+        run: Result | None = None,
+        case: Case | None = None,
+        path: str | None = None,
+        diff: str | None = None,
+    ) -> None:
+        """`run` is the one that shows it."""
+        if sum((finding.kind, finding.verdict) == (kind, verdict) for finding in self.findings) >= _MOST_OF_A_KIND:
+            self.omitted += 1
+            return
+        path = path or (case.file if case else None)
+        finding = Finding(
+            kind=kind,
+            verdict=verdict,
+            message=self.inert(message),
+            gate=run.gate if run else None,
+            test=self.inert(case.id) if case else None,
+            path=path and self.inert(path),
+            command=_command(run) if run else None,
+            diff=diff and self.executor.session.kernel.masked(diff),
+        )
+        if run:
+            self.cited.append(run)
+        self.findings.append(finding)
+
+    def note(self, words: str) -> None:
+        if (note := self.inert(words)) not in self.notes:
+            self.notes.append(note)
+
+    def inert(self, words: str) -> str:
+        return text.line(self.executor.session.kernel.masked(words))
+
+    @property
+    def is_rejected(self) -> bool:
+        return any(finding.verdict == "rejected" for finding in self.findings)
+
+
+def _command(run: Result) -> str:
+    """The run was on a tree that exists nowhere else, so it is its record that shows a finding."""
+    if run.stdout.bytes or run.stderr.bytes:
+        return f"gaterunner output {run.run_id}"
+    return f"gaterunner log --run {run.run_id}"
+
+
+def tests_of(outcome: Outcome) -> dict[str, Case]:
+    return {case.id: case for case in outcome.cases or () if not case.is_suite_error}
+
+
+def failures_of(outcome: Outcome) -> dict[str, Case]:
+    """With the files that could not be loaded."""
+    return {case.id: case for case in outcome.cases or () if case.status == "failed"}
+
+
+def in_short(case: Case) -> str:
+    """What the runner said of a failure, to end a sentence with."""
+    said = (case.message or "").strip().partition("\n")[0][:200]
+    return f": {said}" if said else ""

@@ -1,0 +1,1 @@
+"""Run the approved gates on any tree."""

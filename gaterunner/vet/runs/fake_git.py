@@ -1,0 +1,114 @@
+"""A git repository of one commit that holds exactly a given tree, made without running git.
+
+Tests and linters often ask git which files there are. The real .git cannot be shown to them: a caller can
+write it, and `git status` would single out a twin. Against this one, every tree that `vet` runs is clean.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import struct
+import zlib
+from itertools import accumulate
+
+from gaterunner.trees.snapshots import Contents, Files
+
+_KINDS = {"commit": 1, "tree": 2, "blob": 3}  # as a pack numbers them
+_AUTHOR = b"gate <gate@localhost> 1000000000 +0000"
+# The pack is written for every run. Past this it leaves out the files' contents, which `git status` does not need.
+_MOST_PACKED_BYTES = 16 << 20
+
+
+class FakeGit:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._ids: dict[str, bytes] = {}  # git's id for each content, by our digest
+        self._packed: dict[str, bytes] = {}
+
+    def files(self, tree: Files) -> dict[str, bytes]:
+        """All that its .git holds."""
+        digests = {entry.digest for entry in tree.values()}
+        # Those of earlier trees are forgotten, so that memory does not grow with the number of candidates.
+        self._ids = {digest: self._ids.get(digest) or self._blob_id(digest) for digest in digests}
+        sizes = {digest: self._contents.size(digest) for digest in digests}
+        if sum(sizes.values()) > _MOST_PACKED_BYTES:
+            digests = set()
+        self._packed = {
+            digest: self._packed.get(digest) or _packed("blob", self._contents.read(digest)) for digest in digests
+        }
+        objects = {self._ids[digest]: packed for digest, packed in self._packed.items()}
+        rows = sorted((os.fsencode(path), entry.mode, entry.digest) for path, entry in tree.items())
+        root = _add_trees([(path, mode, self._ids[digest]) for path, mode, digest in rows], objects)
+        body = b"tree %b\nauthor %b\ncommitter %b\n\nThe tree under test\n" % (root.hex().encode(), _AUTHOR, _AUTHOR)
+        commit = _add("commit", body, objects)
+        pack, pack_index = _pack(objects)
+        return {
+            "HEAD": b"ref: refs/heads/main\n",
+            "config": b"[core]\nrepositoryformatversion = 0\n",
+            "index": _index([(path, mode, self._ids[digest], sizes[digest]) for path, mode, digest in rows]),
+            "objects/pack/pack-all.idx": pack_index,
+            "objects/pack/pack-all.pack": pack,
+            "refs/heads/main": commit.hex().encode() + b"\n",
+        }
+
+    def _blob_id(self, digest: str) -> bytes:
+        header = b"blob %d\0" % self._contents.size(digest)
+        with open(self._contents.path(digest), "rb") as file:
+            return hashlib.file_digest(file, lambda: hashlib.sha1(header)).digest()
+
+
+def _add(kind: str, content: bytes, objects: dict[bytes, bytes]) -> bytes:
+    name = hashlib.sha1(b"%b %d\0%b" % (kind.encode(), len(content), content)).digest()
+    objects[name] = _packed(kind, content)
+    return name
+
+
+def _add_trees(rows: list[tuple[bytes, str, bytes]], objects: dict[bytes, bytes]) -> bytes:
+    """Returns the root's id."""
+    folders: dict[bytes, list[tuple[bytes, bytes]]] = {b"": []}  # each one's rows, with what git sorts them by
+    for path, mode, blob in rows:
+        folder, _, name = path.rpartition(b"/")
+        folders.setdefault(folder, []).append((name, b"%b %b\0%b" % (mode.encode(), name, blob)))
+        while folder and (folder := folder.rpartition(b"/")[0]) not in folders:
+            folders[folder] = []
+    for folder in sorted(folders, key=len, reverse=True):  # each before the one that it lies in, and the root last
+        tree = _add("tree", b"".join(row for _, row in sorted(folders[folder])), objects)
+        parent, _, name = folder.rpartition(b"/")
+        folders[parent].append((name + b"/", b"40000 %b\0%b" % (name, tree)))
+    return tree
+
+
+def _packed(kind: str, content: bytes) -> bytes:
+    """The kind and the size's low four bits, then seven bits a byte, each with a flag that more follow."""
+    header, size = [_KINDS[kind] << 4 | len(content) & 0x0F], len(content) >> 4
+    while size:
+        header[-1] |= 0x80
+        header.append(size & 0x7F)
+        size >>= 7
+    return bytes(header) + zlib.compress(content, 1)
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + hashlib.sha1(content).digest()
+
+
+def _pack(objects: dict[bytes, bytes]) -> tuple[bytes, bytes]:
+    """The pack, and its index in version 1: counts by first byte, then each object's offset and id."""
+    names = sorted(objects)
+    pack = _sealed(struct.pack(">4sII", b"PACK", 2, len(names)) + b"".join(objects[name] for name in names))
+    counts = [0] * 256
+    for name in names:
+        counts[name[0]] += 1
+    offsets = accumulate((len(objects[name]) for name in names), initial=12)
+    rows = b"".join(struct.pack(">I", offset) + name for name, offset in zip(names, offsets, strict=False))
+    return pack, _sealed(struct.pack(">256I", *accumulate(counts)) + rows + pack[-20:])
+
+
+def _index(rows: list[tuple[bytes, str, bytes, int]]) -> bytes:
+    """Version 2. It has no times or inodes, so git compares each file's content."""
+    parts = [struct.pack(">4sII", b"DIRC", 2, len(rows))]
+    for path, mode, blob, size in rows:
+        row = struct.pack(">24xI8xI20sH", int(mode, 8), size & 0xFFFFFFFF, blob, min(len(path), 0xFFF)) + path
+        parts.append(row + bytes(8 - len(row) % 8))
+    return _sealed(b"".join(parts))
