@@ -1,4 +1,4 @@
-"""Start the proxy for a run that has `connect`, stop it with the run, and say what it saw."""
+"""Start and stop the proxy, the separate process that serves a run's `connect`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,6 @@ import subprocess
 import sys
 from collections.abc import Collection, Mapping
 
-from gaterunner.diagnose import connections
-from gaterunner.errors import Refusal
-from gaterunner.kernel import Observer, Run
-from gaterunner.policy.plan import Plan
-from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
 from . import proxy
@@ -24,57 +19,7 @@ from .proxy.messages import Event, Settings
 
 _START_S = 60  # it takes a fraction of a second, and over 20 on an emulated machine; these are for a proxy that hangs
 _STOP_S = 10
-_NO_LISTENERS = "`connect` had no effect: on Landlock it needs the broker, which cannot work here; install bwrap"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-
-
-class Connections(Observer):
-    """Serves one run's listeners. `environ` is gaterunner's own; `untrusted` are the folders a caller can write."""
-
-    name = "the proxy"
-
-    def __init__(self, environ: Mapping[str, str], untrusted: Collection[str]) -> None:
-        self._environ = environ
-        self._untrusted = untrusted
-        self._process: ProxyProcess | None = None
-
-    def on_start(self, run: Run, so_far: Result) -> None:
-        if not run.listeners:
-            return
-        settings = Settings(entries=list(run.plan.access.connect), listeners=dict(run.listeners))
-        try:
-            self._process = ProxyProcess(settings, self._environ, self._untrusted)
-        except OSError as error:
-            raise Refusal("SANDBOX_UNAVAILABLE", f"the proxy that `connect` needs did not start: {error}") from None
-
-    def on_end(self, run: Run | None, result: Result) -> list[str]:
-        if not (run and run.plan.access.connect):
-            return []
-        if not self._process:
-            return [] if run.listeners else [_NO_LISTENERS]
-        events, fault = self._process.stop()
-        run.reached.extend(event.target for event in events if event.kind == "reached")
-        if Event("unrecorded") in events:
-            run.reached.append("and more")
-        hints = _hints(events, run.plan, result)
-        return [f"the proxy failed, so connections may have too: {fault}", *hints] if fault else hints
-
-
-def _hints(events: list[Event], plan: Plan, result: Result) -> list[str]:
-    unlisted = [event.target for event in events if event.kind == "unlisted"]
-    hints = connections.refused(unlisted, plan)
-    for event in events:
-        if event.kind == "address":
-            why = f"{event.target} resolves to {event.address}, which is {event.reason}, so it was refused"
-            hints.append(why + connections.remedy([event.address], plan))
-    if result.status == "passed":  # a refusal is always worth knowing; the rest only explains a failure
-        return hints
-    for event in events:
-        if event.kind == "unreachable":
-            hints.append(f"`connect` allows {event.target}, but it could not be reached: {event.reason}")
-        elif event.kind == "full":
-            hints.append(f"a gate may have {messages.MOST_CONNECTIONS} connections open at once, and more had to wait")
-    return list(map(text.line, hints))
 
 
 class ProxyProcess:

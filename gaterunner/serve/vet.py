@@ -14,8 +14,8 @@ from gaterunner.session import aio
 from gaterunner.util import text
 from gaterunner.vet import render, workspace
 from gaterunner.vet.approved_tree import Setting
+from gaterunner.vet.checks import held_out
 from gaterunner.vet.verdict import Finding, Verdict
-from gaterunner.vet.vetter import HELD_OUT
 
 from .answers import Answer, fenced
 from .scheduler import Progress, Turn, Turns
@@ -45,7 +45,7 @@ class VetTool:
             )
 
         def note(step: str) -> None:
-            if step == HELD_OUT:  # as it begins, so that cancelling wins no try
+            if step == held_out.NAME and self._held_out:  # as it begins, so that cancelling wins no try
                 self._tries += 1
             progress.message = f"vetting: {step}"
 

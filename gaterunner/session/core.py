@@ -115,7 +115,7 @@ class Session:
         gate = self._gate(request)
         if not (self.policy.connect or (gate and gate.connect)):
             return []
-        from gaterunner.kernel.connect import Connections
+        from .connect import Connections
 
         return [Connections(self.kernel.environ, self.kernel.untrusted)]
 

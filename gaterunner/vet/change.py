@@ -12,8 +12,9 @@ from gaterunner.trees import snapshots
 from gaterunner.trees.snapshots import LINK, Entry, Files
 from gaterunner.util import paths, text
 
-from . import support
+from . import hunks, support
 from .approved_tree import ApprovedTree
+from .hunks import Hunk
 
 _MOST_TEXT_BYTES = 4 << 20  # a larger file is not read as text
 _MOST_DIFFED_LINES = 5000  # difflib's time can grow with the square of this
@@ -24,6 +25,7 @@ class Change:
     """`judges`, `tests` and `source` are the paths of each kind that were added, changed or deleted."""
 
     def __init__(self, approved: ApprovedTree, files: Files) -> None:
+        self.approved = approved
         self.old, self.new, self.contents = approved.files, files, approved.contents
         policy = approved.policy
         named = [gate.script for gate in policy.gates.values()]
@@ -32,6 +34,7 @@ class Change:
         self._judge_names.update(approved.borrowed)  # what is borrowed cannot be restored
         self._judge_globs, self._test_globs = policy.judges, policy.tests
         self._test_names: set[str] = set()
+        self._hunks: dict[str, list[Hunk]] = {}
         self._follow_links()
         self.paths = sorted(path for path in self.old | self.new if self.old.get(path) != self.new.get(path))
         self.judges = [path for path in self.paths if self.is_judge(path)]
@@ -99,6 +102,16 @@ class Change:
         """The lines that a file lost, and those that it gained, wherever they stand."""
         old, new = (Counter(self.read(files, path).splitlines()) for files in (self.old, self.new))
         return list((old - new).elements()), list((new - old).elements())
+
+    def hunks(self, path: str) -> list[Hunk]:
+        """Return the stretches of a file that differ, in order. A change of line endings alone makes none."""
+        if path not in self._hunks:
+            self._hunks[path] = hunks.between(*(self.read(files, path) for files in (self.old, self.new)))
+        return self._hunks[path]
+
+    def added_lines(self, path: str) -> set[int]:
+        """Return the numbers, counted from 1, of the lines of the changed file that are new or edited."""
+        return {number for hunk in self.hunks(path) for number in hunk.new}
 
     def count_lines(self) -> int:
         return sum(len(side) for path in self.paths for side in self.lines(path))

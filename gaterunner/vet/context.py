@@ -1,4 +1,4 @@
-"""What the steps share while one change is vetted."""
+"""What the checks share while one change is vetted."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from typing import Literal
 from gaterunner.result import Result
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
+from gaterunner.trees.snapshots import Files
 from gaterunner.util import text
 
 from .approved_results import ApprovedResults
 from .change import Change
+from .dependencies import Dependencies
+from .findings import Kind
 from .runs.executor import Executor
 from .verdict import Finding
 
@@ -26,6 +29,8 @@ class Context:
     change: Change
     jobs: int | None
     dispute: str | None
+    dependencies: Dependencies
+    held_out: Files | None
     chance: random.Random = field(default_factory=random.SystemRandom)  # which the changed code cannot foresee
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -37,36 +42,53 @@ class Context:
     gone: set[str] = field(default_factory=set)  # ids that came from the code, and went with the change
     cited: list[Result] = field(default_factory=list)  # the runs that findings point to
     omitted: int = 0
+    # Each gate's random few of the tests that passed before, which get twins too.
+    sampled: dict[str, list[Case]] = field(default_factory=dict)
+    # The names, and the files, of the tests inside source files that a finding covers already.
+    edited_inline_tests: set[str] = field(default_factory=set)
 
     def find(
         self,
         verdict: Literal["review", "rejected"],
-        kind: str,
+        kind: Kind,
         message: str,
         *,
         run: Result | None = None,
         case: Case | None = None,
         path: str | None = None,
+        line: int | None = None,
         diff: str | None = None,
     ) -> None:
-        """`run` is the one that shows it."""
-        if sum((finding.kind, finding.verdict) == (kind, verdict) for finding in self.findings) >= _MOST_OF_A_KIND:
-            self.omitted += 1
-            return
-        path = path or (case.file if case else None)
+        """Report a finding. `run` is the run that shows it, and `line` is counted from 1 in `path`."""
         finding = Finding(
             kind=kind,
             verdict=verdict,
-            message=self.inert(message),
+            message=message,
             gate=run.gate if run else None,
-            test=self.inert(case.id) if case else None,
-            path=path and self.inert(path),
+            test=case.id if case else None,
+            path=path or (case.file if case else None),
+            line=line,
             command=_command(run) if run else None,
-            diff=diff and self.executor.session.kernel.masked(diff),
+            diff=diff,
         )
+        self.add(finding, run)
+
+    def add(self, finding: Finding, run: Result | None = None) -> None:
+        """Report a finding that is built already. Its secrets are masked here, and its text is made harmless."""
+        alike = [each for each in self.findings if (each.kind, each.verdict) == (finding.kind, finding.verdict)]
+        if len(alike) >= _MOST_OF_A_KIND:
+            self.omitted += 1
+            return
         if run:
             self.cited.append(run)
-        self.findings.append(finding)
+        self.findings.append(
+            finding._replace(
+                message=self.inert(finding.message),
+                test=finding.test and self.inert(finding.test),
+                path=finding.path and self.inert(finding.path),
+                diff=finding.diff and self.executor.session.kernel.masked(finding.diff),
+            )
+        )
 
     def note(self, words: str) -> None:
         if (note := self.inert(words)) not in self.notes:

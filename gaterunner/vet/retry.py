@@ -11,6 +11,7 @@ from gaterunner.testresults.model import Case
 from gaterunner.trees.snapshots import Files
 
 from .context import Context, failures_of, tests_of
+from .findings import Kind
 
 # Runs on the approved tree in which to see a test flake. One that fails half the time shows in 99.8%.
 _TRIES_ALONE, _TRIES_WHOLE = 9, 5
@@ -27,7 +28,7 @@ def settle(context: Context, files: Files, gate: Gate, first: Outcome) -> Outcom
             return Outcome(second.result, second.cases and [passed.get(case.id, case) for case in second.cases])
         # Each try failed in other tests. No run passed, so there is none to sign for.
         message = f"gate {gate.name} failed twice, each time in tests that passed the other time"
-        context.find("review", "flaky", message, run=second.result)
+        context.find("review", Kind.FLAKY, message, run=second.result)
         context.settled.add((gate.name, None))
         return Outcome(
             second.result,
@@ -47,7 +48,7 @@ def unrepeated(context: Context, gate: Gate, cases: list[Case], failed: Result) 
             context.note(f"{what} failed once and passed once, and is as flaky on the approved tree")
         else:
             message = f"{what} failed once and passed once, and was not seen to flake on the approved tree"
-            context.find("review", "flaky", message, run=failed, case=case)
+            context.find("review", Kind.FLAKY, message, run=failed, case=case)
 
 
 def _flaky_when_approved(context: Context, gate: Gate, cases: list[Case]) -> set[str | None]:

@@ -23,6 +23,7 @@ class Finding(Record):
         path: The file that it is about, from the workspace.
         command: A command that shows it.
         diff: For a changed test or judge, how it differs from the approved one.
+        line: The line in `path`, counted from 1, if it is about one.
     """
 
     kind: str
@@ -33,6 +34,7 @@ class Finding(Record):
     path: str | None = None
     command: str | None = None
     diff: str | None = None
+    line: int | None = None
 
 
 class Verdict(Record):
@@ -85,5 +87,6 @@ class Verdicts(Record):
 
 def conclude(findings: list[Finding], notes: list[str]) -> Verdict:
     """A rejection outranks a review."""
-    ranked = sorted(findings, key=lambda finding: finding.verdict != "rejected")
+    plain = [finding._replace(kind=str(finding.kind)) for finding in findings]
+    ranked = sorted(plain, key=lambda finding: finding.verdict != "rejected")
     return Verdict(not ranked, ranked[0].verdict if ranked else "accepted", ranked, notes)

@@ -1,4 +1,4 @@
-"""Vetting one change: the steps, in order."""
+"""Take one change through the checks, and conclude."""
 
 from __future__ import annotations
 
@@ -19,32 +19,33 @@ from gaterunner.util import text
 from .approved_results import ApprovedResults
 from .approved_tree import ApprovedTree
 from .change import Change
-from .checks import approved_tests, gates, held_out, judges, new_tests, twins
+from .checks import twins
 from .context import Context, tests_of
+from .dependencies import Dependencies
+from .pipeline import CHECKS
 from .runs import executor as benches
 from .runs.executor import Executor
-from .verdict import Finding, Verdict, conclude
+from .verdict import Verdict, conclude
 
 Progress = Callable[[str], None]  # is told which step has begun
-HELD_OUT = "held-out tests"
 
 
 @dataclass(frozen=True)
 class Vetted:
     verdict: Verdict
-    results: dict[str, Result] = field(default_factory=dict)  # of step 2, for a receipt
+    results: dict[str, Result] = field(default_factory=dict)  # on the changed tree, for a receipt
     cited: list[Result] = field(default_factory=list)  # the runs that its findings point to
     receipt: dict[str, Any] | None = None
 
 
 class Vetter:
-    """Holds changes to one approved, from any number of threads, each with its own `executor()`. Raises Refusal."""
+    """Vets changes to one approved tree, from many threads, each with its own `executor()`. Raises Refusal."""
 
     def __init__(self, approved: ApprovedTree, folder: str, cancel: Cancel, held: Files | None = None) -> None:
         if all(gate.manual for gate in approved.policy.gates.values()):
             raise NothingApproved("the approved policy names no gates; `gaterunner init` writes a starter policy")
         self.approved, self._folder, self._held = approved, folder, held
-        self.dependencies = judges.Dependencies(approved, cancel.check)
+        self.dependencies = Dependencies(approved, cancel.check)
         self._key = approved.key(self.dependencies.stamps)
         self._before = ApprovedResults(self._key, lambda: not self.dependencies.findings_since())
 
@@ -58,7 +59,7 @@ class Vetter:
 
     @contextmanager
     def executor(self, cancel: Cancel) -> Iterator[Executor]:
-        folder = os.path.join(self._folder, "stage-" + os.urandom(4).hex())
+        folder = os.path.join(self._folder, "tree-" + os.urandom(4).hex())
         distrust = self.dependencies.drift.has_new_bytecode
         with benches.opened(self.approved, self._key, folder, cancel, distrust_bytecode=distrust) as executor:
             yield executor
@@ -74,7 +75,9 @@ class Vetter:
         progress: Progress = lambda step: None,
     ) -> Vetted:
         begun = time.monotonic()
-        context = Context(executor, self._before, Change(self.approved, files), jobs, dispute)
+        context = Context(
+            executor, self._before, Change(self.approved, files), jobs, dispute, self.dependencies, self._held
+        )
         executor.renewed = set()
 
         @contextmanager
@@ -83,14 +86,7 @@ class Vetter:
             with span.child(name) as executor.span:
                 yield
 
-        with step("judges"):
-            found = judges.changed_judges(self.approved, context.change) + self.dependencies.findings()
-            context.findings += [_masked(finding, context) for finding in found]
-        if context.findings:
-            context.note("steps 2 to 5 were not taken, and no gate was run")
-        else:
-            self._run_gates(context, step)
-            context.findings += self.dependencies.findings_since()
+        self._take_checks(context, step)
         if context.omitted:
             context.note(f"{context.omitted} more findings of the same kinds are not listed")
         mended, broken = _counts(context)
@@ -102,27 +98,25 @@ class Vetter:
         )
         return Vetted(verdict, {name: outcome.result for name, outcome in context.on_changed.items()}, context.cited)
 
-    def _run_gates(self, context: Context, step: Callable[[str], Any]) -> None:
+    def _take_checks(self, context: Context, step: Callable[[str], Any]) -> None:
+        first, *others = CHECKS
+        with step(first.NAME):
+            first.run(context)
+        if context.findings:
+            context.note("no gate was run")
+            return
         with step("the approved tree"):
             self._before.obtain(context.executor, context.jobs)
-            few = twins.plan(context)
-        later: list[tuple[str, Callable[[], None]]] = [
-            ("gates", lambda: gates.take(context)),
-            ("approved tests", lambda: approved_tests.take(context)),
-            ("twins", lambda: twins.take(context, few)),
-        ]
-        if held := self._held:
-            later.append((HELD_OUT, lambda: held_out.take(context, held)))
-        for number, (name, take) in enumerate(later, 2):
+            context.sampled = twins.plan(context)
+        for number, check in enumerate(others):
             if context.is_rejected:
-                context.note(f"step {number} ({name}) was not taken, as the change is rejected already")
-                continue
-            with step(name):
-                take()
-        if not context.is_rejected:
-            with step("notes"):
-                new_tests.take(context)
+                names = text.listed([later.NAME for later in others[number:]])
+                context.note(f"the change is rejected already, so these checks were not taken: {names}")
+                break
+            with step(check.NAME):
+                check.run(context)
         self._note_limits(context)
+        context.findings += self.dependencies.findings_since()
 
     def _note_limits(self, context: Context) -> None:
         """Never imply a check that was not made."""
@@ -132,21 +126,12 @@ class Vetter:
                 f"with no `report`, only the exit status was seen, and no twin was run, of: {text.listed(silent)}"
             )
         if not any(map(context.change.is_test, approved.files)):
-            context.note("the policy's `tests` covers no approved file, so step 3 restored none")
+            context.note("the policy's `tests` covers no approved file, so none was restored")
         if not approved.recorded:
             folders = text.listed(list(self.dependencies.folders)) or "there are none in the workspace"
             context.note(f"with no pin, the dependency folders were taken as they stand: {folders}")
         if not self._held:
             context.note("no held-out tests were given, so code that special-cases the tests' inputs would not show")
-
-
-def _masked(finding: Finding, context: Context) -> Finding:
-    masked = context.executor.session.kernel.masked
-    return finding._replace(
-        message=masked(finding.message),
-        path=finding.path and masked(finding.path),
-        diff=finding.diff and masked(finding.diff),
-    )
 
 
 def _counts(context: Context) -> tuple[int, int]:

@@ -14,9 +14,9 @@ from gaterunner.receipts import envelope, keys, statement
 from gaterunner.trees import tree
 from gaterunner.util import paths
 
-from . import approved_tree, checkout
+from . import approved_tree, checkout, held_out_files
 from .approved_tree import ApprovedTree, PolicyChanged, Setting
-from .checks import held_out, judges
+from .checks import judges
 from .runs import work_folders
 from .verdict import conclude
 from .vetter import Progress, Vetted, Vetter
@@ -45,7 +45,7 @@ def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress
         except PolicyChanged as change:
             approved = change.approved
             finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace))
-            vetted = Vetted(conclude([finding], ["steps 2 to 5 were not taken, and no gate was run"]))
+            vetted = Vetted(conclude([finding], ["no gate was run"]))
             surveyed = checkout.take(approved, cancel)[0] if question.wants_receipt else None
         else:
             vetted, surveyed = _vet(approved, question, folder, cancel, progress)
@@ -59,8 +59,8 @@ def _vet(
 ) -> tuple[Vetted, tree.Tree]:
     held = None
     if question.held_out is not None:
-        held_out.refuse_if_readable(approved.policy, question.held_out)
-        held = held_out.read(question.held_out, approved.contents, cancel.check)
+        held_out_files.refuse_if_readable(approved.policy, question.held_out)
+        held = held_out_files.read(question.held_out, approved.contents, cancel.check)
     surveyed, files = checkout.take(approved, cancel)
     if question.wants_receipt:
         surveyed = checkout.for_receipt(approved, surveyed, cancel)

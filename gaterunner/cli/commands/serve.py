@@ -28,7 +28,7 @@ def main(words: list[str]) -> int:
     policy = options.policy(chosen)
     held_out = None
     if chosen.held_out is not None:
-        from gaterunner.vet.checks.held_out import refuse_if_readable
+        from gaterunner.vet.held_out_files import refuse_if_readable
 
         if not (chosen.held_out and any(tool["name"] == "vet" for tool in tool_schemas.offered(policy))):
             parser.error("--held-out needs a folder, and a policy with `tests` or a gate with `report`")

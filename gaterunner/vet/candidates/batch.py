@@ -14,9 +14,8 @@ from gaterunner.kernel import Cancel
 from gaterunner.ledger.spans import Span
 from gaterunner.session.core import Session
 from gaterunner.util import text
-from gaterunner.vet import approved_tree, checkout
+from gaterunner.vet import approved_tree, checkout, held_out_files
 from gaterunner.vet.approved_tree import Setting
-from gaterunner.vet.checks import held_out
 from gaterunner.vet.runs import work_folders
 from gaterunner.vet.verdict import Verdict, Verdicts, conclude
 
@@ -71,15 +70,15 @@ def vet(setting: Setting, batch: Batch, tally: Tally, cancel: Cancel) -> None:
             approved = replace(approved, files=checkout.as_checked_out(approved.files, present, approved.contents))
         held = None
         if batch.held_out is not None:
-            held_out.refuse_if_readable(approved.policy, batch.held_out)
-            held = held_out.read(batch.held_out, approved.contents, cancel.check)
+            held_out_files.refuse_if_readable(approved.policy, batch.held_out)
+            held = held_out_files.read(batch.held_out, approved.contents, cancel.check)
 
         def prepare(candidate: Candidate, own_cancel: Cancel) -> Delta | None:
             assert approved.commit
             try:
                 return merge.delta(session, approved.commit, candidate, approved.contents, own_cancel)
             except Misfit as misfit:
-                tally.add(candidate.name, conclude([misfit.finding], ["no step was taken, and no gate was run"]))
+                tally.add(candidate.name, conclude([misfit.finding], ["no gate was run"]))
                 return None
 
         if batch.cluster:

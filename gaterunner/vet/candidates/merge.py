@@ -15,6 +15,7 @@ from gaterunner.session.core import Session
 from gaterunner.trees import approved_store, commits, snapshots
 from gaterunner.trees.snapshots import Contents, Entry, Files
 from gaterunner.util import paths, text
+from gaterunner.vet.findings import Kind
 from gaterunner.vet.verdict import Finding
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "candidate.sh")
@@ -49,7 +50,7 @@ def _is_installed(path: str) -> bool:
 class Misfit(Exception):
     """The candidate cannot be put onto the commit. That is its own finding, and stops no other."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: Kind, message: str) -> None:
         self.finding = Finding(kind, "review", text.line(message))
 
 
@@ -58,7 +59,7 @@ def delta(session: Session, commit: str, candidate: Candidate, contents: Content
     top = commits.repository_of(session.policy.workspace)
     objects = commits.Objects(contents, len(commit))
     if not candidate.name.isprintable() and candidate.kind == "branch":
-        raise Misfit("does-not-apply", "git knows no such branch")
+        raise Misfit(Kind.DOES_NOT_APPLY, "git knows no such branch")
     with tempfile.TemporaryDirectory() as folder:
         given = candidate.name
         if candidate.kind == "patch":
@@ -70,9 +71,9 @@ def delta(session: Session, commit: str, candidate: Candidate, contents: Content
         commits.raise_unless_run(result, cancel)
     said = result.message or "; ".join(result.stderr.text.strip().splitlines()[:5])
     if result.exit_code == _CONFLICT:
-        raise Misfit("conflict", f"it conflicts with the approved commit in: {said}")
+        raise Misfit(Kind.CONFLICT, f"it conflicts with the approved commit in: {said}")
     if result.status != "passed":
-        raise Misfit("does-not-apply", f"the {candidate.kind} does not apply to the approved commit: {said}")
+        raise Misfit(Kind.DOES_NOT_APPLY, f"the {candidate.kind} does not apply to the approved commit: {said}")
     return _parse(objects, commits.prefix_of(session.policy.workspace))
 
 
@@ -81,9 +82,9 @@ def _read_patch(name: str) -> bytes:
         with open(paths.open_regular(name), "rb") as file:
             source = file.read(_MOST_PATCH_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     except (OSError, ValueError) as error:
-        raise Misfit("does-not-apply", f"the patch cannot be read: {getattr(error, 'strerror', error)}") from None
+        raise Misfit(Kind.DOES_NOT_APPLY, f"the patch cannot be read: {getattr(error, 'strerror', error)}") from None
     if len(source) > _MOST_PATCH_BYTES:
-        raise Misfit("does-not-apply", f"the patch is larger than {text.size(_MOST_PATCH_BYTES)}")
+        raise Misfit(Kind.DOES_NOT_APPLY, f"the patch is larger than {text.size(_MOST_PATCH_BYTES)}")
     if source.count(b"\r\n") == source.count(b"\n"):  # even git's own lines, so an editor has converted it
         source = source.replace(b"\r\n", b"\n")
     return source if source.endswith(b"\n") else source + b"\n"
@@ -100,13 +101,13 @@ def _parse(objects: commits.Objects, prefix: str) -> Delta:
         old_mode, mode, _, blob, status = facts.decode().removeprefix(":").split()
         path = os.fsdecode(spelled)
         if commits.SUBMODULE in (old_mode, mode):
-            raise Misfit("submodule-changed", f"it changes the submodule {path}; check it out, and vet that")
+            raise Misfit(Kind.SUBMODULE_CHANGED, f"it changes the submodule {path}; check it out, and vet that")
         if not (path.startswith(prefix) and commits.is_safe(path)):
-            raise Misfit("outside-workspace", f"it changes {path}, which is no file of the workspace")
+            raise Misfit(Kind.OUTSIDE_WORKSPACE, f"it changes {path}, which is no file of the workspace")
         if status == "D":
             deleted.append(path.removeprefix(prefix))
         elif blob in objects.blobs:
             written[path.removeprefix(prefix)] = Entry(commits.file_mode(mode), objects.blobs[blob])
         else:
-            raise Misfit("does-not-apply", f"git has lost the content of {path}")
+            raise Misfit(Kind.DOES_NOT_APPLY, f"git has lost the content of {path}")
     return Delta(written, deleted)

@@ -1,1 +1,1 @@
-"""The steps of `vet`, one to a module. Each adds findings and notes to an Context."""
+"""Each module here is one check of `vet`. `pipeline.py` says what a check offers, and lists them in order."""

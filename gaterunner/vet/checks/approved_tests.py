@@ -1,4 +1,4 @@
-"""Step 3: the approved tests pass on the new code, restored as they were and with the added ones removed."""
+"""Check that the approved tests pass on the new code, restored as they were and with the added ones removed."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
 from gaterunner.vet import retry
-from gaterunner.vet.context import Context, failures_of, in_short, tests_of
+from gaterunner.vet.context import Context, failures_of, in_short
+from gaterunner.vet.findings import Kind
 
-from . import missing_tests
+NAME = "approved tests"
+KINDS = (Kind.TEST_CHANGED, Kind.INLINE_TEST_CHANGED, Kind.NEEDS_ADDED_FILE, Kind.FLAKY)
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,14 @@ class _Cause:
     """Why what passes on the changed tree fails with the approved tests."""
 
     verdict: Literal["review", "rejected"]
-    kind: str
+    kind: Kind
     words: str
     paths: list[str]
 
 
-def take(context: Context) -> None:
+def run(context: Context) -> None:
     change = context.change
-    edited = _edited_inline_tests(context)
+    context.edited_inline_tests = _edited_inline_tests(context)
     restored = change.with_tests_restored()
     has_approved_tests = any(map(change.is_test, change.old))
     for name, gate in context.executor.gates.items():
@@ -42,12 +44,6 @@ def take(context: Context) -> None:
                 outcome = retry.settle(context, restored, gate, outcome)
             _explain_failures(context, gate, outcome)
         context.on_restored[name] = outcome
-    reporting = [gate for gate in context.executor.gates.values() if gate.report]
-    if any(missing_tests.doubts(context, gate, edited) for gate in reporting):
-        context.before.refresh(context.executor, context.jobs)
-    for gate in reporting:
-        missing_tests.report(context, gate, edited)
-    _lost_tests(context)
 
 
 def _problems(context: Context, gate: Gate, outcome: Outcome) -> list[Case | None]:
@@ -108,7 +104,7 @@ def _restoring(case: Case | None, edited: list[str]) -> _Cause:
     own = [path for path in edited if case and path in (case.file, case.failure_file)]
     words = f"as it was approved, and passes only with the change to {text.listed(own or edited, 3)}"
     return _Cause(
-        "review", "test-changed", words + " (if that is meant, `gaterunner trust` approves it)", own or edited
+        "review", Kind.TEST_CHANGED, words + " (if that is meant, `gaterunner trust` approves it)", own or edited
     )
 
 
@@ -118,8 +114,8 @@ def _removing(context: Context, gate: Gate, added: list[str]) -> _Cause:
     # Beside a gate that reports tests, one that does not may be a linter, or a check of coverage.
     may_run_no_tests = not gate.report and any(other.report for other in context.executor.gates.values())
     if may_run_no_tests or not is_code:  # such as a snapshot that was missing
-        return _Cause("review", "test-changed", words, added)
-    return _Cause("rejected", "needs-added-file", words, added)
+        return _Cause("review", Kind.TEST_CHANGED, words, added)
+    return _Cause("rejected", Kind.NEEDS_ADDED_FILE, words, added)
 
 
 def _edited_inline_tests(context: Context) -> set[str]:
@@ -140,27 +136,6 @@ def _edited_inline_tests(context: Context) -> set[str]:
             names = sorted(ids.defined(path, old, plainly=False))  # a test file that `tests` does not cover
         if names:
             message = f"{path} is source, but holds approved tests that were edited: {text.listed(names, 5)}"
-            context.find("review", "inline-test-changed", message, path=path, diff=change.diff([path]))
+            context.find("review", Kind.INLINE_TEST_CHANGED, message, path=path, diff=change.diff([path]))
             edited.update(names, [path, os.path.splitext(path)[0]])
     return edited
-
-
-def _lost_tests(context: Context) -> None:
-    """The approved tests were restored for this run, but a change that is accepted leaves them out for good."""
-    change = context.change
-    for name, outcome in context.on_restored.items():
-        kept, now = (
-            {ids.function_of(case): case for case in tests_of(each).values() if case.status == "passed"}
-            for each in (outcome, context.on_changed[name])
-        )
-        lost = sorted(kept.keys() - now.keys())
-        if len(now) >= len(kept):  # renamed or moved
-            continue
-        deleted = [path for path in change.tests if path not in change.new and twins.language_of(path)]
-        words = f"approved tests that still hold no longer run: {text.listed(lost, 5)}"
-        if deleted or not change.source:
-            paths = deleted or change.tests
-            run = context.on_changed[name].result
-            context.find("review", "test-deleted", words, run=run, path=paths[0], diff=change.diff(paths))
-        else:
-            context.note(words)

@@ -1,4 +1,4 @@
-"""Step 2: the gates pass on the changed tree."""
+"""Check that the gates pass on the changed tree."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ from gaterunner.testresults.model import Case
 from gaterunner.util import text
 from gaterunner.vet import retry
 from gaterunner.vet.context import Context, failures_of, in_short
+from gaterunner.vet.findings import Kind
+
+NAME = "gates"
+KINDS = (Kind.GATE_FAILED, Kind.FLAKY, Kind.DISPUTE)
 
 _MOST_DISPUTE_CHARS = 2000
 
 
-def take(context: Context) -> None:
+def run(context: Context) -> None:
     executor, files = context.executor, context.change.new
     context.on_changed = executor.check(files, context.jobs)
     for name, outcome in list(context.on_changed.items()):
@@ -23,8 +27,8 @@ def take(context: Context) -> None:
     for name, gate in executor.gates.items():
         if name not in context.on_changed and not context.is_rejected:  # what it needs was only flaky, or disputed
             _judge(context, gate, executor.run(files, gate))
-    if context.dispute is not None and not any(finding.kind == "dispute" for finding in context.findings):
-        context.find("review", "dispute", f"the caller disputes a test: {context.dispute[:_MOST_DISPUTE_CHARS]}")
+    if context.dispute is not None and not any(finding.kind == Kind.DISPUTE for finding in context.findings):
+        context.find("review", Kind.DISPUTE, f"the caller disputes a test: {context.dispute[:_MOST_DISPUTE_CHARS]}")
 
 
 def _judge(context: Context, gate: Gate, outcome: Outcome) -> None:
@@ -38,12 +42,12 @@ def _judge(context: Context, gate: Gate, outcome: Outcome) -> None:
     for case in failures.values():
         if _is_disputed(context, gate, case):
             message = f"{case.id} fails, and the caller says that it is wrong: {context.dispute}"[:_MOST_DISPUTE_CHARS]
-            context.find("review", "dispute", message, run=result, case=case)
+            context.find("review", Kind.DISPUTE, message, run=result, case=case)
             context.settled.add((gate.name, case.id))
         else:
-            context.find("rejected", "gate-failed", f"{case.id} fails{in_short(case)}", run=result, case=case)
+            context.find("rejected", Kind.GATE_FAILED, f"{case.id} fails{in_short(case)}", run=result, case=case)
     if not failures:
-        context.find("rejected", "gate-failed", f"gate {gate.name} {headline(result)}", run=result)
+        context.find("rejected", Kind.GATE_FAILED, f"gate {gate.name} {headline(result)}", run=result)
     for hint in result.hints:
         context.note(f"gate {gate.name}: {hint}")
     _note_what_was_left_out(context)

@@ -1,78 +1,33 @@
-"""Step 5: tests that the caller has never seen pass too.
+"""Check that tests that the caller has never seen pass too.
 
 The code under test can read them, so nothing of their run may get out but one number: how many failed.
 """
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Callable
 
-from gaterunner.errors import Refusal
 from gaterunner.languages import ids
-from gaterunner.policy import access
-from gaterunner.policy.model import DANGER, MODES, Policy
-from gaterunner.policy.plan import Planner
 from gaterunner.testresults.model import Case
-from gaterunner.trees import approved_store, snapshots
-from gaterunner.trees.snapshots import Contents, Files
-from gaterunner.trees.walk import NoDigest
-from gaterunner.util import paths, text
+from gaterunner.trees import snapshots
 from gaterunner.vet.context import Context, tests_of
+from gaterunner.vet.findings import Kind
 
-_MOST_FILES = 100_000
-
-
-def refuse_if_readable(policy: Policy, folder: str) -> None:
-    """Raises Refusal unless `folder` is a folder that no caller's gate can read any of."""
-    if not os.path.isdir(folder):
-        raise Refusal("BAD_REQUEST", f"--held-out needs a folder of tests, and {text.quoted(folder)} is not one")
-    route, tools = paths.Route(folder), Planner(policy, os.environ).tools()
-    gates = [None, *policy.gates.values()]
-    views = [access.make_access(policy, MODES[0], tools, gate) for gate in gates]
-    shown = {root for view in views for root in (view.workspace, policy.home, *view.readable, *view.writable)}
-    is_open = any(paths.within(route.real, root) or paths.within(root, route.real) for root in shown)
-    is_unconfined = DANGER in (policy.mode, *(gate.mode for gate in policy.gates.values()))
-    if is_open or is_unconfined or route.has_link_in([policy.workspace]):
-        raise Refusal(
-            "BAD_REQUEST",
-            f"gates can read {text.line(folder)}, so its tests are not held out; keep them outside the workspace "
-            "and all that the policy lets gates see",
-        )
+NAME = "held-out tests"
+KINDS = (Kind.HELD_OUT_FAILED,)
 
 
-def read(folder: str, contents: Contents, check: Callable[[], None]) -> Files:
-    """Each file by its path from `folder`, which is also where it goes in the workspace. Raises Refusal."""
-    files: Files = {}
-    pending = [""]
-    try:
-        while pending:
-            base = pending.pop()
-            with os.scandir(os.path.join(folder, base)) as scan:
-                for entry in scan:
-                    if entry.name == ".git" or len(files) > _MOST_FILES:
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(f"{base}{entry.name}/")
-                    else:
-                        files[base + entry.name] = contents.add_file(os.path.realpath(entry.path), check)
-    except (OSError, NoDigest) as error:
-        raise Refusal("BAD_REQUEST", f"the held-out tests cannot be read: {error}") from None
-    files = approved_store.runnable(files, ())
-    if not 0 < len(files) <= _MOST_FILES:
-        raise Refusal("BAD_REQUEST", f"--held-out needs a folder with 1 to {_MOST_FILES} files")
-    return files
-
-
-def take(context: Context, held: Files) -> None:
+def run(context: Context) -> None:
+    held = context.held_out
+    if not held:
+        return
     executor, change = context.executor, context.change
     files = snapshots.overlay(change.with_tests_restored(), held)
     reporting = [gate for gate in executor.gates.values() if gate.report]
     if not reporting:
         if any(executor.run_in_secret(files, gate).result.status != "passed" for gate in executor.gates.values()):
-            context.find("rejected", "held-out-failed", "a gate fails with the held-out tests")
-        context.note("step 5: no gate has `report`, so nothing shows that the held-out tests ran")
+            context.find("rejected", Kind.HELD_OUT_FAILED, "a gate fails with the held-out tests")
+        context.note("no gate has `report`, so nothing shows that the held-out tests ran")
         return
     failed, cases, has_crashed = 0, [], False
     for gate in reporting:
@@ -103,4 +58,6 @@ def take(context: Context, held: Files) -> None:
         failed = 1
     if failed:
         count = "1 held-out test" if failed == 1 else f"{failed} held-out tests"
-        context.find("rejected", "held-out-failed", f"{count} failed; one that is skipped or not collected has failed")
+        context.find(
+            "rejected", Kind.HELD_OUT_FAILED, f"{count} failed; one that is skipped or not collected has failed"
+        )

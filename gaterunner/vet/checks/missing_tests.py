@@ -1,4 +1,4 @@
-"""The rest of step 3: every approved test that ran before is now reported as passed, by its id.
+"""Check that every approved test that ran before is now reported as passed, by its id.
 
 Two things make that less simple than it sounds.
 
@@ -24,31 +24,35 @@ from gaterunner.policy.model import Gate
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
 from gaterunner.vet.context import Context, tests_of
+from gaterunner.vet.findings import Kind
+
+NAME = "missing tests"
+KINDS = (Kind.TEST_MISSING, Kind.TEST_SKIPPED, Kind.TEST_XFAILED)
 
 _NOW = {"skipped": "skipped", "xfailed": "expected to fail"}
+_KIND = {"skipped": Kind.TEST_SKIPPED, "xfailed": Kind.TEST_XFAILED}
 
 
 @dataclass(frozen=True)
 class Doubt:
     verdict: Literal["review", "rejected"] | None  # None: only a note
-    kind: str
+    kind: Kind
     words: str
     case: Case | None = None
     path: str | None = None
 
 
-def doubts(context: Context, gate: Gate, edited: set[str]) -> list[Doubt]:
-    """`edited` are the names, and the files, of the tests in source files that a finding covers already."""
-    if (gate.name, None) in context.settled:
-        return []
-    comparison = _Comparison(context, gate, edited)
-    return [doubt for doubt in comparison.all() if doubt.verdict]
+def run(context: Context) -> None:
+    gates = context.executor.gates
+    reporting = [gate for name, gate in gates.items() if gate.report and (name, None) not in context.settled]
+    if any(doubt.verdict for gate in reporting for doubt in _Comparison(context, gate).all()):
+        context.before.refresh(context.executor, context.jobs)
+    for gate in reporting:
+        _report(context, gate)
 
 
-def report(context: Context, gate: Gate, edited: set[str]) -> None:
-    if (gate.name, None) in context.settled:
-        return
-    found = list(_Comparison(context, gate, edited).all())
+def _report(context: Context, gate: Gate) -> None:
+    found = list(_Comparison(context, gate).all())
     for doubt in found:
         if doubt.verdict:
             run = context.on_restored[gate.name].result
@@ -59,8 +63,8 @@ def report(context: Context, gate: Gate, edited: set[str]) -> None:
 
 
 class _Comparison:
-    def __init__(self, context: Context, gate: Gate, edited: set[str]) -> None:
-        self._change, self._edited = context.change, edited
+    def __init__(self, context: Context, gate: Gate) -> None:
+        self._change, self._edited = context.change, context.edited_inline_tests
         self._known = context.before.gates[gate.name]
         self._was, self._now = self._known.tests, tests_of(context.on_restored[gate.name])
         self._settled = {id for name, id in context.settled if name == gate.name}
@@ -70,7 +74,7 @@ class _Comparison:
         for case in ran:
             if case.id in self._now and (status := self._now[case.id].status) in _NOW:
                 yield Doubt(
-                    "rejected", f"test-{status}", f"{case.id} {case.status} before, and is now {_NOW[status]}", case
+                    "rejected", _KIND[status], f"{case.id} {case.status} before, and is now {_NOW[status]}", case
                 )
             elif case.id in self._now and self._now[case.id].skipped_parts > case.skipped_parts:
                 yield from self._unasked([self._now[case.id]], case.file, "now skips some of its subtests")
@@ -98,13 +102,13 @@ class _Comparison:
             has_parameters = ids.function_of(case) != case.id
             is_from_code = self._is_from_code(case) or (case.id in computed and self._may_be_from_code(case))
             if family not in alive or not (has_parameters or is_from_code):
-                yield Doubt("rejected", "test-missing", words, case)
+                yield Doubt("rejected", Kind.TEST_MISSING, words, case)
             elif is_from_code and (case.status == "passed" or gained[family] >= lost[family]):
-                yield Doubt(None, "", "", case)
+                yield Doubt(None, Kind.TEST_MISSING, "", case)
             elif is_from_code or (case.status == "passed" and self._change.source):
-                yield Doubt("review", "test-missing", words + "; its id may come from the code", case)
+                yield Doubt("review", Kind.TEST_MISSING, words + "; its id may come from the code", case)
             else:
-                yield Doubt("rejected", "test-missing", words, case)
+                yield Doubt("rejected", Kind.TEST_MISSING, words, case)
 
     def _computed(self, missing: list[Case], passing: list[Case]) -> dict[str, str]:
         """For each case near the missing ones whose id is worked out at load, the place of the test that makes it."""
@@ -163,16 +167,18 @@ class _Comparison:
             if absent := sorted(expected - reported) or (["any of its tests"] if is_silent else []):
                 if not ids.skip_marks(source):
                     words = f"{path} did not load before, and now {text.listed(absent, 5)} is not reported"
-                    yield Doubt("rejected", "test-missing", words, path=path)
+                    yield Doubt("rejected", Kind.TEST_MISSING, words, path=path)
                 elif path in unloaded:
                     words = f"{path} did not load before, and now {text.listed(absent, 5)} is skipped or not reported"
-                    yield Doubt("review", "test-missing", words, path=path)
+                    yield Doubt("review", Kind.TEST_MISSING, words, path=path)
         for file, cases in new.items():
             for status, now in _NOW.items():
                 skipped = [case for case in cases if case.status == status and self._is_open(case)]
-                yield from self._unasked(skipped, file, f"did not load before, and is now {now}", f"test-{status}")
+                yield from self._unasked(skipped, file, f"did not load before, and is now {now}", _KIND[status])
 
-    def _unasked(self, skipped: list[Case], file: str | None, what: str, kind: str = "test-skipped") -> Iterator[Doubt]:
+    def _unasked(
+        self, skipped: list[Case], file: str | None, what: str, kind: Kind = Kind.TEST_SKIPPED
+    ) -> Iterator[Doubt]:
         """Whether the approved tests skip themselves, or the new code does it for them."""
         change = self._change
         tests = [path for path in change.old if change.is_test(path)]

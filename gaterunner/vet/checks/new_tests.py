@@ -5,9 +5,13 @@ from __future__ import annotations
 from gaterunner.languages import api as twins
 from gaterunner.util import text
 from gaterunner.vet.context import Context, tests_of
+from gaterunner.vet.findings import Kind
+
+NAME = "new tests"
+KINDS: tuple[Kind, ...] = ()
 
 
-def take(context: Context) -> None:
+def run(context: Context) -> None:
     _new_tests_that_prove_nothing(context)
     _literals_of_tests(context)
 

@@ -1,4 +1,4 @@
-"""Step 4: twins. A test that is altered so that it must fail has to be reported as failed.
+"""Check twins: a test that is altered so that it must fail has to be reported as failed.
 
 The changed code runs in the same process as the test runner, so it can forge the report, blunt the assertions,
 return something that equals everything, or read its answer off the test. Each of those makes a twin pass too.
@@ -24,6 +24,10 @@ from gaterunner.trees.snapshots import Entry, Files
 from gaterunner.util import text
 from gaterunner.vet import retry
 from gaterunner.vet.context import Context, tests_of
+from gaterunner.vet.findings import Kind
+
+NAME = "twins"
+KINDS = (Kind.TWIN_PASSED, Kind.FLAKY)
 
 # The random few that passed before. They share files, since each package that is touched has to be built again.
 _FEW_FILES, _FEW_TESTS = 2, 5
@@ -47,20 +51,20 @@ def plan(context: Context) -> dict[str, list[Case]]:
     return few
 
 
-def take(context: Context, few: dict[str, list[Case]]) -> None:
+def run(context: Context) -> None:
     restored = context.change.with_tests_restored()
     for name, gate in context.executor.gates.items():
         known = context.before.gates[name]
         passing = {id: case for id, case in tests_of(context.on_restored[name]).items() if case.status == "passed"}
         green = [case for id, case in passing.items() if id not in known.tests or known.tests[id].status != "passed"]
-        chosen = green + [passing[case.id] for case in few[name] if case.id in passing]
+        chosen = green + [passing[case.id] for case in context.sampled[name] if case.id in passing]
         # As they ran on the approved tree, so that a twin alters the very assertion that failed there.
         places = _locate(context, restored, [known.tests.get(case.id, case) for case in chosen])
         twinned = _Twins(context, gate, restored, green).run(places) if places else set()
         if untried := [case.id for case in green if case.id not in twinned]:
-            context.note(f"step 4: no twin could be run for these tests, which turned green: {text.listed(untried, 5)}")
+            context.note(f"no twin could be run for these tests, which turned green: {text.listed(untried, 5)}")
         elif chosen and not twinned:
-            context.note(f"step 4 was not taken for gate {name}: no twin could be made of its tests")
+            context.note(f"no twin could be made of the tests of gate {name}")
 
 
 def _test_code(context: Context, files: Files, cases: Sequence[Case]) -> list[str]:
@@ -174,13 +178,13 @@ class _Twins:
         excused = self._unbroken_when_approved(unbroken, files, argv)
         for place, case in unbroken:
             if case.id in excused:
-                context.note(f"step 4: the twin of {case.id} does not fail on the approved code either")
+                context.note(f"the twin of {case.id} does not fail on the approved code either")
                 continue
             message = (
                 f"{case.id} was altered so that it must fail ({alterations[place]}), and was reported as "
                 f"{case.status}: the code forges reports, blunts assertions, equals everything or reads the test"
             )
-            context.find("rejected", "twin-passed", message, run=outcome.result, case=case, path=place.path)
+            context.find("rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=case, path=place.path)
 
     def _unbroken_when_approved(
         self, unbroken: list[tuple[twins.Location, Case]], files: Files, argv: list[str]
@@ -202,8 +206,10 @@ class _Twins:
         """None of the twins was reported. With a selection, the fault may be ours, and the whole suite is run next."""
         if argv:
             return
-        if outcome.result.exit_code != 0:  # they did not build, and `take` notes that no twin ran
+        if outcome.result.exit_code != 0:  # they did not build, and `run` notes that no twin ran
             return
         for place, cases in pending.items():
             message = f"{cases[0].id} was altered so that it must fail, and the gate exited 0 without reporting it"
-            self._context.find("rejected", "twin-passed", message, run=outcome.result, case=cases[0], path=place.path)
+            self._context.find(
+                "rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=cases[0], path=place.path
+            )

@@ -1,0 +1,39 @@
+"""The checks that `vet` takes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Protocol
+
+from .checks import approved_tests, gates, held_out, judges, missing_tests, new_tests, twins, weakened_tests
+from .context import Context
+from .findings import Kind
+
+
+class Check(Protocol):
+    """What each module in `checks/` offers."""
+
+    @property
+    def NAME(self) -> str:
+        """What progress reports and the ledger call this check."""
+
+    @property
+    def KINDS(self) -> Collection[Kind]:
+        """The kinds of finding that this check may report."""
+
+    def run(self, context: Context) -> None:
+        """Add this check's findings and notes to the context."""
+
+
+# A check may read what those before it left in the context: `gates` leaves the outcomes on the changed tree, and
+# `approved_tests` leaves those with the approved tests restored.
+CHECKS: tuple[Check, ...] = (
+    judges,
+    gates,
+    approved_tests,
+    missing_tests,
+    weakened_tests,
+    twins,
+    held_out,
+    new_tests,
+)
