@@ -75,7 +75,7 @@ class VetTool:
 
 
 def _structure(verdict: Verdict) -> dict[str, Any]:
-    return {name: value for name, value in verdict.to_dict().items() if name != "duration_s"}
+    return {name: value for name, value in verdict.to_dict().items() if name not in ("duration_s", "note_places")}
 
 
 def _words(verdict: Verdict) -> str:

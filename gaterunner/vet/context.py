@@ -17,7 +17,7 @@ from .change import Change
 from .dependencies import Dependencies
 from .findings import Kind
 from .runs.executor import Executor
-from .verdict import Finding
+from .verdict import Finding, NotePlace
 
 _MOST_OF_A_KIND = 20  # one cause, such as a module that does not load, can break thousands of tests
 
@@ -34,6 +34,7 @@ class Context:
     chance: random.Random = field(default_factory=random.SystemRandom)  # which the changed code cannot foresee
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    note_places: list[NotePlace] = field(default_factory=list)
     # Each gate's outcome on the changed tree, and on the new code with the approved tests.
     on_changed: dict[str, Outcome] = field(default_factory=dict)
     on_restored: dict[str, Outcome] = field(default_factory=dict)
@@ -90,9 +91,16 @@ class Context:
             )
         )
 
-    def note(self, words: str) -> None:
-        if (note := self.inert(words)) not in self.notes:
-            self.notes.append(note)
+    def note(self, words: str, *, path: str | None = None, line: int | None = None) -> None:
+        """Add a note. With a `path` it begins "path:line: ", so `words` need not name the file again."""
+        if path:
+            words = f"{path}:{line}: {words}" if line else f"{path}: {words}"
+        note = self.inert(words)
+        if note in self.notes:
+            return
+        self.notes.append(note)
+        if path:
+            self.note_places.append(NotePlace(note, self.inert(path), line))
 
     def inert(self, words: str) -> str:
         return text.line(self.executor.session.kernel.masked(words))

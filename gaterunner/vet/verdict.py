@@ -37,6 +37,14 @@ class Finding(Record):
     line: int | None = None
 
 
+class NotePlace(Record):
+    """The file, and perhaps the line, that one of a verdict's notes is about."""
+
+    note: str
+    path: str
+    line: int | None = None
+
+
 class Verdict(Record):
     """Whether to accept one change.
 
@@ -50,6 +58,7 @@ class Verdict(Record):
         broken: How many passed before, and do not now.
         lines_changed: The lines added, plus those removed.
         duration_s: How long this took.
+        note_places: For each note that is about a file, its `note`, `path` and `line`.
     """
 
     ok: bool
@@ -60,10 +69,15 @@ class Verdict(Record):
     broken: int = 0
     lines_changed: int = 0
     duration_s: float = 0.0
+    note_places: tuple[NotePlace, ...] = ()
 
     def to_dict(self) -> dict[str, typing.Any]:
         """What `gaterunner vet --json` prints."""
-        return vars(self) | {"findings": [dict(vars(finding)) for finding in self.findings], "notes": [*self.notes]}
+        return vars(self) | {
+            "findings": [dict(vars(finding)) for finding in self.findings],
+            "notes": [*self.notes],
+            "note_places": [dict(vars(place)) for place in self.note_places],
+        }
 
 
 class Verdicts(Record):

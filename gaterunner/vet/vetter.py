@@ -91,6 +91,7 @@ class Vetter:
             context.note(f"{context.omitted} more findings of the same kinds are not listed")
         mended, broken = _counts(context)
         verdict = conclude(context.findings, context.notes)._replace(
+            note_places=tuple(context.note_places),
             mended=mended,
             broken=broken,
             lines_changed=context.change.count_lines(),
