@@ -8,9 +8,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from ast_grep_py import SgNode
-
-from .syntax import Edit, parts, replace, start
+from .syntax import Edit, Node, parts, replace, start
 
 _NUMBER = re.compile(r"(0x[\da-f]+|0o[0-7]+|0b[01]+|[\d.]+(?:e[-+]?\d+)?)([a-z]\w*)?")
 # Adding to a number above this may be lost in rounding, or overflow.
@@ -36,7 +34,7 @@ def distinct(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def leaves(node: SgNode, rules: dict[str, Any]) -> list[SgNode]:
+def leaves(node: Node, rules: dict[str, Any]) -> list[Node]:
     """The literals in an expression, any one of which changes its value by changing."""
     kind, children = node.kind(), parts(node)
     if kind in rules["strings"] or kind in rules.get("constants", ()):
@@ -50,14 +48,14 @@ def leaves(node: SgNode, rules: dict[str, Any]) -> list[SgNode]:
     return []
 
 
-def alter_one(node: SgNode, rules: dict[str, Any], random: Random) -> list[Edit]:
+def alter_one(node: Node, rules: dict[str, Any], random: Random) -> list[Edit]:
     """An edit that gives an expression another value, or none if it has no literal to alter."""
     found = leaves(node, rules)
     varied = [leaf for leaf in found if leaf.kind() not in rules.get("constants", ())]
     return [alter(random.choice(varied or found), rules, random)] if found else []
 
 
-def alter(leaf: SgNode, rules: dict[str, Any], random: Random) -> Edit:
+def alter(leaf: Node, rules: dict[str, Any], random: Random) -> Edit:
     text = leaf.text()
     if quote := re.match(r"""\w*#*('''|\"\"\"|['"`])""", text):
         at = start(leaf) + quote.end()

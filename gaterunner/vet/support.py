@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from gaterunner.languages.api import language_of
+from gaterunner.languages import is_code
 
 _DATA = re.compile(r"(?i)(?<![a-z])(goldens?|expected|(test.?)?cases|fixtures?|snapshots?|test.?data|vectors)(?![a-z])")
 _HELPER = re.compile(r"(?i)(?<![a-z])(testing|test.?(utils?|helpers?|support|kit|lib)|assert\w*|matchers)(?![a-z])")
@@ -21,15 +21,15 @@ _ASSERTS = re.compile(
 
 def could_be(path: str) -> bool:
     """Going by its name alone."""
-    return bool((_HELPER if language_of(path) else _DATA).search(path))
+    return bool((_HELPER if is_code(path) else _DATA).search(path))
 
 
 def find(edited: Iterable[str], source: list[str], read: Callable[[str], bytes]) -> list[str]:
     """Those of the `edited` files that are such. `source` is the approved tree less its tests and judges."""
-    code = [path for path in source if language_of(path)]
+    code = [path for path in source if is_code(path)]
     found = []
     for path in filter(could_be, edited):
-        if language_of(path):
+        if is_code(path):
             if _ASSERTS.search(read(path)):
                 found.append(path)
         elif not read(path).startswith(b"#!"):

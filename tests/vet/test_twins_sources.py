@@ -60,7 +60,7 @@ def case(*names, id="id", **fields):
 )
 def test_inline_tests_are_spans_of_bytes(path, texts):
     source = SOURCES[path].encode("utf-8-sig")
-    found = [source[first:last].decode().strip() for first, last in api.inline_tests(path, source)]
+    found = [source.decode()[first:last].strip() for first, last in api.inline_tests(path, source)]
     assert [each[: len(text)] for each, text in zip(found, texts, strict=True)] == texts
     assert not any("x * 2" in each for each in found)
 

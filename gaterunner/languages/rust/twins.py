@@ -7,64 +7,32 @@ is sure to be reached. A test that has none gets a failing assertion, made with 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from random import Random
 
-from ast_grep_py import SgNode, SgRoot
+from gaterunner.languages import values
+from gaterunner.languages.base import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from gaterunner.languages.syntax import (
+    Edit,
+    Node,
+    Source,
+    after,
+    end,
+    field_text,
+    find,
+    inside,
+    is_broken,
+    lines,
+    parse_text,
+    parts,
+    start,
+    uses,
+    walk,
+)
 
-from gaterunner.testresults.model import Case
+from .tests import attributes
 
-from . import values
-from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
-from .syntax import Edit, Source, after, end, field_text, find, inside, is_broken, lines, parts, start, uses, walk
-
-_TEST = re.compile(r"#\[\s*(\w+::)*test\b")
 _PREFIX = "fn f() { let _ = "
-
-
-def attributes(item: SgNode) -> list[SgNode]:
-    """The attributes that stand before an item, in order."""
-    found, node = [], item.prev()
-    while node and (node.kind() == "attribute_item" or node.kind().endswith("comment")):
-        if node.kind() == "attribute_item":
-            found.append(node)
-        node = node.prev()
-    return found[::-1]
-
-
-def is_test(item: SgNode) -> bool:
-    return item.kind() == "function_item" and any(_TEST.match(each.text()) for each in attributes(item))
-
-
-def tests(source: Source) -> list[Test]:
-    return list(_tests_in(source.root, ()))
-
-
-def _tests_in(scope: SgNode, modules: tuple[str, ...]) -> Iterator[Test]:
-    for node in parts(scope):
-        names, body = (*modules, field_text(node, "name")), node.field("body")
-        if body and node.kind() == "mod_item":
-            yield from _tests_in(body, names)
-        elif body and is_test(node):
-            yield Test(names, node, body)
-
-
-def key(name: str) -> str | None:
-    return name.rpartition("::")[2]
-
-
-def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
-    """Cargo names a test by its modules, of which the outer ones are folders and files."""
-    names = tuple("::".join(case.names).split("::"))
-    found = []
-    for source, test in candidates:
-        outer = names[: -len(test.names)]
-        path = tuple(source.path.removesuffix(".rs").removesuffix("/mod").split("/"))
-        is_crate_root = path[-1] in ("lib", "main") or path[-2:-1] in (("tests",), ("bin",))
-        if names[len(outer) :] == test.names and (path[-len(outer) :] == outer if outer else is_crate_root):
-            found.append((source, test))
-    return found
 
 
 def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
@@ -99,13 +67,13 @@ def _macros(source: Source) -> str:
     return "".join(node.text() for node in find(source.root, "macro_definition"))
 
 
-def _has_cfg(call: SgNode) -> bool:
+def _has_cfg(call: Node) -> bool:
     """Whether an attribute may leave the statement out of the build."""
     parent = call.parent()
     return bool(attributes(parent if parent and parent.kind() == "expression_statement" else call))
 
 
-def _alter(source: Source, test: Test, call: SgNode, random: Random) -> list[Edit]:
+def _alter(source: Source, test: Test, call: Node, random: Random) -> list[Edit]:
     tokens = parts(call)[-1].children()
     cuts = [tokens[0], *(token for token in tokens if token.text() == ","), tokens[-1]]
     spans = [(end(cuts[index]), start(cuts[index + 1])) for index in range(min(2, len(cuts) - 1))]
@@ -122,8 +90,8 @@ def _alter(source: Source, test: Test, call: SgNode, random: Random) -> list[Edi
 def _alter_span(source: Source, first: int, last: int, random: Random) -> list[Edit]:
     """Alter every literal of an expression made of literals alone: an honest `PartialEq` may ignore some fields."""
     # To the parser, a macro's arguments are mere tokens. Parse them anew, and `vec![...]` as an array.
-    text = re.sub("[\udc80-\udcff]", "_", source.text[first:last]).replace("vec![", "    [")
-    root = SgRoot(f"{_PREFIX}{text}; }}", source.grammar).root()
+    text = source.text[first:last].replace("vec![", "    [")
+    root = parse_text(f"{_PREFIX}{text}; }}", source.grammar)
     declarations = find(root, "let_declaration")
     value = declarations[0].field("value") if declarations and not is_broken(root) else None
     leaves = _leaves(source, value) if value else None
@@ -132,7 +100,7 @@ def _alter_span(source: Source, first: int, last: int, random: Random) -> list[E
     return [Edit(edit.start + shift, edit.end + shift, edit.text) for edit in edits]
 
 
-def _leaves(source: Source, node: SgNode) -> list[SgNode] | None:
+def _leaves(source: Source, node: Node) -> list[Node] | None:
     """The literals that an expression is built from, or None if anything else goes into it."""
     rules, kind, children = source.rules, node.kind(), parts(node)
     if kind in rules["numbers"] or kind in rules["strings"]:

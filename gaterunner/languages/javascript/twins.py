@@ -13,20 +13,30 @@ Helpers in the same file are altered too.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ast_grep_py import SgNode
+from gaterunner.languages import values
+from gaterunner.languages.base import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from gaterunner.languages.syntax import (
+    Edit,
+    Node,
+    Source,
+    after,
+    before,
+    end,
+    field_text,
+    find,
+    helpers,
+    is_within,
+    lines,
+    parts,
+    start,
+    walk,
+)
 
-from gaterunner.testresults.model import Case
+from .tests import callee_of, names_a_test
 
-from . import values
-from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
-from .syntax import Edit, Source, after, before, end, field_text, find, helpers, is_within, lines, parts, start, walk
-
-# Stands in a test's name for a part that is computed when the file runs.
-ANY = "\0"
 # Declarations are hoisted, so these can come last.
 _SHARED = """
 ;var $held$any;
@@ -43,89 +53,9 @@ function $alter(value$any)$any {
 
 @dataclass(frozen=True)
 class _Assertion:
-    node: SgNode  # the statement, or the body of an arrow function, if `expected` is set
+    node: Node  # the statement, or the body of an arrow function, if `expected` is set
     failing: str  # the same assertion, as a template of a use that fails
-    expected: SgNode | None = None  # set if the assertion must fail when this is altered
-
-
-def tests(source: Source) -> list[Test]:
-    found = []
-    around: list[tuple[int, str]] = []  # the end and the name of each suite or test that is still open
-    for call in find(source.root, "call_expression"):
-        callee, arguments = _callee(call), parts(call.field("arguments"))
-        is_test = _names_a_test(source, callee)
-        if not is_test and callee[0] not in source.rules["suites"]:
-            continue
-        bodies = [each.field("body") for each in arguments[1:] if each.kind() in source.rules["functions"]]
-        # `test.each(table)` only makes the function that defines the tests.
-        if len(arguments) < 2 or field_text(call, "function").endswith(".each"):
-            continue
-        around = [(until, name) for until, name in around if start(call) < until]
-        around.append((end(call), _name(arguments[0], is_format=bool({"each", "for"} & set(callee)))))
-        if is_test and not set(callee) & set(source.rules["suites"]):
-            # A test whose function is defined elsewhere has no twin, but its name is still taken.
-            found.append(Test(tuple(name for _, name in around), call, (bodies and bodies[0]) or call))
-    return found
-
-
-def _names_a_test(source: Source, callee: list[str]) -> bool:
-    """`test`, `it.only` and the like, or node's `t.test`."""
-    return callee[0] in source.rules["tests"] or callee[1:] == ["test"]
-
-
-def _callee(call: SgNode) -> list[str]:
-    """The names in what is called: `test.only.each(table)(...)` gives test, only and each."""
-    names: list[str] = []
-    node = call.field("function")
-    while node and node.kind() in ("call_expression", "member_expression") and len(names) < 8:
-        if node.kind() == "member_expression":
-            names.append(field_text(node, "property"))
-        node = node.field("function") or node.field("object")
-    return [node.text() if node and node.kind() == "identifier" else "", *reversed(names)]
-
-
-def _name(node: SgNode, is_format: bool) -> str:
-    if node.kind() == "binary_expression" and field_text(node, "operator") == "+":
-        return "".join(_name(part, is_format) for part in parts(node))
-    if node.kind() not in ("string", "template_string"):
-        return ANY
-    name = "".join(_piece(part) for part in parts(node))
-    return re.sub(r"%[a-z#$%]|\$[\w.#]+", ANY, name) if is_format else name
-
-
-def _piece(node: SgNode) -> str:
-    if node.kind() == "string_fragment":
-        return node.text()
-    return node.text()[1] if re.fullmatch(r"""\\['"`\\]""", node.text()) else ANY
-
-
-def key(name: str) -> str | None:
-    return None if ANY in name else name.strip()
-
-
-def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
-    found = [
-        (source, test)
-        for source, test in candidates
-        if len(test.names) == len(case.names) and all(map(_could_be, test.names, case.names))
-    ]
-    # A test that spells the name out does exist, whatever the others might be called.
-    return [(source, test) for source, test in found if ANY not in "".join(test.names)] or found
-
-
-def _could_be(pattern: str, name: str) -> bool:
-    """Whether `name` is `pattern` with any text for each ANY. A regular expression could take very long to say."""
-    first, *rest = pattern.strip().split(ANY)
-    name = name.strip()
-    if not rest or not name.startswith(first):
-        return not rest and name == first
-    at = len(first)
-    for piece in rest[:-1]:
-        at = name.find(piece, at)
-        if at < 0:
-            return False
-        at += len(piece)
-    return name[at:].endswith(rest[-1])
+    expected: Node | None = None  # set if the assertion must fail when this is altered
 
 
 def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
@@ -184,7 +114,7 @@ def _finish(draft: Draft, name: str, assertions: list[_Assertion]) -> str:
 
 
 @lru_cache(maxsize=1)
-def _functions(source: Source) -> dict[str, SgNode]:
+def _functions(source: Source) -> dict[str, Node]:
     """The functions that a file gives names to."""
     found = {}
     for node in find(source.root, "function_declaration", "variable_declarator"):
@@ -193,13 +123,13 @@ def _functions(source: Source) -> dict[str, SgNode]:
     return found
 
 
-def _assertions(source: Source, scope: SgNode) -> list[_Assertion]:
+def _assertions(source: Source, scope: Node) -> list[_Assertion]:
     """Those of a test or a helper, and not those of its subtests, which have twins of their own."""
     found, subtest_end = [], 0
     for call in find(scope, "call_expression"):
         if start(call) < subtest_end:
             continue
-        if _names_a_test(source, _callee(call)) and parts(call.field("arguments"))[1:]:
+        if names_a_test(source, callee_of(call)) and parts(call.field("arguments"))[1:]:
             subtest_end = end(call)
         elif assertion := _assertion(source, call):
             found.append(assertion)
@@ -208,12 +138,12 @@ def _assertions(source: Source, scope: SgNode) -> list[_Assertion]:
 
 def _expects_failure(source: Source, test: Test) -> bool:
     options = [each.text() for each in parts(test.node.field("arguments")) if each.kind() == "object"]
-    marks = " ".join([*_callee(test.node), *options])
+    marks = " ".join([*callee_of(test.node), *options])
     return bool(re.search(source.rules["expects_failure"], marks)) or ".todo(" in test.body.text()
 
 
-def _assertion(source: Source, call: SgNode) -> _Assertion | None:
-    callee, arguments = _callee(call), parts(call.field("arguments"))
+def _assertion(source: Source, call: Node) -> _Assertion | None:
+    callee, arguments = callee_of(call), parts(call.field("arguments"))
     if callee[0] == "expect":
         modifiers = {"not", "resolves", "rejects"} & set(callee)
         kind = "".join(f".{name}" for name in callee[1:] if name not in modifiers)

@@ -15,18 +15,14 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ast_grep_py import SgNode
-
-from gaterunner.testresults.model import Case
-
-from . import values
-from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
-from .syntax import (
+from gaterunner.languages import values
+from gaterunner.languages.base import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from gaterunner.languages.syntax import (
     Edit,
+    Node,
     Source,
     after,
     before,
@@ -41,6 +37,8 @@ from .syntax import (
     uses,
     walk,
 )
+
+from .tests import decorators, tests
 
 # An expected value that equals everything, as mock.ANY does, may be the actual one too. No other would fail there.
 _SHARED = """
@@ -91,68 +89,16 @@ _NOT_ONE_VALUE = ("keyword_argument", "list_splat", "dictionary_splat")
 
 @dataclass(frozen=True)
 class _Assertion:
-    statement: SgNode
+    statement: Node
     kind: str  # a key of the table `failing`
-    actual: SgNode | None = None
-    expected: SgNode | None = None  # set if the assertion must fail when this is altered
-
-
-def tests(source: Source) -> list[Test]:
-    """Each function that a runner could collect. A class also has those that it inherits within the file."""
-    classes: dict[str, list[Test]] = {}
-
-    def read(scope: SgNode) -> list[Test]:
-        own = []
-        for node in walk(scope, skip=source.rules["functions"]):
-            name, body = field_text(node, "name"), node.field("body")
-            if body and node.kind() == "function_definition":
-                own.append(Test((name,), node, body))
-            elif body and node.kind() == "class_definition":
-                classes[name] = _with_inherited(read(body), parts(node.field("superclasses")), classes)
-                if not re.search(source.rules["expects_failure"], _decorators(node)):
-                    own += [Test((name, *test.names), test.node, test.body) for test in classes[name]]
-        return own
-
-    return read(source.root)
-
-
-def _with_inherited(own: list[Test], bases: list[SgNode], classes: dict[str, list[Test]]) -> list[Test]:
-    result = list(own)
-    for base in bases:
-        if base.text() not in classes and not base.text().endswith("TestCase"):
-            break  # A class from elsewhere may define any name, and would win over the bases after it.
-        defined = {test.names for test in result}
-        result += [test for test in classes.get(base.text(), []) if test.names not in defined and not test.names[1:]]
-    return result
-
-
-def key(name: str) -> str | None:
-    return name.partition("[")[0]
-
-
-def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
-    names = tuple(key(name) for name in case.names)
-    return [(source, test) for source, test in candidates if test.names == names]
-
-
-def has_computed_cases(test: Test) -> bool:
-    """Whether a table of its parameters holds anything but literals."""
-    parent = test.node.parent()
-    decorators = parts(parent)[:-1] if parent and parent.kind() == "decorated_definition" else []
-    names = {name.text() for each in decorators if "parametrize" in each.text() for name in find(each, "identifier")}
-    return bool(names - {"pytest", "mark", "parametrize", "param", "id", "ids", "marks"})
-
-
-def _decorators(definition: SgNode) -> str:
-    parent = definition.parent()
-    is_decorated = parent is not None and parent.kind() == "decorated_definition"
-    return "\n".join(node.text() for node in parts(parent)[:-1]) if is_decorated else ""
+    actual: Node | None = None
+    expected: Node | None = None  # set if the assertion must fail when this is altered
 
 
 def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
     source = draft.source
     marks, functions, appendix_at = _survey(source)
-    if re.search(source.rules["expects_failure"], f"{marks}\n{_decorators(test.node)}\n{test.node.text()}"):
+    if re.search(source.rules["expects_failure"], f"{marks}\n{decorators(test.node)}\n{test.node.text()}"):
         return None
     if not draft.appendix:
         names = {role: draft.name(role) for role in ("alter", "kind", "attempt", "word")}
@@ -186,7 +132,7 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def _survey(source: Source) -> tuple[str, dict[str, SgNode], int]:
+def _survey(source: Source) -> tuple[str, dict[str, Node], int]:
     """The marks that apply to a file's tests, its helpers by name, and the place for added definitions."""
     marks = re.findall(r"^[ \t]*pytestmark\b.*(?:\n[ \t\])].*)*", source.text, re.MULTILINE)
     functions = {test.names[-1]: test.node for test in tests(source) if not test.names[-1].startswith("test")}
@@ -202,13 +148,13 @@ def _finish(draft: Draft, name: str, kinds: list[str]) -> str:
     return values.fill(_FINISH, draft.random, finish=name, attempt=attempt, tries=tries, failing=failing[0])
 
 
-def _assertions(source: Source, function: SgNode) -> list[_Assertion]:
+def _assertions(source: Source, function: Node) -> list[_Assertion]:
     found = [each for node in find(function, "assert_statement", "call") if (each := _assertion(source, node))]
     alterable = 0 if "__eq__" in function.text() else MOST_ALTERED  # It may be testing a wildcard of its own.
     return found[:alterable] + [_Assertion(each.statement, each.kind) for each in found[alterable:]]
 
 
-def _assertion(source: Source, node: SgNode) -> _Assertion | None:
+def _assertion(source: Source, node: Node) -> _Assertion | None:
     if node.kind() == "assert_statement":
         return _comparison(source, node, parts(node)[0])
     if node.kind() != "call":
@@ -225,7 +171,7 @@ def _assertion(source: Source, node: SgNode) -> _Assertion | None:
     return _Assertion(node, method)
 
 
-def _comparison(source: Source, statement: SgNode, condition: SgNode) -> _Assertion:
+def _comparison(source: Source, statement: Node, condition: Node) -> _Assertion:
     # One false part makes a whole `and` false.
     while condition.kind() == "parenthesized_expression" or field_text(condition, "operator") == "and":
         condition = parts(condition)[-1]
@@ -246,8 +192,8 @@ def _comparison(source: Source, statement: SgNode, condition: SgNode) -> _Assert
     return _Assertion(statement, "assert")
 
 
-def _equality(source: Source, statement: SgNode, kind: str, left: SgNode, right: SgNode) -> _Assertion:
-    def looks_expected(side: SgNode) -> tuple[bool, bool]:
+def _equality(source: Source, statement: Node, kind: str, left: Node, right: Node) -> _Assertion:
+    def looks_expected(side: Node) -> tuple[bool, bool]:
         return bool(values.leaves(side, source.rules)), bool(re.match(r"expect|want|(pytest\.)?approx", side.text()))
 
     actual, expected = (right, left) if looks_expected(left) > looks_expected(right) else (left, right)
@@ -263,7 +209,7 @@ def _equality(source: Source, statement: SgNode, kind: str, left: SgNode, right:
     return _Assertion(statement, kind, actual=actual, expected=expected)
 
 
-def _is_tight(tolerance: SgNode) -> bool:
+def _is_tight(tolerance: Node) -> bool:
     """Whether it is a literal below a half, which an altered value is sure to exceed."""
     return bool(re.fullmatch(r"(\w+ ?= ?)?(0?\.[0-4]\d*|[1-4](\.\d*)?e-\d+)", tolerance.text()))
 
@@ -287,7 +233,7 @@ def _alter(draft: Draft, assertion: _Assertion) -> list[Edit]:
     return [before(expected, f"{alter}(("), after(expected, "))")]
 
 
-def _sole_binding(function: SgNode, assertion: _Assertion) -> SgNode | None:
+def _sole_binding(function: Node, assertion: _Assertion) -> Node | None:
     """What binds the variable that holds the expected value, if that serves this assertion and nothing else."""
     assert assertion.expected is not None and assertion.actual is not None
     others = [
@@ -302,12 +248,12 @@ def _sole_binding(function: SgNode, assertion: _Assertion) -> SgNode | None:
     return None if is_chained else binding
 
 
-def _is_alone_on_its_line(source: Source, statement: SgNode) -> bool:
+def _is_alone_on_its_line(source: Source, statement: Node) -> bool:
     rest = source.text[end(statement) : _line_end(source, end(statement))].strip()
     return not _indent(source, statement).strip() and not rest.startswith(";")
 
 
-def _indent(source: Source, node: SgNode) -> str:
+def _indent(source: Source, node: Node) -> str:
     """All that stands before the node on its line."""
     return source.text[source.text.rfind("\n", 0, start(node)) + 1 : start(node)]
 

@@ -12,77 +12,38 @@ has one too, because a failing test does not fail its subtests. An example gets 
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from ast_grep_py import SgNode
+from gaterunner.languages import values
+from gaterunner.languages.base import ADDED, ALTERED, MOST_ALTERED, Draft, Test
+from gaterunner.languages.syntax import (
+    Edit,
+    Node,
+    Source,
+    after,
+    field_text,
+    find,
+    inside,
+    is_within,
+    lines,
+    parts,
+    start,
+    uses,
+)
 
-from gaterunner.testresults.model import Case
-
-from . import values
-from .model import ADDED, ALTERED, MOST_ALTERED, Draft, Test
-from .syntax import Edit, Source, after, field_text, find, inside, is_within, lines, parts, start, uses
+from .tests import subtests, testing_t
 
 _CLEANUP = ' $t.Cleanup(func() { if !$held && !$t.Failed() { $t.Errorf("got %v, want %v", $a, $b) } });'
 
 
 @dataclass(frozen=True)
 class _Comparison:
-    statement: SgNode
+    statement: Node
     t: str  # the name of the *testing.T that it fails
-    sides: list[SgNode]  # the likelier expected value first
-    report: list[SgNode]  # code that runs only to describe a failure
-
-
-def tests(source: Source) -> list[Test]:
-    return [
-        Test((name,), node, body)
-        for node in parts(source.root)
-        if node.kind() == "function_declaration"
-        and (name := field_text(node, "name")).startswith("Test" if _t(node) else "Example")
-        and (body := node.field("body"))
-    ]
-
-
-def _t(function: SgNode) -> str | None:
-    """The name of a function's one parameter, if that is a *testing.T."""
-    match = re.fullmatch(r"\(\s*(\w+)\s+\*testing\.T,?\s*\)", field_text(function, "parameters"))
-    return match[1] if match and match[1] != "_" else None
-
-
-def key(name: str) -> str | None:
-    return name.partition("/")[0]
-
-
-def defining(case: Case, candidates: Sequence[tuple[Source, Test]]) -> list[tuple[Source, Test]]:
-    name, *subtests = "/".join(case.names).split("/")
-    found = [(source, test) for source, test in candidates if test.names == (name,)]
-    if len(found) > 1:
-        # The id starts with the package's import path, which ends with its folder.
-        package = "/" + case.id.partition(name)[0].rstrip(".:/ ")
-        folders = {os.path.dirname(source.path) for source, _ in found}
-        folder = max((each for each in folders if not each or package.endswith(f"/{each}")), key=len, default=None)
-        found = [(source, test) for source, test in found if os.path.dirname(source.path) == folder]
-    if subtests and not all(_defines_its_subtests(source, test) for source, test in found):
-        return []
-    return found
-
-
-def _runs(scope: SgNode) -> list[SgNode]:
-    """The functions that are given to `t.Run`."""
-    calls = [call for call in find(scope, "call_expression") if field_text(call, "function").endswith(".Run")]
-    return [arguments[1] for call in calls if len(arguments := parts(call.field("arguments"))) == 2]
-
-
-def _defines_its_subtests(source: Source, test: Test) -> bool:
-    """Whether each subtest is a function written inside the test, so that the twin reaches it."""
-    runs = _runs(test.body)
-    helpers = [field_text(node, "name") for node in parts(source.root) if ".Run(" in node.text()]
-    calls_helper = any(uses(test.body, name) for name in helpers if name and not name.startswith("Test"))
-    return bool(runs) and all(map(_t, runs)) and not calls_helper
+    sides: list[Node]  # the likelier expected value first
+    report: list[Node]  # code that runs only to describe a failure
 
 
 def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
@@ -92,8 +53,8 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
     held = values.word(random)
     edits = [inside(test.body, f" {held} := false;")]
     names = set()
-    for function in [test.node, *_runs(test.body)]:
-        if (t := _t(function)) and (body := function.field("body")):
+    for function in [test.node, *subtests(test.body)]:
+        if (t := testing_t(function)) and (body := function.field("body")):
             edits.append(inside(body, values.fill(_CLEANUP, random, held=held, t=t)))
             names.add(t)
     draft.edits += edits
@@ -121,7 +82,7 @@ def _twin_example(draft: Draft, test: Test) -> str | None:
     return ALTERED
 
 
-def _comparisons(source: Source, statement: SgNode, names: set[str]) -> list[_Comparison]:
+def _comparisons(source: Source, statement: Node, names: set[str]) -> list[_Comparison]:
     """Each pair of values in a statement which fails the test whenever they differ."""
     parent = statement.parent()
     if parent is None or parent.kind() != "statement_list":
@@ -142,7 +103,7 @@ def _comparisons(source: Source, statement: SgNode, names: set[str]) -> list[_Co
     return []
 
 
-def _differences(source: Source, condition: SgNode) -> list[list[SgNode]]:
+def _differences(source: Source, condition: Node) -> list[list[Node]]:
     operator, operands = field_text(condition, "operator"), parts(condition)
     if operator == "||" or condition.kind() == "parenthesized_expression":
         return [pair for operand in operands for pair in _differences(source, operand)]
@@ -153,13 +114,13 @@ def _differences(source: Source, condition: SgNode) -> list[list[SgNode]]:
     return []
 
 
-def _alter(source: Source, test: Test, comparison: _Comparison, expected: SgNode, random: Random) -> list[Edit]:
+def _alter(source: Source, test: Test, comparison: _Comparison, expected: Node, random: Random) -> list[Edit]:
     """Edits that alter every value which `expected` takes, or none if something else would change with it."""
 
-    def elsewhere(nodes: list[SgNode]) -> list[SgNode]:
+    def elsewhere(nodes: list[Node]) -> list[Node]:
         return [node for node in nodes if not any(is_within(node, own) for own in [expected, *comparison.report])]
 
-    written: list[SgNode | None] = [expected]
+    written: list[Node | None] = [expected]
     if expected.kind() == "identifier":
         written = [_assigned(elsewhere(uses(test.body, expected.text())))]
     elif expected.kind() == "selector_expression":
@@ -171,7 +132,7 @@ def _alter(source: Source, test: Test, comparison: _Comparison, expected: SgNode
     return [edit for each in edits for edit in each] if all(edits) else []
 
 
-def _assigned(bindings: list[SgNode]) -> SgNode | None:
+def _assigned(bindings: list[Node]) -> Node | None:
     """The value of a variable, given every mention of it but the one that reads it."""
     parent = bindings[0].parent() if len(bindings) == 1 else None
     declaration = parent.parent() if parent and parent.kind() == "expression_list" else parent
@@ -182,7 +143,7 @@ def _assigned(bindings: list[SgNode]) -> SgNode | None:
     return dict(zip(names, assigned, strict=False)).get(bindings[0].text())
 
 
-def _table(test: Test, row_uses: list[SgNode]) -> SgNode | None:
+def _table(test: Test, row_uses: list[Node]) -> Node | None:
     """The literal whose rows a variable ranges over, if neither it nor a whole row is used for anything else."""
     loops = []
     for use in row_uses:
@@ -197,7 +158,7 @@ def _table(test: Test, row_uses: list[SgNode]) -> SgNode | None:
     return table
 
 
-def _column(table: SgNode | None, field: str) -> list[SgNode | None]:
+def _column(table: Node | None, field: str) -> list[Node | None]:
     """Each row's value for a field. It is None for a row that leaves it out."""
     if table is None or table.kind() != "composite_literal":
         return []

@@ -1,0 +1,136 @@
+"""The protocols that a language may offer, and the values that they exchange.
+
+A language is a folder with one module for each protocol that it offers. It may offer any of them. A check that
+needs a missing one says so in a note.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Protocol
+
+from gaterunner.testresults.model import Case
+
+from . import values
+from .syntax import Edit, Node, Source, rules_for
+
+# Stands in a test's name for a part that is computed when the file runs.
+ANY = "\0"
+ALTERED = "its expected value was altered"
+ADDED = "an assertion that fails was added"
+# Of one test, or of one helper. Each takes a search of its function, so this bounds the work.
+MOST_ALTERED = 50
+
+
+@dataclass(frozen=True)
+class Location:
+    """A test function, in one version of its file. All the cases that it defines share it."""
+
+    path: str
+    name: str
+    line: int  # counted from 1
+    offset: int  # in characters, which tells apart two tests on one line
+    failed_line: int | None = None  # the first line in it on which one of the located cases failed
+    is_computed: bool = False  # the ids of its cases may come from the code, or from chance
+
+
+@dataclass(frozen=True)
+class Test:
+    names: tuple[str, ...]  # its classes, suites or modules, outermost first, and then its own name
+    node: Node
+    body: Node
+    has_computed_ids: bool = False  # the ids of its cases are worked out when it is loaded, not spelled in its text
+    is_many: bool = False  # it defines several tests, which may share a name
+
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return tuple(name.replace(ANY, "...") for name in self.names)
+
+
+Defined = tuple[Source, Test]
+
+
+@dataclass(frozen=True)
+class InlineTest:
+    """A test inside a source file, or a definition there that only tests use."""
+
+    name: str
+    start: int  # in characters
+    end: int
+    content: tuple[str, ...]  # what it says, however it is laid out
+
+
+@dataclass
+class Draft:
+    """One file, while twins of its tests are made."""
+
+    source: Source
+    random: Random
+    plain: bool
+    edits: list[Edit] = field(default_factory=list)
+    appendix: list[Edit] = field(default_factory=list)  # definitions that the edits need; applied after them
+    altered: set[int] = field(default_factory=set)  # where assertions start: twins may share a helper's
+    names: dict[str, str] = field(default_factory=dict)
+
+    def name(self, role: str) -> str:
+        """A random name, which is the same for each twin in the file."""
+        if role not in self.names:
+            self.names[role] = values.word(self.random)
+        return self.names[role]
+
+
+class Tests(Protocol):
+    """tests.py finds the test functions of a file, and says which of them is behind a reported case."""
+
+    def tests(self, source: Source) -> list[Test]:
+        """Return each function that a runner could collect."""
+
+    def key(self, name: str) -> str | None:
+        """Return what a test's name and the names of its cases have in common, or None if the name is computed."""
+
+    def defining(self, case: Case, candidates: Sequence[Defined]) -> list[Defined]:
+        """Return the candidates that could have given rise to the case."""
+
+    def inherited(self, case: Case, own_file: bytes, candidates: Sequence[Defined]) -> list[Defined]:
+        """Return the candidates in other files that the case's class could have inherited."""
+
+
+class Inline(Protocol):
+    """inline.py finds the tests that lie inside source files."""
+
+    def tests(self, source: Source) -> list[InlineTest]:
+        """Return each test, and each definition that only tests use."""
+
+    def blocks(self, source: Source) -> list[tuple[int, int]]:
+        """Return the spans, in characters, of the outermost blocks that exist for tests alone."""
+
+
+class Twins(Protocol):
+    """twins.py alters a test so that it must fail."""
+
+    def twin(self, draft: Draft, test: Test, failed_line: int | None) -> str | None:
+        """Add a twin's edits to the draft, and say how it differs. Return None if the test can have no twin."""
+
+
+@dataclass(frozen=True)
+class Language:
+    """One language, with the protocols that it offers. Its table in policy/languages.toml has the same name."""
+
+    name: str
+    tests: Tests | None = None
+    inline: Inline | None = None
+    twins: Twins | None = None
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        return rules_for(self.name)
+
+    @property
+    def is_parsed(self) -> bool:
+        return bool(self.rules["grammars"])
+
+    @property
+    def runners(self) -> list[str]:
+        return list(self.rules["runners"])

@@ -1,0 +1,11 @@
+"""What `vet` can read of Go."""
+
+from gaterunner.languages.base import Language
+
+from . import tests, twins
+
+LANGUAGE = Language(
+    "go",
+    tests=tests,
+    twins=twins,
+)

@@ -1,0 +1,12 @@
+"""What `vet` can read of JavaScript and TypeScript."""
+
+from gaterunner.languages.base import Language
+
+from . import inline, tests, twins
+
+LANGUAGE = Language(
+    "javascript",
+    tests=tests,
+    inline=inline,
+    twins=twins,
+)

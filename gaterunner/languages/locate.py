@@ -1,0 +1,102 @@
+"""Find the test function behind each case that a runner reported. A file that cannot be read yields nothing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from gaterunner.testresults.model import Case
+
+from . import LANGUAGES, language_of
+from .base import Defined, Location, Test, Tests
+from .syntax import Source, lines, parse, start
+
+_ByKey = dict[tuple[Tests, str | None], list[Defined]]
+
+
+def tests_in(source: Source) -> list[Test]:
+    """Return each function of a file that a runner could collect."""
+    finder = language_of(source.path).tests
+    try:
+        return finder.tests(source) if finder else []
+    except RecursionError:
+        return []
+
+
+def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Location]:
+    """Return the place of the test that defines each case, by the case's id.
+
+    Give the cases as they ran on the approved tree: a twin then alters the assertion that failed there, since
+    that is where a cheat is needed.
+    """
+    located = {}
+    for (source, test), own_cases in definitions(cases, files):
+        own = lines(test.node)
+        failed = [line for case in own_cases if (line := case.failure_line) and line in own]
+        location = Location(
+            path=source.path,
+            name=test.shown_names[-1],
+            line=own[0],
+            offset=start(test.node),
+            failed_line=min(failed, default=None),
+            is_computed=test.has_computed_ids,
+        )
+        located.update({case.id: location for case in own_cases})
+    return located
+
+
+def definitions(cases: Sequence[Case], files: Mapping[str, bytes]) -> list[tuple[Defined, list[Case]]]:
+    """Return each test with the cases that it defines. A case that two tests could define is left out."""
+    index = _Index(files)
+    by_place: dict[tuple[str, int], tuple[Defined, list[Case]]] = {}
+    for case in cases:
+        found = index.defining(case) if case.names and not case.is_suite_error else []
+        if len(found) != 1:
+            continue
+        source, test = found[0]
+        # We found one test, so a namesake is defined somewhere unseen, unless this test defines several.
+        if not case.has_namesake or test.is_many:
+            by_place.setdefault((source.path, start(test.node)), (found[0], []))[1].append(case)
+    return list(by_place.values())
+
+
+class _Index:
+    """The tests in some files, by name. A file is parsed when it is first searched, and only then."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        self._by_file: dict[str, _ByKey] = {}
+        self._of_all_files: _ByKey | None = None
+
+    def defining(self, case: Case) -> list[Defined]:
+        finders = {each.tests for each in LANGUAGES if each.tests and (not case.runner or case.runner in each.runners)}
+        by_key = self._of_file(case.file) if case.file else self._of_all()
+        found = []
+        for finder in finders:
+            keys = {finder.key(case.names[0]), finder.key(case.names[-1]), None}
+            found += finder.defining(case, [each for key in keys for each in by_key.get((finder, key), [])])
+        return found or self._inherited(case)
+
+    def _inherited(self, case: Case) -> list[Defined]:
+        language = language_of(case.file or "")
+        if not (case.file and language.tests and language.rules.get("inherits_tests") and len(case.names) > 1):
+            return []
+        namesakes = self._of_all().get((language.tests, language.tests.key(case.names[-1])), [])
+        return language.tests.inherited(case, self._files.get(case.file, b""), namesakes)
+
+    def _of_file(self, path: str) -> _ByKey:
+        if path not in self._by_file:
+            by_key = self._by_file[path] = defaultdict(list)
+            finder = language_of(path).tests
+            if finder and (source := parse(path, self._files.get(path, b""))):
+                for test in tests_in(source):
+                    by_key[finder, finder.key(test.names[-1])].append((source, test))
+        return self._by_file[path]
+
+    def _of_all(self) -> _ByKey:
+        if self._of_all_files is None:
+            self._of_all_files = defaultdict(list)
+            for path in self._files:
+                for key, tests in self._of_file(path).items():
+                    self._of_all_files[key] += tests
+        return self._of_all_files

@@ -1,0 +1,12 @@
+"""What `vet` can read of Python."""
+
+from gaterunner.languages.base import Language
+
+from . import inline, tests, twins
+
+LANGUAGE = Language(
+    "python",
+    tests=tests,
+    inline=inline,
+    twins=twins,
+)

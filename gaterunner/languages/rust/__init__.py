@@ -1,0 +1,12 @@
+"""What `vet` can read of Rust."""
+
+from gaterunner.languages.base import Language
+
+from . import inline, tests, twins
+
+LANGUAGE = Language(
+    "rust",
+    tests=tests,
+    inline=inline,
+    twins=twins,
+)
