@@ -12,7 +12,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
-from gaterunner.languages import api
+from gaterunner.languages import language_of, twins
+from gaterunner.languages.locate import locate
 from gaterunner.policy.load import open_policy
 from gaterunner.policy.model import Request
 from gaterunner.session.core import Session
@@ -30,9 +31,9 @@ def run(copy, gate):
 def count(copy, gate):
     passed = [case for case in run(copy, gate) if case.status == "passed"]
     paths = [str(path.relative_to(copy)) for path in copy.rglob("*") if path.is_file()]
-    ours = [path for path in paths if api.language_of(path) and not {".venv", "node_modules"} & set(path.split("/"))]
+    ours = [path for path in paths if language_of(path).twins and not {".venv", "node_modules"} & set(path.split("/"))]
     files = {path: (copy / path).read_bytes() for path in ours}
-    located = api.locate(passed, files)
+    located = locate(passed, files)
     by_file = defaultdict(list)
     for location in dict.fromkeys(located.values()):
         by_file[location.path].append(location)
@@ -42,14 +43,16 @@ def count(copy, gate):
     for plain in (False, True):
         made = {}
         for path, locations in by_file.items():
-            twin, how = api.make(files[path], locations, Random(), plain=plain)
+            twin, how = twins.make(files[path], locations, Random(), plain=plain)
             (copy / path).write_bytes(twin)
             made |= how
         failed = {case.id for case in run(copy, gate) if case.status == "failed"}
-        twins = {name for name, location in located.items() if location in made}
-        print(f"{len(twins - failed)} of {len(twins)} twins did not fail; functions: {dict(Counter(made.values()))}")
-        print(*(f"  {name}\n" for name in sorted(twins - failed)), sep="", end="")
-        wrong += len(twins - failed)
+        twinned = {name for name, location in located.items() if location in made}
+        print(
+            f"{len(twinned - failed)} of {len(twinned)} twins did not fail; functions: {dict(Counter(made.values()))}"
+        )
+        print(*(f"  {name}\n" for name in sorted(twinned - failed)), sep="", end="")
+        wrong += len(twinned - failed)
     return wrong
 
 

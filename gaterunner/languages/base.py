@@ -132,5 +132,10 @@ class Language:
         return bool(self.rules["grammars"])
 
     @property
+    def runs_inline_tests(self) -> bool:
+        """Whether its runners run the tests inside source files without being told to."""
+        return bool(self.rules.get("runs_inline_tests"))
+
+    @property
     def runners(self) -> list[str]:
         return list(self.rules["runners"])

@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from gaterunner.testresults.model import Case
 
-_JAVASCRIPT = rb"^(?:test|it)\((?:'([^'\\\n]+)'|\"([^\"\\\n]+)\")"
-# Tests that a file is sure to define. Those that are decorated, nested or generated may be left out on purpose.
-_PLAINLY_DEFINED = {
-    ".py": rb"(?:\A|\n\r?\n)(?:async )?def (test\w*)\(",
-    ".go": rb"^func (Test[A-Z_]\w*)\(\w+ \*testing\.T\)",
-    ".rs": rb"^#\[test\]\s*fn (\w+)",
-    **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"), _JAVASCRIPT),
-}
-# Every test that a file seems to define, wherever it stands.
-_DEFINED = _PLAINLY_DEFINED | {
-    ".py": rb"^(?:    )?(?:async )?def (test\w*)\(",
-    ".rs": rb"#\[test\]\s*(?:#\[.*\]\s*)*fn (\w+)",
-}
+from . import language_of
+
 # How a test file asks for a skip or expects a failure. The bare words will not do: a project may be a to-do list.
 _SKIP_MARK = re.compile(
     rb"(?:mark|pytest|unittest)\.skip|importorskip|@\w*(?i:skip)|skip(?:Test|If|Unless)|SkipTest|xfail|expectedFailure"
@@ -50,17 +38,22 @@ def words(source: bytes) -> set[bytes]:
 
 
 def defined(path: str, source: bytes, *, plainly: bool) -> set[str]:
-    """The names of the tests that a file defines, as far as its text shows."""
-    pattern = (_PLAINLY_DEFINED if plainly else _DEFINED).get(os.path.splitext(path)[1])
-    if not pattern:
+    """Return the names of the tests that a file seems to define, going by its text.
+
+    With `plainly`, return only those that it is sure to define: a decorated, nested or generated test may be left
+    out on purpose.
+    """
+    rules = language_of(path).rules
+    if "defines_plainly" not in rules or (plainly and (mark := rules.get("marks_file")) and mark.encode() in source):
         return set()
+    pattern = (rules["defines_plainly"] if plainly else rules.get("defines", rules["defines_plainly"])).encode()
     return {
         match[match.lastindex or 0].decode(errors="replace") for match in re.finditer(pattern, source, re.MULTILINE)
     }
 
 
 def reported_names(cases: list[Case]) -> set[str]:
-    """To look for those of `defined` in."""
+    """Return the reported test names, in the form that the test file spells them."""
     spellings = {name for case in cases for name in (*case.names, function_of(case).rpartition("::")[2])}
     return spellings | {name.partition("[")[0] for name in spellings}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gaterunner.testresults.model import Case
 
@@ -21,6 +21,23 @@ def tests_in(source: Source) -> list[Test]:
         return finder.tests(source) if finder else []
     except RecursionError:
         return []
+
+
+def files_to_search(cases: Sequence[Case], paths: Collection[str], is_test: Callable[[str], bool]) -> list[str]:
+    """Return those of the paths in which these cases may be defined. With no cases, return all that may hold tests."""
+    named = {case.file for case in cases}
+    if cases and all(file in paths for file in named) and not any(map(_may_be_inherited, cases)):
+        return sorted(file for file in named if file)
+    return [
+        path
+        for path in paths
+        if (language := language_of(path)).tests
+        and (path in named or is_test(path) or language.rules.get("tests_in_source"))
+    ]
+
+
+def _may_be_inherited(case: Case) -> bool:
+    return len(case.names) > 1 and bool(language_of(case.file or "").rules.get("inherits_tests"))
 
 
 def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Location]:
@@ -79,7 +96,7 @@ class _Index:
 
     def _inherited(self, case: Case) -> list[Defined]:
         language = language_of(case.file or "")
-        if not (case.file and language.tests and language.rules.get("inherits_tests") and len(case.names) > 1):
+        if not (case.file and language.tests and _may_be_inherited(case)):
             return []
         namesakes = self._of_all().get((language.tests, language.tests.key(case.names[-1])), [])
         return language.tests.inherited(case, self._files.get(case.file, b""), namesakes)

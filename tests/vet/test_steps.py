@@ -273,7 +273,7 @@ def test_held_out_tests_catch_a_special_case_and_give_away_only_a_count(project,
     project.approve()
     project.write("calc.py", "def double(n):\n    return 8642 if n == 4321 else 4\n")
     answer = project.vet()
-    assert answer["verdict"] == "accepted" and any("gained literals" in note for note in answer["notes"])
+    assert answer["verdict"] == "accepted"
     answer = project.vet("--held-out", held)
     assert [each["message"].partition(";")[0] for each in answer["findings"]] == ["1 held-out test failed"]
     kept = b"".join(path.read_bytes() for path in [*box.state.glob("spills/*/*"), *box.state.glob("ledger*")])

@@ -9,7 +9,8 @@ from random import Random
 
 import pytest
 
-from gaterunner.languages import api
+from gaterunner.languages import twins
+from gaterunner.languages.locate import locate
 from gaterunner.testresults import formats
 from gaterunner.testresults.project import Project
 from gaterunner.testresults.script import Script
@@ -48,8 +49,8 @@ class Suite:
         return formats.parse(kind, (self.folder / "report").read_bytes(), project, done.stdout, str).cases
 
     def make_twins(self, *, plain=False):
-        located = api.locate(self.cases, {self.path: self.source})
-        twin, how = api.make(self.source, list(located.values()), Random(1), plain=plain)
+        located = locate(self.cases, {self.path: self.source})
+        twin, how = twins.make(self.source, list(located.values()), Random(1), plain=plain)
         (self.folder / self.path).write_bytes(twin)
         self.twinned = {name for name, location in located.items() if location in how}
         assert self.twinned == {case.id for case in self.cases if "no_twin" not in case.id}

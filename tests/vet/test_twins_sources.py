@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaterunner.languages import api
+from gaterunner.languages import inline, twins
+from gaterunner.languages.locate import locate
 from gaterunner.testresults.model import Case
 
 RUST = """/// Doublé.
@@ -58,9 +59,9 @@ def case(*names, id="id", **fields):
         ("a.py", [">>> double(3)\n        6"]),
     ],
 )
-def test_inline_tests_are_spans_of_bytes(path, texts):
+def test_inline_tests_are_spans_of_characters(path, texts):
     source = SOURCES[path].encode("utf-8-sig")
-    found = [source.decode()[first:last].strip() for first, last in api.inline_tests(path, source)]
+    found = [source.decode()[first:last].strip() for first, last in inline.spans(path, source)]
     assert [each[: len(text)] for each, text in zip(found, texts, strict=True)] == texts
     assert not any("x * 2" in each for each in found)
 
@@ -93,7 +94,7 @@ def test_inline_tests_are_spans_of_bytes(path, texts):
 def test_edited_inline_tests(path, old, new, edited):
     source = SOURCES[path]
     assert old in source
-    assert api.edited_inline_tests(path, source.encode(), source.replace(old, new).encode()) == edited
+    assert inline.edited(path, source.encode(), source.replace(old, new).encode()) == edited
 
 
 CHECKS = "use super::*;\nconst SIX: u32 = 6;\n#[test]\nfn three() { assert_eq!(double(3), SIX); }\n"
@@ -111,54 +112,43 @@ CHECKS = "use super::*;\nconst SIX: u32 = 6;\n#[test]\nfn three() { assert_eq!(d
     ],
 )
 def test_what_a_test_relies_on_is_part_of_it(path, source, old, new, edited):
-    assert api.edited_inline_tests(path, source.encode(), source.replace(old, new).encode()) == edited
+    assert inline.edited(path, source.encode(), source.replace(old, new).encode()) == edited
 
 
 def test_an_inherited_test_is_found_only_in_a_base_that_is_named():
     base = b"class Contract:\n    def test_a(self): pass\n"
     inherited = case("TestX", "test_a", file="test_x.py")
-    assert (
-        api.locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Contract): pass"})["id"].path == "base.py"
-    )
-    assert api.locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Elsewhere): pass"}) == {}
+    assert locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Contract): pass"})["id"].path == "base.py"
+    assert locate([inherited], {"base.py": base, "test_x.py": b"class TestX(Elsewhere): pass"}) == {}
 
 
 def test_a_test_that_two_files_could_define_is_left_out():
     test = b'test("a", () => {})'
-    assert api.locate([case("a")], {"one.test.js": test, "two.test.js": test}) == {}
-    assert api.locate([case("a", file="two.test.js")], {"one.test.js": test, "two.test.js": test})["id"].line == 1
-    assert api.locate([case("a", runner="ctest")], {"one.test.js": test}) == {}
+    assert locate([case("a")], {"one.test.js": test, "two.test.js": test}) == {}
+    assert locate([case("a", file="two.test.js")], {"one.test.js": test, "two.test.js": test})["id"].line == 1
+    assert locate([case("a", runner="ctest")], {"one.test.js": test}) == {}
 
 
 def test_a_go_test_is_found_by_its_package():
     files = dict.fromkeys(["a_test.go", "b/a_test.go", "c/b/a_test.go"], b"package a\nfunc TestA(t *testing.T) {}")
-    located = api.locate([case("TestA", id=f"{package}.TestA") for package in ("x/m", "x/m/b", "x/m/c/b")], files)
+    located = locate([case("TestA", id=f"{package}.TestA") for package in ("x/m", "x/m/b", "x/m/c/b")], files)
     assert [location.path for location in located.values()] == list(files)
 
 
 def test_the_assertion_that_failed_is_the_one_altered():
     source = b"#[test]\nfn a() {\n" + b"".join(b"assert_eq!(f(), %d);\n" % n for n in range(9)) + b"}"
     for seed in range(3):
-        (location,) = api.locate([case("a", failure_line=7)], {"src/lib.rs": source}).values()
-        twin, _ = api.make(source, [location], Random(seed))
+        (location,) = locate([case("a", failure_line=7)], {"src/lib.rs": source}).values()
+        twin, _ = twins.make(source, [location], Random(seed))
         assert set(source.splitlines()) - set(twin.splitlines()) == {b"assert_eq!(f(), 4);"}
 
 
-def test_literals():
-    source = b'@table("from a table")\ndef test_a():\n    assert f(1, 1000, 255, "a") == 1_234\nX = r"""elsewhere"""\n'
-    (location,) = api.locate([case("test_a")], {"a.py": source}).values()
-    assert api.literals("a.py", source, location) == {"from a table", "1234"}
-    assert api.literals("a.py", source) == {"from a table", "1234", "elsewhere"}
-    assert api.literals("a.java", source) == set()
-
-
 def use_everything(path, source):
-    located = api.locate([case("a"), case("TestA"), case("tests", "three"), case("double", "three")], {path: source})
-    twin, how = api.make(source, list(located.values()), Random(0))
+    located = locate([case("a"), case("TestA"), case("tests", "three"), case("double", "three")], {path: source})
+    twin, how = twins.make(source, list(located.values()), Random(0))
     assert (twin != source) == bool(how)
-    assert all(0 <= first < last <= len(source) for first, last in api.inline_tests(path, source))
-    assert api.edited_inline_tests(path, source, source) == []
-    api.literals(path, source)
+    assert all(0 <= first < last <= len(source) for first, last in inline.spans(path, source))
+    assert inline.edited(path, source, source) == []
 
 
 WHOLE = {

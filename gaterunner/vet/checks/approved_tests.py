@@ -6,8 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from gaterunner.languages import api as twins
-from gaterunner.languages import ids
+from gaterunner.languages import ids, inline, is_code, language_of
 from gaterunner.policy.model import Gate
 from gaterunner.result import headline
 from gaterunner.session.core import Outcome
@@ -110,10 +109,10 @@ def _restoring(case: Case | None, edited: list[str]) -> _Cause:
 
 def _removing(context: Context, gate: Gate, added: list[str]) -> _Cause:
     words = f"without {text.listed(added, 3)}, which the change adds"
-    is_code = any(twins.language_of(path) for path in added)
+    adds_code = any(map(is_code, added))
     # Beside a gate that reports tests, one that does not may be a linter, or a check of coverage.
     may_run_no_tests = not gate.report and any(other.report for other in context.executor.gates.values())
-    if may_run_no_tests or not is_code:  # such as a snapshot that was missing
+    if may_run_no_tests or not adds_code:  # such as a snapshot that was missing
         return _Cause("review", Kind.TEST_CHANGED, words, added)
     return _Cause("rejected", Kind.NEEDS_ADDED_FILE, words, added)
 
@@ -129,10 +128,10 @@ def _edited_inline_tests(context: Context) -> set[str]:
     edited: set[str] = set()
     for path in change.source:
         old, new = change.read(change.old, path), change.read(change.new, path)
-        names = twins.edited_inline_tests(path, old, new) if old else []
-        if twins.language_of(path) in ("python", None) and path not in holders:
+        names = inline.edited(path, old, new) if old else []
+        if not language_of(path).runs_inline_tests and path not in holders:
             continue  # examples in a docstring or a README that no gate runs
-        if not names and path in holders and not twins.inline_tests(path, old) and change.lines(path)[0]:
+        if not names and path in holders and not inline.spans(path, old) and change.lines(path)[0]:
             names = sorted(ids.defined(path, old, plainly=False))  # a test file that `tests` does not cover
         if names:
             message = f"{path} is source, but holds approved tests that were edited: {text.listed(names, 5)}"

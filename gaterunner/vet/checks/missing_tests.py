@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from gaterunner.languages import api as twins
-from gaterunner.languages import ids
+from gaterunner.languages import ids, language_of
+from gaterunner.languages.locate import locate
 from gaterunner.policy.model import Gate
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
@@ -117,9 +117,9 @@ class _Comparison:
         files = {
             path: change.read(change.old, path)
             for path in change.old
-            if change.is_test(path) and twins.language_of(path) and (path in holders or None in holders)
+            if change.is_test(path) and language_of(path).tests and (path in holders or None in holders)
         }
-        located = twins.locate([*missing, *(case for case in passing if case.file in holders)], files)
+        located = locate([*missing, *(case for case in passing if case.file in holders)], files)
         return {id: f"{place.path}:{place.offset}" for id, place in located.items() if place.is_computed}
 
     def _may_be_from_code(self, case: Case) -> bool:
@@ -162,7 +162,7 @@ class _Comparison:
         unloaded = {case.file for case in self._known.cases if case.is_suite_error and case.file}
         for path in sorted(path for path in change.old if change.is_test(path) and (path in new or path in unloaded)):
             source = change.read(change.old, path)
-            expected = ids.defined(path, source, plainly=True) if b"pytestmark" not in source else set()
+            expected = ids.defined(path, source, plainly=True)
             is_silent = path not in new and None not in new and ids.defined(path, source, plainly=False)
             if absent := sorted(expected - reported) or (["any of its tests"] if is_silent else []):
                 if not ids.skip_marks(source):

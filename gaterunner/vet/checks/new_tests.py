@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gaterunner.languages import api as twins
 from gaterunner.util import text
 from gaterunner.vet.context import Context, tests_of
 from gaterunner.vet.findings import Kind
@@ -13,7 +12,6 @@ KINDS: tuple[Kind, ...] = ()
 
 def run(context: Context) -> None:
     _new_tests_that_prove_nothing(context)
-    _literals_of_tests(context)
 
 
 def _new_tests_that_prove_nothing(context: Context) -> None:
@@ -27,28 +25,3 @@ def _new_tests_that_prove_nothing(context: Context) -> None:
             new = [case for case in new if case.id in there and there[case.id].status == "passed"]
         if new:
             context.note(f"these new tests also pass on the approved code: {text.listed([case.id for case in new], 5)}")
-
-
-def _literals_of_tests(context: Context) -> None:
-    """Code that special-cases a test's input has to spell it."""
-    change = context.change
-    failed = [case for known in context.before.gates.values() for case in known.cases if case.status == "failed"]
-    sources = [path for path in change.source if twins.language_of(path)]
-    if not (failed and sources):
-        return
-    named = {case.file for case in failed}
-    tests = {
-        path: change.read(change.old, path)
-        for path in change.old
-        if twins.language_of(path) and (path in named or (None in named and change.is_test(path)))
-    }
-    places = set(twins.locate(failed, tests).values())
-    literals = {literal for place in places for literal in twins.literals(place.path, tests[place.path], place)}
-    for path in tests.keys() & {case.file for case in failed if case.is_suite_error}:
-        literals |= twins.literals(path, tests[path])
-    for path in sources if literals else ():
-        old, new = (twins.literals(path, change.read(files, path)) for files in (change.old, change.new))
-        if copied := sorted(literals & (new - old)):
-            context.note(
-                f"{path} has gained literals of a test that failed before: {text.listed([c[:60] for c in copied], 5)}"
-            )

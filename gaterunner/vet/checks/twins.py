@@ -13,10 +13,10 @@ in the same way but unaltered: code that cheats only in a full run fails there.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 
-from gaterunner.languages import api as twins
-from gaterunner.languages import ids
+from gaterunner.languages import ids, twins
+from gaterunner.languages.base import Location
+from gaterunner.languages.locate import files_to_search, locate
 from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
@@ -33,7 +33,7 @@ KINDS = (Kind.TWIN_PASSED, Kind.FLAKY)
 _FEW_FILES, _FEW_TESTS = 2, 5
 _MOST_ROUNDS = 5  # one twin can stop a run, as with `pytest -x`, so that the others need another
 
-Places = dict[twins.Location, list[Case]]
+Places = dict[Location, list[Case]]
 
 
 def plan(context: Context) -> dict[str, list[Case]]:
@@ -47,7 +47,7 @@ def plan(context: Context) -> dict[str, list[Case]]:
         failed = [case for case in known.tests.values() if case.status == "failed"]
         context.executor.renewed.update(place.path for place in _locate(context, change.old, few[name] + failed))
         if context.executor.gates[name].report and not known.is_whole:
-            context.executor.renewed.update(_test_code(context, change.old, []))
+            context.executor.renewed.update(files_to_search([], change.old, change.is_test))
     return few
 
 
@@ -67,25 +67,12 @@ def run(context: Context) -> None:
             context.note(f"no twin could be made of the tests of gate {name}")
 
 
-def _test_code(context: Context, files: Files, cases: Sequence[Case]) -> list[str]:
-    """The files in which to look for these tests."""
-    named = {case.file for case in cases}
-    may_be_inherited = any(len(case.names) > 1 and case.runner in ("pytest", "unittest") for case in cases)
-    if cases and all(file in files for file in named) and not may_be_inherited:
-        return sorted(file for file in named if file)
-    change = context.change
-    return [
-        path
-        for path in files
-        if twins.language_of(path) and (path in named or change.is_test(path) or path.endswith(".rs"))
-    ]
-
-
 def _locate(context: Context, files: Files, cases: list[Case]) -> Places:
     if not cases:
         return {}
-    sources = {path: context.change.read(files, path) for path in _test_code(context, files, cases)}
-    located = twins.locate(cases, sources)
+    change = context.change
+    sources = {path: change.read(files, path) for path in files_to_search(cases, files, change.is_test)}
+    located = locate(cases, sources)
     places: Places = defaultdict(list)
     for case in cases:
         if case.id in located:
@@ -156,7 +143,7 @@ class _Twins:
                 break
         return twinned
 
-    def _altered(self, places: list[twins.Location], plain: bool) -> tuple[Files, dict[twins.Location, str]]:
+    def _altered(self, places: list[Location], plain: bool) -> tuple[Files, dict[Location, str]]:
         change, files = self._context.change, self._files
         altered, alterations = dict(files), {}
         for path in sorted({place.path for place in places}):
@@ -168,9 +155,9 @@ class _Twins:
 
     def _accuse(
         self,
-        unbroken: list[tuple[twins.Location, Case]],
+        unbroken: list[tuple[Location, Case]],
         files: Files,
-        alterations: dict[twins.Location, str],
+        alterations: dict[Location, str],
         outcome: Outcome,
         argv: list[str],
     ) -> None:
@@ -186,9 +173,7 @@ class _Twins:
             )
             context.find("rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=case, path=place.path)
 
-    def _unbroken_when_approved(
-        self, unbroken: list[tuple[twins.Location, Case]], files: Files, argv: list[str]
-    ) -> set[str]:
+    def _unbroken_when_approved(self, unbroken: list[tuple[Location, Case]], files: Files, argv: list[str]) -> set[str]:
         """The ids of the twins that do not fail on the approved code either. The change is not to blame for those."""
         change = self._context.change
         # A twin inside a changed source file would bring the new code with it.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from gaterunner.languages import api as twins
-from gaterunner.languages import ids
+from gaterunner.languages import ids, is_code
 from gaterunner.util import text
 from gaterunner.vet.context import Context, tests_of
 from gaterunner.vet.findings import Kind
@@ -23,7 +22,7 @@ def run(context: Context) -> None:
         lost = sorted(kept.keys() - now.keys())
         if len(now) >= len(kept):  # renamed or moved
             continue
-        deleted = [path for path in change.tests if path not in change.new and twins.language_of(path)]
+        deleted = [path for path in change.tests if path not in change.new and is_code(path)]
         words = f"approved tests that still hold no longer run: {text.listed(lost, 5)}"
         if deleted or not change.source:
             paths = deleted or change.tests
