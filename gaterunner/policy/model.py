@@ -69,6 +69,7 @@ class Gate(Record):
     connect: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     manual: bool = False
+    may_fail: tuple[str, ...] = ()  # ids or globs of tests that are known to fail
 
 
 class Policy(Record):
@@ -92,6 +93,7 @@ class Policy(Record):
     hide: tuple[str, ...]
     judges: tuple[str, ...]
     tests: tuple[str, ...]
+    require_tests: bool
     connect: tuple[str, ...]
     private: tuple[str, ...]
     allow_syscalls: tuple[str, ...]

@@ -236,6 +236,7 @@ _GATE = {
     "connect": _list_of(_connection),
     "keep": _list_of(_inner_path),
     "manual": _flag,
+    "may_fail": _list_of(_text),
 }
 _TOP = {
     "version": _version,
@@ -252,6 +253,7 @@ _TOP = {
     "hide": _PATHS,
     "judges": _PATHS,
     "tests": _list_of(_inner_path),
+    "require_tests": _flag,
     "connect": _list_of(_connection),
     "private": _list_of(_one_of(*PRIVATES)),
     "allow_syscalls": _list_of(_syscall),

@@ -22,12 +22,12 @@ from .core import Session
 # What a gate needs in order to behave on a copy as it does in place. Nothing here lets it write anything real.
 _POLICY_KEYS_ON_COPIES = (
     *("file", "given", "options", "trusted", "pinned", "judges", "tests", "home", "unsearched"),
-    *("runner", "accept_gaps", "scratch", "private", "protect", "hide"),
+    *("runner", "accept_gaps", "scratch", "require_tests", "private", "protect", "hide"),
     *("network", "connect", "allow_syscalls", "interpreters", "env", "limits"),
 )
 _GATE_KEYS_ON_COPIES = (
     *("name", "script", "env", "description", "argv", "allow_args", "inputs", "needs", "timeout_s"),
-    *("faults", "report", "connect", "manual", "cache", "outputs"),
+    *("faults", "report", "connect", "manual", "cache", "outputs", "may_fail"),
 )
 
 

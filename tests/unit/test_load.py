@@ -27,6 +27,7 @@ def test_with_no_file_the_defaults_are_the_documented_ones(site):
         runner="auto",
         network="none",
         scratch="auto",
+        require_tests=False,
         **dict.fromkeys(["accept_gaps", "read", "write", "protect", "hide", "judges", "allow_syscalls"], ()),
         **dict.fromkeys(["tests", "connect", "private", "borrow"], ()),
         interpreters={".py": "python3", ".js": "node", ".mjs": "node", ".sh": "bash"},
