@@ -17,7 +17,7 @@ from . import proxy
 from .proxy import messages
 from .proxy.messages import Event, Settings
 
-_START_S = 60  # it takes a fraction of a second, and over 20 on an emulated machine; these are for a proxy that hangs
+_START_S = 60  # these two are for a proxy that hangs, and leave room for an emulated machine
 _STOP_S = 10
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
@@ -61,7 +61,7 @@ class ProxyProcess:
         return False
 
     def stop(self) -> tuple[list[Event], str | None]:
-        """Returns once it is gone, and its connections with it: what it saw, and what went wrong with it."""
+        """End the proxy and its connections. Returns what it saw, and what went wrong with it, if anything."""
         events = []
         self._channel.settimeout(_STOP_S)
         try:

@@ -56,11 +56,10 @@ def _hints(events: list[Event], plan: Plan, result: Result) -> list[str]:
         if event.kind == "address":
             why = f"{event.target} resolves to {event.address}, which is {event.reason}, so it was refused"
             hints.append(why + connections.remedy([event.address], plan))
-    if result.status == "passed":  # a refusal is always worth knowing; the rest only explains a failure
-        return hints
-    for event in events:
-        if event.kind == "unreachable":
+        elif event.kind == "unreachable":  # also after a pass: tests often skip when their service is down
             hints.append(f"`connect` allows {event.target}, but it could not be reached: {event.reason}")
-        elif event.kind == "full":
+        elif event.kind == "reset":
+            hints.append(f"{event.target} broke a connection off, and the gate saw that as a clean end")
+        elif event.kind == "full" and result.status != "passed":
             hints.append(f"a gate may have {messages.MOST_CONNECTIONS} connections open at once, and more had to wait")
     return list(map(text.line, hints))

@@ -32,6 +32,7 @@ class Echo:
         self.listener = listening(address)
         self.accepted = 0
         self.heard = []
+        self.ended = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -43,6 +44,7 @@ class Echo:
     def _close_after(self, connection):
         with connection, contextlib.suppress(OSError):
             self.talk(connection)
+        self.ended.append(connection)
 
     def talk(self, connection):
         connection.sendall(b"hello ")

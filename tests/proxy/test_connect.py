@@ -98,6 +98,15 @@ def test_a_refused_local_port_and_one_that_nothing_serves_are_told_apart(box, ru
         ]
 
 
+def test_a_service_that_is_down_gets_a_hint_though_the_gate_passes(box):
+    box.write("skip.sh", "(exec 3<>/dev/tcp/127.0.0.1/5001 && read -r <&3) 2>/dev/null || echo skipped")
+    box.policy('connect = ["localhost:5001"]')
+    with box.runner() as gates:
+        result = gates.run("skip.sh")
+    assert passed(result) == "skipped\n"
+    assert result.hints == ["`connect` allows localhost:5001, but it could not be reached: Connection refused"]
+
+
 def test_a_cancelled_runs_connections_die_with_it(box, runner):
     server = Sink(("127.0.0.1", 5001))
     source = 'import socket, time\nheld = socket.create_connection(("127.0.0.1", 5001))\nheld.send(b"x")\n'

@@ -2,7 +2,9 @@
 
 import os
 import random
+import resource
 import socket
+import struct
 import sys
 
 import psutil
@@ -66,7 +68,9 @@ def test_a_local_service_gets_any_bytes_and_a_half_close(tmp_path):
 def test_an_address_names_one_family_only():
     four, six = Echo(("127.0.0.1", 5001)), Echo(("::1", 5002))
     with Proxy("[::1]:5001", "127.0.0.1:5002") as proxy:
-        assert [proxy.exchange(b"", name) for name in proxy.listeners] == [b"", b""]
+        for name in proxy.listeners:
+            with pytest.raises(ConnectionResetError), proxy.connect(name) as connection:
+                connection.recv(1)
     assert (four.accepted, six.accepted) == (0, 0)
     assert proxy.events == [Event("unreachable", name, reason="Connection refused") for name in proxy.listeners]
 
@@ -130,7 +134,8 @@ def test_bad_requests_and_bad_answers_get_an_error_and_the_proxy_goes_on():
         b"GET http://index.test:81/ HTTP/1.0\r\n\r\n": 502,
         b"GET http://index.test:82/ HTTP/1.0\r\n\r\n": 502,
         b"GET http://absent.test/ HTTP/1.0\r\n\r\n": 502,
-        b"GET http://index.test/ HTTP/1.0\r\n\r\n": 100,
+        b"GET http://index.test/ HTTP/1.1\r\nHost: x\r\n\r\n": 100,
+        b"GET http://index.test/ HTTP/1.0\r\n\r\n": 200,
     }
     entries = [f"{host}:{port}" for host in ("index.test", "localhost") for port in (80, 81, 82)]
     with Proxy(*entries, "absent.test:80") as proxy:
@@ -183,9 +188,104 @@ def test_connections_are_bounded_and_end_with_the_proxy():
         assert {connection.recv(6) for connection in connections[:most]} == {b"hello "}
         connections.pop(0).close()
         assert connections[most - 1].recv(6) == b"hello "  # the next in the queue
-    wait_until(lambda: len(server.heard) == server.accepted)
+    wait_until(lambda: len(server.ended) == server.accepted)
     assert server.accepted == most + 1
     assert Event("full") in proxy.events
+
+
+ROUTES = {
+    "direct": ("localhost:80", b""),
+    "tunnel": ("proxy", b"CONNECT index.test:80 HTTP/1.0\r\n\r\n"),
+    "plain": ("proxy", b"POST http://index.test/ HTTP/1.0\r\nContent-Length: 99999\r\n\r\n"),
+}
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+
+
+def read_until_reset(connection):
+    data = b""
+    with pytest.raises(ConnectionResetError):
+        while more := connection.recv(1 << 16):
+            data += more
+    return data
+
+
+def test_a_reset_reaches_the_gate_after_the_bytes_before_it():
+    server = listening(("127.0.0.1", 80))
+    with Proxy("localhost:80", "index.test:80") as proxy:
+        (child,) = psutil.Process().children()
+        for name, request in ROUTES.values():
+            for is_sending in (False, True):  # if so, the proxy may learn of the reset from a write
+                with proxy.connect(name) as client:
+                    client.sendall(request + b"first")
+                    connection = server.accept()[0]
+                    while not connection.recv(999).endswith(b"first"):
+                        pass
+                    child.suspend()
+                    wait_until(lambda: child.status() == "stopped")
+                    client.sendall(b"more" * is_sending)
+                    connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nthe first half")
+                    reset(connection)
+                    child.resume()
+                    assert read_until_reset(client).endswith(b"the first half")
+
+
+def test_a_gates_reset_reaches_the_service():
+    server = listening(("127.0.0.1", 80))
+    with Proxy("localhost:80") as proxy:
+        client = proxy.connect("localhost:80")
+        connection = server.accept()[0]
+        client.sendall(b"half")
+        reset(client)
+        assert read_until_reset(connection) == b"half"
+
+
+def test_a_reset_of_a_unix_socket_is_reported(tmp_path):
+    server = listening(path := str(tmp_path / "s"))
+    with Proxy(path) as proxy, proxy.connect(path) as client:
+        client.sendall(b"unread")
+        with server.accept()[0] as connection:
+            connection.recv(1)
+        read_until_reset(client)
+    assert proxy.targets("reset") == [path]
+
+
+def test_an_old_client_gets_no_chunks_and_named_headers_stay_on_their_hop():
+    chunked = b"HTTP/1.1 200 OK\r\nConnection: X-Hop\r\nX-Hop: 1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n"
+    whole = Canned(("127.0.0.1", 80), chunked + b"0\r\nX-Sum: 1\r\n\r\n")
+    Canned(("127.0.0.1", 81), chunked)
+    headers = b"Connection: a, X-Hop\r\nConnection: content-length\r\nx-hop: 1\r\nContent-Length: 2\r\n\r\nup"
+    with Proxy("index.test:80", "index.test:81", "localhost:80", "localhost:81") as proxy:
+        answer = proxy.exchange(b"PUT http://index.test/ HTTP/1.0\r\n" + headers)
+        assert answer == b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nok"
+        assert wait_until(lambda: whole.heard) == [
+            b"PUT / HTTP/1.1\r\nHost: index.test\r\nContent-Length: 2\r\nConnection: close\r\n\r\nup"
+        ]
+        assert proxy.exchange(b"GET http://index.test/ HTTP/1.1\r\nHost: x\r\n\r\n").endswith(b"X-Sum: 1\r\n\r\n")
+        with proxy.connect() as client:  # without its last chunk, the body must not look whole
+            client.sendall(b"GET http://index.test:81/ HTTP/1.0\r\n\r\n")
+            assert read_until_reset(client).endswith(b"ok")
+
+
+def test_connections_that_the_gate_has_ended_give_their_slots_back_and_are_bounded_too():
+    server, held = listening(("127.0.0.1", 80)), []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    server.settimeout(60)
+    with Proxy("localhost:80", "index.test:80") as proxy:
+        oldest = proxy.connect("localhost:80")
+        oldest.shutdown(socket.SHUT_WR)
+        held.append(server.accept()[0])
+        for name, request in list(ROUTES.values()) * (messages.MOST_CONNECTIONS + 1):
+            with proxy.connect(name) as client:
+                client.sendall(request)
+                held.append(server.accept()[0])
+                if request.startswith(b"CONNECT"):
+                    read_head(client)
+        assert read_until_reset(oldest) == b""
+    assert Event("full") not in proxy.events
 
 
 def test_what_was_sent_just_before_the_end_arrives():
@@ -219,7 +319,7 @@ def test_an_answer_streams_before_it_ends():
             connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             assert read_head(client).startswith(b"HTTP/1.1 200")
             connection.sendall(b"event")
-            assert client.recv(5) == b"event"
+            assert client.recv(99) == b"5\r\nevent\r\n"
 
 
 def test_the_proxy_imports_nothing_that_a_caller_planted(tmp_path):

@@ -1,7 +1,7 @@
 """The proxy: the one way out of a sandbox whose gate has `connect`.
 
 The sandbox has no route and no DNS. It has only some listening sockets, which the kernel makes and hands out.
-`session/connect.py` starts this program outside the sandbox, once for each such run, and it serves them::
+`kernel/connect.py` starts this program outside the sandbox, once for each such run, and it serves them::
 
     gate -> localhost:5432, or a socket's path -> server.py ------------> dial.py -> that service on the host
     gate -> the port that HTTP_PROXY names -----> server.py -> http.py -> dial.py -> a listed name or address

@@ -12,10 +12,11 @@ from typing import Literal
 
 READY = b"ready\n"
 MOST_CONNECTIONS = 256  # at once, for one run. More wait their turn
+MOST_HALF_CLOSED = 512  # besides those: ended by the gate, and not yet by the service. Past this, the oldest goes
 MOST_REACHED = 100  # different destinations that are recorded
 MOST_PROBLEMS = 8  # of each kind. With these bounds all events fit in a socket's buffer, to be read at the end
 
-Kind = Literal["reached", "unrecorded", "unlisted", "address", "unreachable", "full"]
+Kind = Literal["reached", "unrecorded", "unlisted", "address", "unreachable", "reset", "full"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Event:
     unlisted      no entry covers `target`
     address       the name `target` resolved to `address`, which is refused for `reason`
     unreachable   `target` is allowed, but failed for `reason`
+    reset         the Unix socket `target` broke a connection off, which cannot be passed on
     full          a connection had to wait for another to end
     """
 

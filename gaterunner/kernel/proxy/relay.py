@@ -1,7 +1,10 @@
-"""Copy bytes between two sockets, whatever their protocol.
+"""Copy bytes between two sockets, whatever their protocol, and pass on how each side ended.
 
 The bytes go through a pipe by splice(2), so that they never enter this process. Descriptors and credentials sent
 over a Unix socket are not passed on.
+
+Closing a connection resets it, unless `finish` was called first. So whatever cuts an answer short, even the death
+of this process, the gate cannot take it for a whole one.
 """
 
 from __future__ import annotations
@@ -11,6 +14,8 @@ import fcntl
 import os
 import select
 import socket
+import struct
+from collections.abc import Callable
 
 import trio
 
@@ -18,22 +23,63 @@ Socket = trio.socket.SocketType
 _BURST_BYTES = 1 << 20
 _BULK_BYTES = 1 << 16
 _MOST_ROUNDS = 32  # before other connections get their turn
+_FLUSH_S = 1
+_SIOCOUTQNSD = 0x894B  # asks how many bytes a TCP socket has yet to send
 
 
-async def both_ways(gate: Socket, service: Socket) -> None:
-    """Returns when both directions have ended. Either side may stop sending and go on receiving."""
+class _SinkFailed(Exception):
+    """Its cause is the error of the socket that was being written."""
+
+
+def reset_on_close(connection: Socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def finish(connection: Socket) -> None:
+    """Tell the other side that it has been sent everything. It may go on sending."""
+    with contextlib.suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
+        connection.shutdown(socket.SHUT_WR)
+
+
+async def flush(connection: Socket) -> None:
+    """Wait a little for the bytes that are still unsent, which a reset would discard."""
+    with contextlib.suppress(OSError), trio.move_on_after(_FLUSH_S):
+        while any(fcntl.ioctl(connection, _SIOCOUTQNSD, bytes(4))):
+            await trio.sleep(0.005)
+
+
+async def both_ways(gate: Socket, service: Socket, on_gate_end: Callable[[], None]) -> bool:
+    """Copy until both directions have ended, or one side resets. Returns whether the service did that."""
+    gone: set[Socket] = set()
+    reset: set[Socket] = set()
+
+    async def one_way(source: Socket, sink: Socket) -> None:
+        try:
+            while await _burst(source, sink):
+                pass
+        except _SinkFailed as failure:
+            gone.add(sink)
+            # Linux reports a reset once. The other direction will now read what looks like a clean end.
+            if not isinstance(failure.__cause__, BrokenPipeError):
+                reset.add(sink)
+            return
+        except OSError:
+            reset.add(source)
+        if source in reset:
+            nursery.cancel_scope.cancel()
+            return
+        finish(sink)
+        if source is gate:
+            on_gate_end()
+
+    reset_on_close(service)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(one_way, gate, service)
         nursery.start_soon(one_way, service, gate)
-
-
-async def one_way(source: Socket, sink: Socket) -> None:
-    """Returns when the source has ended or either socket has failed, and tells the sink that no more will come."""
-    with contextlib.suppress(OSError):
-        while await _burst(source, sink):
-            pass
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
+    for connection in {gate, service} - gone - reset:
+        await flush(connection)
+    return service in reset
 
 
 async def _burst(source: Socket, sink: Socket) -> bool:
@@ -59,6 +105,8 @@ async def _burst(source: Socket, sink: Socket) -> bool:
                     left -= os.splice(reading, sink.fileno(), left, flags=os.SPLICE_F_NONBLOCK)
                 except BlockingIOError:
                     await trio.lowlevel.wait_writable(sink)
+                except OSError as error:
+                    raise _SinkFailed from error
         return True
     finally:
         os.close(reading)
@@ -79,7 +127,7 @@ async def send_all(sink: Socket, data: bytes) -> None:
 
 
 def send_at_once(connection: Socket) -> None:
-    """The sender has already gathered its writes. Holding them back again would add 40 ms to a small exchange."""
+    """The sender has already gathered its writes. Holding them back again would delay every small exchange."""
     if connection.family != socket.AF_UNIX:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 

@@ -8,6 +8,7 @@ import resource
 import select
 import socket
 import sys
+from collections.abc import Callable
 
 import trio
 
@@ -38,6 +39,8 @@ class Server:
         self._entries = settings.entries
         self._listeners = {name: socket.socket(fileno=fd) for name, fd in settings.listeners.items()}
         self._slots = trio.Semaphore(messages.MOST_CONNECTIONS)
+        # The connections on which the gate will send no more, oldest first. They have given their slots back.
+        self._half_closed: dict[trio.CancelScope, None] = {}
         self._reported: dict[str, set[Event]] = {}
 
     async def run(self) -> None:
@@ -56,7 +59,7 @@ class Server:
         waiting = select.poll()
         for listener in self._listeners.values():
             waiting.register(listener, select.POLLIN)
-        return self._slots.value < messages.MOST_CONNECTIONS or bool(waiting.poll(0))
+        return self._slots.value < messages.MOST_CONNECTIONS or bool(self._half_closed or waiting.poll(0))
 
     async def _accept(self, name: str, nursery: trio.Nursery) -> None:
         listener = self._listeners[name]
@@ -75,18 +78,31 @@ class Server:
                 nursery.start_soon(self._serve, name, trio.socket.from_stdlib_socket(connection))
 
     async def _serve(self, name: str, gate: Socket) -> None:
+        scope = trio.CancelScope()
+
+        def on_gate_end() -> None:
+            """TCP does not say whether the gate has closed or still awaits an answer, so both are served on."""
+            self._half_closed[scope] = None
+            self._slots.release()
+            for oldest in list(self._half_closed)[: -messages.MOST_HALF_CLOSED]:
+                oldest.cancel()
+
         try:
-            with gate, contextlib.suppress(OSError):
+            with gate, scope, contextlib.suppress(OSError):
+                relay.reset_on_close(gate)
                 relay.send_at_once(gate)
                 relay.send_unpaced(gate)
                 if name == network.PROXY:
-                    await http.serve(gate, self._entries, self._report)
+                    await http.serve(gate, self._entries, self._report, on_gate_end)
                 else:
-                    await self._serve_local(name, gate)
+                    await self._serve_local(name, gate, on_gate_end)
         finally:
-            self._slots.release()
+            if scope in self._half_closed:
+                del self._half_closed[scope]
+            else:
+                self._slots.release()
 
-    async def _serve_local(self, name: str, gate: Socket) -> None:
+    async def _serve_local(self, name: str, gate: Socket, on_gate_end: Callable[[], None]) -> None:
         try:
             service = await dial.local(name, self._entries)
         except dial.Failed as failure:
@@ -94,7 +110,8 @@ class Server:
             return
         with service:
             self._report(Event("reached", name))
-            await relay.both_ways(gate, service)
+            if await relay.both_ways(gate, service, on_gate_end) and network.is_socket(name):
+                self._report(Event("reset", name))
 
     def _report(self, event: Event) -> None:
         """Tell the session, once, and within the bounds."""
