@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from gaterunner.copies import borrow, slots
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Kernel, Strategy, Unavailable
-from gaterunner.kernel.sandbox import borrow, store
 from gaterunner.policy import access, admit, globs
 from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request, wider
 from gaterunner.policy.plan import Plan
@@ -88,11 +88,11 @@ def _paths(plan: Plan) -> dict[str, list[str]]:
 def _caches(plan: Plan) -> dict[str, Any]:
     """What is kept for this workspace, and what this call would keep or be shown."""
     policy, lasting = plan.policy, plan.lasting
-    folder = store.area(policy.state, policy.workspace)
+    folder = slots.area(policy.state, policy.workspace)
     kept = []
-    for _, slots in sorted(store.units(folder)):
-        for slot in slots:
-            record = store.read(slot)
+    for _, folders in sorted(slots.units(folder)):
+        for slot in folders:
+            record = slots.read(slot)
             if record.get("bytes") or record.get("copy_bytes"):
                 use = paths.shown(slot, folder).partition("/")[0].partition("-")[0]
                 sizes = {"bytes": record["bytes"], "copy_bytes": record["copy_bytes"]}

@@ -33,7 +33,7 @@ class Hints(Observer):
         self._settings: list[str] = []
         self._standing: list[str] = []  # true of every run, until the operator acts
 
-    def while_running(self, run: Run) -> None:
+    def on_start(self, run: Run, so_far: Result) -> None:
         """These do not depend on what the gate does."""
         self._script = list(_about_the_script(run.plan.call.script))
         if run.strategy.runner:

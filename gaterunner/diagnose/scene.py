@@ -40,7 +40,7 @@ class Scene(Record):
         """The entries of the policy's `borrow` that this run's copy has borrowed."""
         if not (self.plan.policy.borrow and self.strategy.workspace == "copy"):
             return []
-        from gaterunner.kernel.sandbox import borrow
+        from gaterunner.copies import borrow
 
         return borrow.listed(self.plan)
 

@@ -17,20 +17,31 @@ from . import leftovers, spills
 from .cancel import Cancel
 from .core import Kernel
 from .observer import Observer, Run
+from .sandbox.bwrap import borrowed_at
+from .sandbox.choose import Unavailable
 from .sandbox.host import Host
-from .sandbox.pool import Unavailable
+from .sandbox.places import STORE, Places
+from .sandbox.spec import cache_as_seen, workspace_as_seen
 from .sandbox.strategy import Strategy
+from .sandbox.supply import Scratch, Supply
 from .supervise.cgroup import hard_limits
 
 __all__ = [
+    "STORE",
     "Cancel",
     "Host",
     "Kernel",
     "Observer",
+    "Places",
     "Run",
+    "Scratch",
     "Strategy",
+    "Supply",
     "Unavailable",
+    "borrowed_at",
+    "cache_as_seen",
     "hard_limits",
     "leftovers",
     "spills",
+    "workspace_as_seen",
 ]

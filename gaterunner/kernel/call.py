@@ -7,7 +7,7 @@ import time
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import judges
-from gaterunner.policy.model import DANGER, Request
+from gaterunner.policy.model import DANGER, SCRATCH, Request
 from gaterunner.policy.plan import Plan, Planner
 from gaterunner.policy.staging import Staging
 from gaterunner.result import Result, Sandbox
@@ -18,16 +18,16 @@ from .cancel import Cancel
 from .launcher.linux import SetupError, signals
 from .observer import Observers, Run
 from .sandbox import spec
+from .sandbox.choose import Chooser, Unavailable
 from .sandbox.handle import SandboxHandle
-from .sandbox.pool import Pool, StagedHandle, Unavailable
+from .supervise.output import Capture
+from .supervise.supervisor import Ending, Supervisor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .sandbox.scratch import Scratch
     from .supervise.mask import Mask
-    from .supervise.supervisor import Ending
 
     Collect = Callable[[Run, Result], Result]
 
@@ -45,19 +45,12 @@ class ActiveCall:
         self._result = blank(request, secrets)
         self._run: Run | None = None
         self._swept: str | None = None  # what the sweep has to say
-        self._held: StagedHandle | None = None  # a standby that is to be built once this call is over
 
     def run(
-        self,
-        planner: Planner,
-        pool: Pool,
-        staging: Staging,
-        collect: Collect | None,
-        meanwhile: Callable[[], None],
-        cgroups: str | None,
+        self, planner: Planner, chooser: Chooser, staging: Staging, collect: Collect | None, cgroups: str | None
     ) -> Result:
         try:
-            self._confine(self._plan(planner, staging), pool, collect, meanwhile, cgroups)
+            self._confine(self._plan(planner, staging), chooser, collect, cgroups)
         except Unavailable as refusal:
             self._note_refusal(refusal, refusal.sandbox)
         except Refusal as refusal:
@@ -66,8 +59,6 @@ class ActiveCall:
             self._note_refusal(Refusal("INTERNAL", f"{type(error).__name__}: {error}"), self._result.sandbox)
         finally:
             self._tell_end()
-        if self._run:
-            pool.call_ended(self._run.plan, self._held)
         return self._result
 
     def refuse(self, refusal: Refusal) -> Result:
@@ -106,49 +97,23 @@ class ActiveCall:
         self._cancel.check()
         return plan
 
-    def _confine(
-        self, plan: Plan, pool: Pool, collect: Collect | None, meanwhile: Callable[[], None], cgroups: str | None
-    ) -> None:
-        observers = self._observers
+    def _confine(self, plan: Plan, chooser: Chooser, collect: Collect | None, cgroups: str | None) -> None:
         with work.cancellable(self._cancel.check):
-            handle, scratch = pool.obtain(
-                plan, self._cancel, traced=observers.attach_a_tracer, meanwhile=self._while_building
-            )
-
-        def started(run: Run) -> None:
-            self._held = pool.replenish(handle)
-            observers.while_running(run)
-            meanwhile()
-
+            handle = chooser.obtain(plan, self._cancel, traced=self._observers.attach_a_tracer)
         try:
             self._cancel.check()
-            run = self._supervise(plan, handle, scratch, cgroups, started)
+            run = self._supervise(plan, handle, cgroups, lambda: chooser.pool.replenish(handle))
             if collect:
                 self._result = collect(run, self._result)
-            if handle.stage:
-                self._update(hints=self._result.hints + handle.stage.finish())
+            self._update(hints=self._result.hints + handle.supply.finish())
         except SetupError as error:
             message = f"the sandbox could not be finished, so nothing was run: {error}"
             raise Unavailable(message, plan.access.mode) from None
         finally:
             handle.close()
 
-    def _while_building(self) -> None:
-        # Imported only now, while the sandbox is awaited anyway. That saves `gaterunner run` about 2 ms.
-        __import__("gaterunner.kernel.supervise.supervisor")
-        self._observers.while_building()
-
-    def _supervise(
-        self,
-        plan: Plan,
-        handle: SandboxHandle,
-        scratch: Scratch | None,
-        cgroups: str | None,
-        started: Callable[[Run], None],
-    ) -> Run:
-        from .supervise.output import Capture
-        from .supervise.supervisor import Supervisor
-
+    def _supervise(self, plan: Plan, handle: SandboxHandle, cgroups: str | None, started: Callable[[], None]) -> Run:
+        scratch = handle.supply.scratch
         policy, strategy, run_id = plan.policy, handle.key.strategy, self._result.run_id
         handle.order(spec.orders(plan, handle.key, handle.folder))
         self._update(sandbox=strategy.sandbox(plan.access.mode)._replace(connect=list(plan.access.connect)))
@@ -159,17 +124,17 @@ class ActiveCall:
             pid=handle.facts["gate"],
             output=capture,
             scratch=scratch,
-            private=handle.private_folder(),
+            private=handle.from_host(spec.private(strategy, handle.folder)),
             listeners=handle.listeners,
             refused=handle.refused,
             reached=[],
         )
         self._observers.on_start(run, self._result)
         self._cancel.check()
-        copy = scratch.work if scratch else None
+        copy = (handle.key.places.copy or handle.folder + "/work") if plan.access.mode == SCRATCH else None
         supervisor = Supervisor(plan, handle, capture, self._cancel, copy=copy, cgroups=cgroups)
         try:
-            ending = self._run_and_sweep(plan, lambda: supervisor.run(lambda: started(run)))
+            ending = self._run_and_sweep(plan, lambda: supervisor.run(started))
         finally:
             capture.close()
         self._conclude(ending, self._swept or _disturbed_judges(plan))

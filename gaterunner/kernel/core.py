@@ -16,7 +16,8 @@ from .call import ActiveCall, masked
 from .cancel import Cancel
 from .observer import Observer, Observers, Run
 from .sandbox import host as hosts
-from .sandbox.pool import Pool
+from .sandbox.choose import Chooser
+from .sandbox.standby import Pool
 from .sandbox.strategy import Strategy
 from .supervise import cgroup
 
@@ -24,17 +25,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
+    from .sandbox.supply import Supplier
+
 
 class Kernel:
     """Runs calls under one policy, from any thread.
 
-    `standby` keeps a sandbox prepared for the next call. `fork` is for a process with no other thread.
+    `supplier` makes the copies and caches that runs need. `standby` keeps a sandbox prepared for the next call.
+    `fork` starts the launcher faster, and is only for a process with no other thread.
     """
 
     def __init__(
         self,
         policy: Policy,
         environ: Mapping[str, str],
+        supplier: Supplier,
         *,
         standby: bool = True,
         fork: bool = False,
@@ -47,6 +52,7 @@ class Kernel:
         self.host = host or hosts.inspect(self.untrusted, self.environ)
         self._cgroups = cgroup.delegated(self.environ)
         self.pool = Pool(self.host, standby=standby, fork=fork)
+        self._chooser = Chooser(self.pool, supplier)
         self.secrets = environment.secrets(policy, self.environ)
         self._closed = False
         self._start_in_this_process()
@@ -69,13 +75,11 @@ class Kernel:
         *,
         staging: Staging = IN_PLACE,
         collect: Callable[[Run, Result], Result] | None = None,
-        meanwhile: Callable[[], None] = lambda: None,
     ) -> Result:
         """Whatever the caller asks and the gate does, the answer is a Result.
 
         `collect` reads what the gate left, such as its report, before the sandbox is taken down, and returns
         the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
-        `meanwhile` is called as soon as the gate has started, to prepare for that. It must be brief.
         """
         self._notice_a_fork()
         done = _thread.allocate_lock()
@@ -86,7 +90,7 @@ class Kernel:
                 self._active[done] = cancel
             try:
                 call = ActiveCall(request, cancel, Observers(observers), self.secrets)
-                return call.run(self.planner, self.pool, staging, collect, meanwhile, self._cgroups)
+                return call.run(self.planner, self._chooser, staging, collect, self._cgroups)
             finally:
                 with self._lock:
                     del self._active[done]
@@ -113,15 +117,12 @@ class Kernel:
     def rehearse(self, plan: Plan) -> Strategy:
         """Build the sandbox that a plan would get, and start nothing in it. Raises Refusal."""
         with Cancel() as cancel:
-            handle, _ = self.pool.obtain(plan, cancel)
+            handle = self._chooser.obtain(plan, cancel)
         handle.close()
         return handle.key.strategy
 
-    def close(self, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Cancel the calls under way, and return when no process or file of theirs is left.
-
-        If there are processes to wait for, `meanwhile` is called then, once the calls are over.
-        """
+    def close(self) -> None:
+        """Cancel the calls under way, and return when no process or file of theirs is left."""
         self._notice_a_fork()
         with self._lock:
             self._closed = True
@@ -131,4 +132,4 @@ class Kernel:
         for done in waiting:
             with done:
                 pass
-        self.pool.close(meanwhile)
+        self.pool.close()

@@ -12,11 +12,11 @@ from gaterunner.util.record import Record
 
 from .sandbox.strategy import Strategy
 
-TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from .sandbox.scratch import Scratch
+    from .sandbox.supply import Scratch
     from .supervise.output import Capture
 
 
@@ -59,14 +59,8 @@ class Observer:
     name = "an observer"  # for that hint
     attaches_a_tracer = False  # if so, the gate's process lets itself be traced from outside
 
-    def while_building(self) -> None:
-        """The sandbox is being built by another process, so slow preparations cost nothing now. May repeat."""
-
     def on_start(self, run: Run, so_far: Result) -> None:
         """The gate is about to start. This method alone may raise Refusal, to keep it from starting."""
-
-    def while_running(self, run: Run) -> None:
-        """The gate has just started, so brief work that need not wait for its end costs nothing now."""
 
     def on_output(self, stream: str, data: bytes) -> None:
         """The gate printed on "stdout" or "stderr". Secrets are already masked."""
@@ -84,9 +78,6 @@ class Observers:
         self._failures: dict[Observer, str] = {}
         self.attach_a_tracer = any(observer.attaches_a_tracer for observer in observers)
 
-    def while_building(self) -> None:
-        self._tell_each(lambda observer: observer.while_building())
-
     def on_start(self, run: Run, so_far: Result) -> None:
         for observer in self._observers:
             try:
@@ -95,9 +86,6 @@ class Observers:
                 raise
             except Exception as error:
                 self._note(observer, error)
-
-    def while_running(self, run: Run) -> None:
-        self._tell_each(lambda observer: observer.while_running(run))
 
     def on_output(self, stream: str, data: bytes) -> None:
         self._tell_each(lambda observer: observer.on_output(stream, data))

@@ -12,14 +12,13 @@ import stat
 from collections.abc import Mapping
 
 from gaterunner.kernel import Run
-from gaterunner.kernel.sandbox.scratch import MAX_CHANGES, Scratch
 from gaterunner.policy import access, globs, judges
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Change, Result
 from gaterunner.util import paths, tables, text
 
-from . import git_index
-from .sandbox import trees
+from . import git_index, nofollow
+from .sandbox.supply import MAX_CHANGES, Scratch
 
 
 class _NotKept(Exception):
@@ -115,7 +114,7 @@ def _with_targets(names: list[str]) -> set[str]:
 
 def _keep(scratch: Scratch, path: str, *, is_deleted: bool) -> None:
     *parents, name = path.split("/")
-    with trees.Cursor(scratch.work, is_ours=True) as copy, trees.Cursor(scratch.workspace, is_ours=False) as real:
+    with nofollow.Cursor(scratch.work, is_ours=True) as copy, nofollow.Cursor(scratch.workspace, is_ours=False) as real:
         if not is_deleted:
             for step in parents:
                 copy.down(step)
@@ -138,7 +137,7 @@ def _keep(scratch: Scratch, path: str, *, is_deleted: bool) -> None:
             _check_unchanged(scratch, path, real.fd)  # again, since writing takes time
             os.rename(draft, name, src_dir_fd=real.fd, dst_dir_fd=real.fd)
         finally:
-            trees.remove(draft, real.fd)
+            nofollow.remove(draft, real.fd)
 
 
 def _look(name: str, folder: int) -> os.stat_result | None:
@@ -164,7 +163,7 @@ def _check_unchanged(scratch: Scratch, path: str, folder: int) -> os.stat_result
 
 def _write_draft(name: str, source_folder: int, draft: str, folder: int, old: os.stat_result | None) -> None:
     """Of the gate's mode, only whether the file can be run is taken."""
-    with open(trees.open_file(name, source_folder), "rb", 0) as source:
+    with open(nofollow.open_file(name, source_folder), "rb", 0) as source:
         is_program = bool(os.fstat(source.fileno()).st_mode & stat.S_IXUSR)
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if is_program else 0o666, dir_fd=folder)
         try:
@@ -173,7 +172,7 @@ def _write_draft(name: str, source_folder: int, draft: str, folder: int, old: os
                 if is_program != bool(mode & stat.S_IXUSR):
                     mode = mode | (mode & 0o444) >> 2 if is_program else mode & 0o666
                 os.fchmod(fd, mode)
-            trees.copy_content(source.fileno(), fd)
+            nofollow.copy_content(source.fileno(), fd)
             os.fsync(fd)  # or a power cut could leave an empty file in place of both versions
         finally:
             os.close(fd)

@@ -29,8 +29,7 @@ _SANDBOX = ("mode", "runner", "enforcement", "gaps")
 class Entry(Observer):
     """A failure to write never stops a run: it becomes a hint in the result.
 
-    `open_ledger` gives the ledger and the policy's digest. It is put off until the sandbox is being built,
-    which hides the time that importing sqlite3 takes.
+    `open_ledger` gives the ledger and the policy's digest.
     """
 
     name = "the ledger"
@@ -53,9 +52,6 @@ class Entry(Observer):
             self._body["span"] = span.id
         if span and span.trial:
             self._body["trial"] = True
-
-    def while_building(self) -> None:
-        self._open_ledger()[0].connect()
 
     def on_start(self, run: Run, so_far: Result) -> None:
         call = run.plan.call

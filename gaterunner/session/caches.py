@@ -13,8 +13,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from gaterunner.kernel.sandbox import store
-from gaterunner.kernel.sandbox.store import Scope
+from gaterunner.copies import slots
+from gaterunner.copies.slots import Scope
+from gaterunner.kernel import STORE
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths
 
@@ -30,4 +31,4 @@ def isolated(policy: Policy, key: str | None) -> Iterator[Scope]:
 
 def prune(state: str) -> int:
     """Remove every copy, cache, output and snapshot that no run is using. Returns the bytes freed."""
-    return sum(store.clear(entry.path) for entry in paths.listing(os.path.join(state, store.FOLDER)))
+    return sum(slots.clear(entry.path) for entry in paths.listing(os.path.join(state, STORE)))

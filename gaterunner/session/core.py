@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread  # importing threading would cost `gaterunner run` about 1 ms
 import os
 
+from gaterunner import copies
 from gaterunner.diagnose.hints import Hints
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel, Host, Kernel, Observer, Run
@@ -50,7 +51,8 @@ class Session:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self.policy = policy
-        self.kernel = Kernel(policy, os.environ if environ is None else environ, standby=standby, fork=fork, host=host)
+        environ = os.environ if environ is None else environ
+        self.kernel = Kernel(policy, environ, copies.supply, standby=standby, fork=fork, host=host)
         self._record = record
         self._opened: tuple[Ledger, str] | None = None
         self._lock = _thread.allocate_lock()
@@ -95,20 +97,11 @@ class Session:
 
         # The ledger comes last, to record what the others have added.
         everyone = [*observers, *self._connections(request), Hints(self.kernel), *self._entry(tree, span, cancel)]
-        result = self.kernel.call(
-            request, cancel, everyone, staging=staging, collect=collect, meanwhile=lambda: self._load_reader(request)
-        )
+        result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
         return Outcome(result, cases)
 
     def _gate(self, request: Request) -> Gate | None:
         return self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
-
-    def _load_reader(self, request: Request) -> None:
-        """Importing what reads a report takes about 50 ms, which cost nothing while the gate runs."""
-        gate = self._gate(request)
-        if gate and gate.report:
-            __import__("gaterunner.session.reports")
-            __import__(f"gaterunner.testresults.readers.{gate.report}")
 
     def _connections(self, request: Request) -> list[Observer]:
         """What serves `connect`. A call that has none does not import it."""
@@ -159,10 +152,7 @@ class Session:
 
     def close(self) -> None:
         """Cancel the calls under way, and return when no process or file of theirs is left."""
-        self.kernel.close(meanwhile=self._close_ledger)  # which saves `gaterunner run` 1 ms
-        self._close_ledger()
-
-    def _close_ledger(self) -> None:
+        self.kernel.close()
         if self._opened:
             self._opened[0].close()
 

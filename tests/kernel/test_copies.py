@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from gaterunner.kernel.sandbox import trees
+from gaterunner.kernel import nofollow
 from gaterunner.policy.model import Request
 from gaterunner.policy.staging import Staging
 from gaterunner.session import builtin, caches
@@ -119,9 +119,9 @@ def test_copying_can_be_cancelled_and_is_taken_up_again(box, runner, monkeypatch
     box.write("gate.sh", "cat d*/*")
     for number in range(4):
         box.write(f"d{number}/file", "x")
-    copy_content = trees.copy_content
+    copy_content = nofollow.copy_content
     with box.session("scratch", runner, standby=False) as session, Cancel() as cancel:
-        monkeypatch.setattr(trees, "copy_content", lambda *files: (cancel.set(), copy_content(*files)))
+        monkeypatch.setattr(nofollow, "copy_content", lambda *files: (cancel.set(), copy_content(*files)))
         assert session.call(Request("gate.sh"), cancel).code == "CANCELLED"
         assert len(list(box.state.rglob("file"))) < 4
         assert passed(session.call(Request("gate.sh"))) == "xxxx"
@@ -131,7 +131,7 @@ def test_the_copies_of_a_workspace_that_is_gone_are_removed(box, copy):
     other = Box(box.root, "other")
     other.policy_file = box.policy_file
     passed(other.run("", name="theirs.sh", mode="scratch"))
-    trees.remove(str(other.workspace))
+    nofollow.remove(str(other.workspace))
     assert list(box.state.glob("warm/**/theirs.sh"))
     passed(copy("true"))
     assert not list(box.state.glob("warm/**/theirs.sh"))

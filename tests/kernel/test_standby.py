@@ -1,13 +1,10 @@
 """A sandbox prepared ahead is never stale, and no run sees anything of an earlier one."""
 
-import contextlib
 import os
 import select
 import shutil
 import subprocess
 import sys
-import threading
-import time
 
 import psutil
 import pytest
@@ -58,54 +55,6 @@ def test_after_a_late_standby_there_are_two_and_neither_outlives_a_change(box, g
     shown.rename(box.outside / "old")
     box.write(shown / "file", "2\n")
     assert [read(gates, shown / "file") for _ in range(2)] == [["2"], ["2"]]
-
-
-@contextlib.contextmanager
-def holding_a_standby(box, gates):
-    """Pause between calls as an agent does, and then keep one call running. Yields the standby that it holds back."""
-    pool = gates._session.kernel.pool
-    box.write("wait.sh", 'until [ -e "$1" ]; do sleep 0.02; done')
-    flags = box.write("flags/keep").parent
-    for _ in range(3):
-        read(gates)
-        time.sleep(0.05)
-    results = []
-    call = threading.Thread(target=lambda: results.append(gates.run("wait.sh", ["flags/go"])))
-    call.start()
-    try:
-        wait_until(lambda: any(handle.is_held for handle in pool._standbys))
-        yield pool._standbys[-1]
-    finally:
-        (flags / "go").touch()
-        call.join()
-    passed(*results)
-
-
-def test_a_standby_that_was_held_back_is_built_after_the_call_and_used(box, gates):
-    with holding_a_standby(box, gates) as held:
-        assert not select.select([held.channel], [], [], 0.2)[0]
-    settle(gates)
-    read(gates)
-    read(gates)
-    assert held.facts
-
-
-def test_a_held_standby_is_not_built_on_what_stood_in_for_a_grant(box, gates):
-    shown = box.outside / "shown"
-    with holding_a_standby(box, gates):
-        shown.rename(box.outside / "aside")
-        box.write(shown / "file", "2\n")
-    settle(gates)
-    shown.rename(box.outside / "private")
-    (box.outside / "aside").rename(shown)  # so the next calls have the key that the standby was opened with
-    assert [read(gates, shown / "file", box.outside / "private/file") for _ in range(2)] == [["1", "no"]] * 2
-
-
-def test_another_call_may_take_a_held_standby(box, gates):
-    with holding_a_standby(box, gates) as held:
-        for _ in range(2):
-            assert passed(gates.run("read.sh", [str(box.outside / "shown/file")])) == "1\n"
-        assert held.facts
 
 
 @pytest.mark.parametrize("gates", ["read-only", "scratch"], indirect=True)

@@ -4,7 +4,7 @@ import sys
 import pytest
 from unit.sites import table
 
-from gaterunner.kernel.sandbox.mirror import seal
+from gaterunner.copies.sync import seal
 from gaterunner.policy import globs
 from gaterunner.util import listings, paths
 

@@ -12,7 +12,8 @@ from gaterunner.kernel.launcher import folders, wire
 from gaterunner.kernel.launcher.linux import SetupError, signals
 
 from . import python
-from .spec import SandboxKey, private
+from .spec import SandboxKey
+from .supply import Supply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 SETUP_S = 20  # a sandbox takes milliseconds to build; this is for a bwrap or a file system that hangs
 _ANSWER_S = 2  # after that, how long the launcher has to say what it was waiting for, or to exit
 _UNREAD_BYTES = 0x5411  # SIOCOUTQ
+_CHILD_WAS_KILLED = 137  # a shell's exit status after SIGKILL
 
 
 class ForkServer:
@@ -69,16 +71,10 @@ class ForkServer:
             return f"the launcher did not start under {python.real()}"
         return "the launcher does not answer, as when a file system hangs"
 
-    def close(self, meanwhile: Callable[[], None]) -> None:
-        """Returns when the server, its monitors and their gates are gone."""
+    def close(self) -> None:
+        """End the server, and wait until it, its monitors and their gates are gone."""
         self._control.shutdown(_socket.SHUT_RDWR)  # close alone would leave it open in a fork of ours
         self._control.close()
-        try:
-            meanwhile()
-        finally:
-            self._reap()
-
-    def _reap(self) -> None:
         try:
             if not self._has_stalled:
                 os.waitpid(self.pid, 0)
@@ -124,6 +120,9 @@ class SandboxHandle:
         self.ipc_tables: list[int] = []  # /proc/sysvipc's files, for the sandbox's own IPC namespace
         self.refused: list[str] = []  # once the gate has ended: TCP addresses that the broker kept it from
         self.pipes: list[int] = []  # the gate's stdout and stderr
+        self.supply = Supply()  # its copy and caches, which are told how the gate ended
+        self.was_late = False  # it was a standby, and was still being built when its call came
+        self._was_stopped = False
         self.channel, theirs = wire.pair()
         ends: list[int] = []
         try:
@@ -193,10 +192,12 @@ class SandboxHandle:
         wire.send(self.channel, message)
 
     def start(self, message: Start) -> None:
+        self.supply.note("lost")  # until the monitor says otherwise
         wire.send(self.channel, message)
 
     def terminate(self) -> None:
         """Have the gate's processes sent SIGTERM."""
+        self._was_stopped = True
         try:
             wire.send(self.channel, "terminate")
         except OSError:
@@ -211,14 +212,15 @@ class SandboxHandle:
         report: LastReport | None = wire.receive(self.channel)
         if report and report[0] == "ended":
             self.refused.extend(report[1]["refused"])
+            was_stopped = self._was_stopped or report[1]["killed"] or _was_killed(report[1]["status"])
+            self.supply.note("stopped" if was_stopped else "ended")
+        elif report:
+            self.supply.note("not started")
         return report
 
-    def private_folder(self) -> str:
-        """The path from the host to the run's own folder. Under bwrap it exists only in the sandbox's mounts."""
-        inside = private(self.key.strategy, self.folder)
-        if self.key.strategy.runner == "bwrap":
-            return f"/proc/{self.facts['monitor']}/root{inside}"
-        return inside
+    def from_host(self, inside: str) -> str:
+        """Return the host's path to one of the run's own folders. Under bwrap those exist only in the sandbox."""
+        return f"/proc/{self.facts['monitor']}/root{inside}" if self.key.strategy.runner == "bwrap" else inside
 
     def remove_unused_folders(self) -> None:
         """Once the gate has ended. They must go anyway, and measuring them first would cost 0.2 ms."""
@@ -250,3 +252,8 @@ class SandboxHandle:
         for descriptors in (self.pipes, self.ipc_tables):
             while descriptors:
                 os.close(descriptors.pop())
+        self.supply.close()
+
+
+def _was_killed(status: int) -> bool:
+    return os.WIFSIGNALED(status) or os.WEXITSTATUS(status) == _CHILD_WAS_KILLED

@@ -9,16 +9,14 @@ from __future__ import annotations
 import marshal
 import os
 
+from gaterunner.kernel import nofollow
 from gaterunner.util import paths, state
-
-from . import trees
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypedDict
 
-    from .times import Sum
-
+    Sum = tuple[bytes, int]  # the names of a folder's files with "/" between them, and the sum of their change times
     Version = tuple[bytes, int, int]  # a file's digest, its size, and the time that it was given. A link's size is -1
 
     class Summary(TypedDict):
@@ -68,7 +66,7 @@ class Index:
 
     def put(self, path: str, summary: Summary, details: Details) -> None:
         if not (self.summaries or self._has_news):
-            trees.remove(self._folder)  # whatever lies there is not believed
+            nofollow.remove(self._folder)  # whatever lies there is not believed
             os.mkdir(self._folder, 0o700)
         self._has_news = True
         with open(f"{self._folder}/{paths.hashed(path)}", "wb") as file:
@@ -83,7 +81,7 @@ class Index:
     def keep_only(self, visited: list[str]) -> None:
         """They are kept in this order."""
         for path in self.summaries.keys() - visited:
-            trees.remove(f"{self._folder}/{paths.hashed(path)}")
+            nofollow.remove(f"{self._folder}/{paths.hashed(path)}")
         self.summaries = {path: self.summaries[path] for path in visited}
 
     def save(self) -> None:

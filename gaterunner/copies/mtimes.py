@@ -12,15 +12,14 @@ import os
 import stat
 import time
 
+from gaterunner.kernel import nofollow
 from gaterunner.util import paths, tables, work
-
-from . import trees
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .mirror_index import Version
+    from .index import Version
 
 Basis = dict[str, bytes]  # the files that a snapshot was made from, as `Mirror.versions` gives them
 Toolchain = dict[str, tuple[int, int]]  # each program's size and time
@@ -103,7 +102,7 @@ def reconcile(cache: str, workspace: str, basis: Basis) -> None:
     """Fit a cache that has come from a snapshot to the workspace itself."""
     times = list(_changed_times(workspace, basis))
     if None in times:
-        trees.empty(cache)
+        nofollow.empty(cache)
     elif times:
         oldest = min(filter(None, times))
         for name in os.listdir(cache):
@@ -122,7 +121,7 @@ def _changed_times(workspace: str, basis: Basis) -> Iterator[int | None]:
                 if size == -1 or not stat.S_ISREG(found.st_mode):
                     if os.fsencode(os.readlink(path)) != digest:
                         yield None
-                elif found.st_size != size or trees.digest(path) != digest:
+                elif found.st_size != size or nofollow.digest(path) != digest:
                     is_telling = found.st_mtime_ns // _SECOND != old_ns // _SECOND and found.st_mtime_ns > _SECOND
                     yield found.st_mtime_ns if is_telling else None
             except (FileNotFoundError, NotADirectoryError):
@@ -140,22 +139,22 @@ def _age(path: str, latest_ns: int) -> None:
     """Make a file, or all in a folder, no younger than this."""
     if os.lstat(path).st_mtime_ns > latest_ns:
         os.utime(path, ns=(latest_ns, latest_ns), follow_symlinks=False)
-    if trees.is_folder(path):
-        for _, folder, name, found in trees.walk(path):
+    if nofollow.is_folder(path):
+        for _, folder, name, found in nofollow.walk(path):
             if found.st_mtime_ns > latest_ns:
                 os.utime(name, ns=(latest_ns, latest_ns), dir_fd=folder, follow_symlinks=False)
 
 
 def _mentions(path: str, words: tuple[bytes, ...]) -> bool:
-    if not trees.is_folder(path):
-        return trees.mentions(path, None, words)
-    return any(trees.mentions(name, folder, words) for _, folder, name, _ in trees.walk(path))
+    if not nofollow.is_folder(path):
+        return nofollow.mentions(path, None, words)
+    return any(nofollow.mentions(name, folder, words) for _, folder, name, _ in nofollow.walk(path))
 
 
 def move_output(output: str, old_places: tuple[str, ...]) -> None:
     """Drop an output that names a path where the gate will no longer find its files."""
     if _mentions(output, tuple(map(os.fsencode, old_places))):
-        trees.remove(output)
+        nofollow.remove(output)
 
 
 def move_cache(cache: str, old_places: tuple[str, ...]) -> None:
@@ -169,7 +168,7 @@ def move_cache(cache: str, old_places: tuple[str, ...]) -> None:
 
 
 def after_a_kill(cache: str) -> None:
-    trees.empty(cache, keeping=[name for name, tool in tables.load("caches")["tools"].items() if tool.get("atomic")])
+    nofollow.empty(cache, keeping=[name for name, tool in tables.load("caches")["tools"].items() if tool.get("atomic")])
 
 
 def drop_stale_bytecode(cache: str, workspace: str) -> None:
@@ -180,8 +179,8 @@ def drop_stale_bytecode(cache: str, workspace: str) -> None:
     root = f"{cache}/bytecode{workspace}"
     if os.path.realpath(root) != root or not os.path.isdir(root):
         return
-    with trees.Cursor(root, is_ours=True) as cursor:
-        for folder, below in trees.traverse(cursor):
+    with nofollow.Cursor(root, is_ours=True) as cursor:
+        for folder, below in nofollow.traverse(cursor):
             for entry in cursor.entries():
                 if entry.is_dir(follow_symlinks=False):
                     if entry.name != "site-packages":

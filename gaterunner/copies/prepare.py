@@ -14,42 +14,68 @@ import os
 import time
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel import git_index
+from gaterunner.kernel import (
+    Places,
+    Strategy,
+    Supply,
+    borrowed_at,
+    cache_as_seen,
+    git_index,
+    nofollow,
+    workspace_as_seen,
+)
 from gaterunner.policy import caches, dependencies, pins
-from gaterunner.policy.access import hidden_names
 from gaterunner.policy.model import SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text, work
 
-from . import borrow, bwrap, freshness, store, trees
-from .mirror import Mirror, Move, seal
-from .places import Places
-from .scratch import CopyScratch
-from .spec import cache_as_seen, workspace_as_seen
-from .strategy import Strategy
+from . import borrow, hidden_index, mtimes, slots
+from .changes import CopyScratch, OverlayScratch
+from .sync import Mirror, Move, seal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Literal
 
-    # "stopped": its processes were ended for it. "lost": nobody saw them end, so one may still be writing.
     Outcome = Literal["not started", "ended", "stopped", "lost"]
 
 _GIT_INDEX = ".git/index"
 
 
-class Stage:
-    """`tracked_hidden` are the places in git's index of the hidden files that it tracks."""
+class InPlace(Supply):
+    """Supplies a run that needs no slot. `tracked_hidden` is what `hidden_index.tracked_hidden` returned."""
 
     def __init__(self, plan: Plan, strategy: Strategy, tracked_hidden: list[int]) -> None:
-        self._tracked_hidden = tracked_hidden
+        self._plan, self._strategy, self._tracked_hidden = plan, strategy, tracked_hidden
+
+    def claim(self) -> Places:
+        return self._completed(Places())
+
+    def _completed(self, places: Places) -> Places:
+        """Add the checkouts that Python must be steered away from, and git's index."""
+        plan, runner = self._plan, self._strategy.runner
+        originals = {real.removesuffix("/" + name) for name, real in plan.lent.items() if dependencies.is_whole(name)}
+        if places.copy and runner == "landlock" and any(map(dependencies.is_whole, places.borrowed)):
+            originals.add(plan.access.workspace)
+        if self._tracked_hidden and runner == "bwrap":
+            places = places._replace(git_index=hidden_index.for_mounting(plan, places, self._tracked_hidden))
+        return places._replace(originals=tuple(sorted(originals)))
+
+    def fill(self, hidden: list[str], tmp: str, folder: str) -> None:
+        if self._strategy.workspace == "overlay":
+            self.scratch = OverlayScratch(self._plan.access.workspace, folder + "/work")
+
+
+class Stage(InPlace):
+    """Supplies a run that has a copy, a cache or outputs, all of which lie in one slot."""
+
+    def __init__(self, plan: Plan, strategy: Strategy, tracked_hidden: list[int]) -> None:
+        super().__init__(plan, strategy, tracked_hidden)
         self.outcome: Outcome = "not started"
-        self.scratch: CopyScratch | None = None
-        self._plan, self._strategy = plan, strategy
         self._outputs = plan.lasting.outputs if plan.lasting else ()
         self._scope = plan.staging.caches
-        self._own_scope: store.Scope | None = None
+        self._own_scope: slots.Scope | None = None
         self._lock: int | None = None
         self._mirror: Mirror | None = None
         self._borrowed: dict[str, str] = {}
@@ -59,18 +85,17 @@ class Stage:
         self._is_finished = False
 
     def claim(self) -> Places:
-        """Raises OSError or Refusal."""
         plan = self._plan
         if self._outputs:
             tracked = git_index.tracked(plan.access.workspace, [output.path for output in self._outputs], "outputs")
             caches.check_outputs(plan.policy, self._outputs, list(tracked))
         self._slot, self._lock = self._lock_a_slot()
         if os.path.exists(self._slot + "/busy"):
-            trees.empty(self._slot)  # a process that outlived its monitor has no right to new folders
-        store.write(self._slot, {}, "busy")
+            nofollow.empty(self._slot)  # a process that outlived its monitor has no right to new folders
+        slots.write(self._slot, {}, "busy")
         copy = cache = None
         if plan.lasting and plan.lasting.cache and plan.call.gate:
-            cache = f"{self._slot}/kept/{store.CACHE}{store.short(plan.call.gate.name)}"
+            cache = f"{self._slot}/kept/{slots.CACHE}{slots.short(plan.call.gate.name)}"
             os.makedirs(cache, 0o700, exist_ok=True)
             os.chmod(cache, 0o700)
         if self._strategy.workspace == "copy":
@@ -78,7 +103,7 @@ class Stage:
             os.makedirs(copy, 0o700, exist_ok=True)
             self._borrowed = self._find_borrowed()
         own = [real for real in self._borrowed.values() if paths.within(real, plan.access.workspace)]
-        self.places = Places(copy=copy, cache=cache, borrowed=tuple(own))
+        self.places = self._completed(Places(slot=self._slot, copy=copy, cache=cache, borrowed=tuple(own)))
         if copy and self._strategy.runner == "bwrap":
             self._mounted = [
                 name for name, real in self._borrowed.items() if real in own and dependencies.is_whole(name)
@@ -95,18 +120,18 @@ class Stage:
             group = plan.lasting.group
         elif plan.staging.source and plan.call.gate:
             group = plan.call.gate.name  # or its path would depend on what else is running
-        self._group = store.short(f"{paths.shown(policy.file, policy.workspace)}\n{group}")
+        self._group = slots.short(f"{paths.shown(policy.file, policy.workspace)}\n{group}")
         name = f"{self._group}-{strategy.runner}-{strategy.workspace}"
         # A second run gets a second cache. But there is only one of each output, so it waits for that.
         wait = bool(self._outputs)
         if not (self._scope or plan.staging.alters_files):
             try:
-                return store.lock_first(f"{store.make_area(policy.state, policy.workspace)}/own/{name}", wait=wait)
+                return slots.lock_first(f"{slots.make_area(policy.state, policy.workspace)}/own/{name}", wait=wait)
             except OSError:
                 pass  # a scope can do without the state folder
         if not self._scope:
-            self._scope = self._own_scope = store.Scope(policy, None)
-        return store.lock_first(f"{self._scope.folder}/{name}", wait=wait)
+            self._scope = self._own_scope = slots.Scope(policy, None)
+        return slots.lock_first(f"{self._scope.folder}/{name}", wait=wait)
 
     def _find_borrowed(self) -> dict[str, str]:
         plan, source = self._plan, self._plan.staging.source
@@ -136,52 +161,51 @@ class Stage:
     def _at(self, name: str, make: Callable[[str, int], None] | None, *, replace: bool = True) -> None:
         """Replace a path in the copy, by calling `make` with its last name and its folder. No link is followed."""
         *parents, leaf = name.split("/")
-        with trees.Cursor(self._slot + "/work", is_ours=True) as cursor:
+        with nofollow.Cursor(self._slot + "/work", is_ours=True) as cursor:
             for step in parents:
-                if not trees.is_folder(step, cursor.fd):
+                if not nofollow.is_folder(step, cursor.fd):
                     if not (make and replace):
                         return
                     os.fchmod(cursor.fd, cursor.found.st_mode | 0o700)
-                    trees.remove(step, cursor.fd)
+                    nofollow.remove(step, cursor.fd)
                     os.mkdir(step, dir_fd=cursor.fd)
                 cursor.down(step)
             os.fchmod(cursor.fd, cursor.found.st_mode | 0o700)
             if replace:
-                trees.remove(leaf, cursor.fd)
+                nofollow.remove(leaf, cursor.fd)
             if make:
                 make(leaf, cursor.fd)
             os.fchmod(cursor.fd, cursor.found.st_mode)
             os.utime(cursor.fd, ns=(cursor.found.st_mtime_ns, cursor.found.st_mtime_ns))
 
-    def fill(self, tmp: str) -> None:
-        """`tmp` leads from the host to the gate's TMPDIR. Raises OSError or Refusal."""
+    def fill(self, hidden: list[str], tmp: str, folder: str) -> None:
+        super().fill(hidden, tmp, folder)
         plan, cache = self._plan, self.places.cache
-        record, basis = self._start_caches() if plan.lasting else (store.read(self._slot), None)
+        record, basis = self._start_caches() if plan.lasting else (slots.read(self._slot), None)
         if self.places.copy:
-            self._fill_copy(self.places.copy, record, basis)
+            self._fill_copy(self.places.copy, hidden, record, basis)
         elif cache:
             if basis:
-                freshness.reconcile(cache, plan.access.workspace, basis)
-            freshness.drop_stale_bytecode(cache, plan.access.workspace)
+                mtimes.reconcile(cache, plan.access.workspace, basis)
+            mtimes.drop_stale_bytecode(cache, plan.access.workspace)
         if cache:
             self._link_caches(cache, tmp)
         self._record = {"bytes": 0, "copy_bytes": 0, "token": None, "toolchain": {}, "has_source": False} | record
         self._record |= {"group": self._group, "is_altered": plan.staging.alters_files}
         self._record["gate"] = plan.lasting.group if plan.lasting else None
 
-    def _start_caches(self) -> tuple[dict[str, Any], freshness.Basis | None]:
+    def _start_caches(self) -> tuple[dict[str, Any], mtimes.Basis | None]:
         """The slot's record; and, if its caches have just been started afresh, the files that they were made from."""
-        plan, record, basis = self._plan, store.read(self._slot), None
+        plan, record, basis = self._plan, slots.read(self._slot), None
         token = self._scope.token if self._scope else b"own"
-        toolchain = freshness.toolchain(plan.env.get("PATH", ""))
-        if record.get("token") != token or freshness.tools_differ(record["toolchain"], toolchain):
-            record, basis = store.seed(self._slot, self._snapshot(), toolchain)
+        toolchain = mtimes.toolchain(plan.env.get("PATH", ""))
+        if record.get("token") != token or mtimes.tools_differ(record["toolchain"], toolchain):
+            record, basis = slots.seed(self._slot, self._snapshot(), toolchain)
         workspace = workspace_as_seen(plan.access, self._strategy, self.places)
-        # On Landlock the cache moves with its slot.
-        places = (workspace, self._slot + "/kept") if self._strategy.runner != "bwrap" else (workspace, bwrap.CACHE)
+        places = (workspace, cache_as_seen(self._strategy, self._slot + "/kept"))  # on Landlock it moves with the slot
         if left := tuple(old for old in record.get("places", ()) if old not in places):
             for entry in paths.listing(self._slot + "/kept"):
-                move = freshness.move_cache if entry.name.startswith(store.CACHE) else freshness.move_output
+                move = mtimes.move_cache if entry.name.startswith(slots.CACHE) else mtimes.move_output
                 move(entry.path, left)
         has_source = bool(plan.staging.source) and record.get("has_source", True) and not plan.staging.prepare_copy
         return record | {"token": token, "toolchain": toolchain, "places": places, "has_source": has_source}, basis
@@ -192,10 +216,10 @@ class Stage:
         else:
             pin = pins.find(self._plan.policy)
             key = pin and pin.approved and pin.approved.get("id")
-            folder = store.snapshot_folder(self._plan.policy, key) if key else None
+            folder = slots.snapshot_folder(self._plan.policy, key) if key else None
         return folder and f"{folder}/{self._group}"
 
-    def _fill_copy(self, copy: str, record: dict[str, Any], basis: freshness.Basis | None) -> None:
+    def _fill_copy(self, copy: str, hidden: list[str], record: dict[str, Any], basis: mtimes.Basis | None) -> None:
         plan, workspace, source = self._plan, self._plan.access.workspace, self._plan.staging.source
         is_moved = self._strategy.runner == "landlock"  # bwrap mounts the copy at the workspace's own path
         links = self._links()
@@ -206,11 +230,11 @@ class Stage:
             self._placed.append(_GIT_INDEX)
         times = None
         if plan.lasting:
-            times = freshness.Times(record.get("used_ns", 0), basis, keeps_recent=bool(source) or basis is None)
-        mirror = self._mirror = Mirror(copy, copy + ".index", workspace)
+            times = mtimes.Times(record.get("used_ns", 0), basis, keeps_recent=bool(source) or basis is None)
+        mirror = self._mirror = Mirror(copy, copy + ".index")
         mirror.update(
             source or workspace,
-            hidden=self._hidden(),
+            hidden=hidden,
             reserved=[*self._mounted, *self._placed],
             move=Move(workspace, copy) if is_moved else None,
             timing=times,
@@ -240,14 +264,6 @@ class Stage:
         with open(os.open(leaf, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
             file.write(git_index.assuming_unchanged(self._plan.access.workspace, self._tracked_hidden))
 
-    def _hidden(self) -> list[str]:
-        plan, workspace, source = self._plan, self._plan.access.workspace, self._plan.staging.source
-        hidden = [paths.shown(path, workspace) for path in plan.guards.hidden if paths.within(path, workspace)]
-        if source:
-            routes = map(paths.Route, hidden_names(plan.policy._replace(workspace=source)))
-            hidden += [paths.shown(route.real, source) for route in routes if paths.within(route.real, source)]
-        return hidden
-
     def _links(self) -> dict[str, str]:
         """Paths in the copy that must lead out of it. A link shows nothing that the sandbox does not grant."""
         plan, workspace = self._plan, self._plan.access.workspace
@@ -262,14 +278,14 @@ class Stage:
     def _link(self, name: str, target: str) -> None:
         self._at(name, lambda leaf, parent: os.symlink(target, leaf, dir_fd=parent))
 
-    def _drop_what_no_time_would_rebuild(self, basis: freshness.Basis, mirror: Mirror) -> None:
-        is_missing, is_redirected = freshness.losses(basis, mirror.versions(), mirror.root)
+    def _drop_what_no_time_would_rebuild(self, basis: mtimes.Basis, mirror: Mirror) -> None:
+        is_missing, is_redirected = mtimes.losses(basis, mirror.versions(), mirror.root)
         for entry in paths.listing(self._slot + "/kept"):
-            if entry.name.startswith(store.OUTPUT):
+            if entry.name.startswith(slots.OUTPUT):
                 if is_missing or is_redirected:  # it may hold what was built from a file that is gone
-                    trees.remove(entry.path)
+                    nofollow.remove(entry.path)
             elif is_redirected:
-                trees.empty(entry.path)
+                nofollow.empty(entry.path)
 
     def _place_borrowed(self, name: str, real: str) -> None:
         access = self._plan.access
@@ -277,21 +293,21 @@ class Stage:
             self._link(name, real)
             return
         is_covered = self._strategy.runner == "bwrap" and real in self.places.borrowed
-        seen = bwrap.borrowed_at(real, access.workspace) if is_covered else real
+        seen = borrowed_at(real, access.workspace) if is_covered else real
         move = Move(real.removesuffix("/" + name), workspace_as_seen(access, self._strategy, self.places))
         self._at(name, lambda _, parent: borrow.link_packages(real, seen, name, move, parent))
 
     def _kept(self, output: caches.Output, kind: str = "kept") -> str:
-        return f"{self._slot}/{kind}/{store.OUTPUT}{store.short(output.owner + '/' + output.path)}"
+        return f"{self._slot}/{kind}/{slots.OUTPUT}{slots.short(output.owner + '/' + output.path)}"
 
     def _place_output(self, output: caches.Output) -> None:
         folder = self._kept(output)
-        if not trees.is_folder(folder):
+        if not nofollow.is_folder(folder):
             self._at(output.path, lambda *_: None)  # it starts absent, but the folders above it are there
             return
         if not output.is_kept:
             original, folder = folder, self._kept(output, "shown")
-            store.copy_folder(original, self._slot, paths.shown(folder, self._slot))
+            slots.copy_folder(original, self._slot, paths.shown(folder, self._slot))
         os.chmod(folder, os.lstat(folder).st_mode | 0o700)
         self._at(output.path, lambda leaf, parent: os.rename(folder, leaf, dst_dir_fd=parent))
 
@@ -309,11 +325,8 @@ class Stage:
                 elif dependencies.NODE_MODULES in self._borrowed:
                     self._link(f"{dependencies.NODE_MODULES}/{tool['in_node_modules']}", target)
 
-    def note_end(self, outcome: Outcome) -> None:
-        """The monitor has said how the gate ended, so none of its processes is left."""
+    def note(self, outcome: Outcome) -> None:
         self.outcome = outcome
-        if self.scratch and self._mirror:
-            self._mirror.start_survey()  # beside the last checks of the run, which saves a large tree 25 ms
 
     def finish(self) -> list[str]:
         """Put away the cache and the outputs, once the gate has ended. Returns hints."""
@@ -332,14 +345,14 @@ class Stage:
             if self.outcome != "stopped" or not output.is_kept:
                 self._take_out(output)
         if self.outcome == "stopped" and self.places.cache:
-            freshness.after_a_kill(self.places.cache)
+            mtimes.after_a_kill(self.places.cache)
         if self.outcome != "not started":
             self._record["used_ns"] = time.time_ns()
-        size, most = trees.size(self._slot + "/kept"), self._plan.policy.limits.cache_bytes
+        size, most = nofollow.size(self._slot + "/kept"), self._plan.policy.limits.cache_bytes
         self._record["bytes"] = size
         if size <= most:
             return []
-        store.copy_kept(None, self._slot)
+        slots.copy_kept(None, self._slot)
         self._record["bytes"] = 0
         return [
             f"the gate's cache and outputs take {text.size(size)}, which is more than limits.cache_bytes "
@@ -351,9 +364,9 @@ class Stage:
         os.makedirs(os.path.dirname(target), 0o700, exist_ok=True)
 
         def move(leaf: str, parent: int) -> None:
-            if trees.is_folder(leaf, parent):
+            if nofollow.is_folder(leaf, parent):
                 os.chmod(leaf, os.lstat(leaf, dir_fd=parent).st_mode | 0o700, dir_fd=parent)
-                trees.remove(target)
+                nofollow.remove(target)
                 os.rename(leaf, target, src_dir_fd=parent)
 
         self._at(output.path, move, replace=False)
@@ -369,21 +382,19 @@ class Stage:
         except (OSError, Refusal):
             pass  # the slot stays marked as busy, so the next run starts it afresh
         finally:
-            if self._mirror:
-                self._mirror.drop_survey()
             if lock is not None:
-                store.unlock(lock)
+                slots.unlock(lock)
             if self._own_scope:
                 self._own_scope.close()
                 self._own_scope = None
 
     def _tidy(self) -> None:
         if self.outcome == "lost":
-            trees.empty(self._slot)
+            nofollow.empty(self._slot)
             return
-        before = store.read(self._slot)
+        before = slots.read(self._slot)
         if self._mirror:
-            if self.scratch:
+            if isinstance(self.scratch, CopyScratch):
                 self.scratch.discard(lambda name: self._at(name, None))
             elif self._record and not self._strategy.gaps:
                 self._mirror.vouch()
@@ -392,10 +403,10 @@ class Stage:
             self._at(name, None)
         if self._record:
             self._record["copy_bytes"] = self._mirror.size() if self._mirror else 0
-            store.write(self._slot, self._record)
+            slots.write(self._slot, self._record)
         os.unlink(self._slot + "/busy")
         if any(self._record.get(name, 0) > before.get(name, 0) for name in ("bytes", "copy_bytes")):
-            store.evict(self._plan.policy, sparing=self._slot)
+            slots.evict(self._plan.policy, sparing=self._slot)
 
 
 def _base_36(number: int) -> str:

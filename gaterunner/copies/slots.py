@@ -25,20 +25,19 @@ import marshal
 import os
 import time
 
-from gaterunner.kernel import leftovers
+from gaterunner.kernel import STORE, leftovers, nofollow
 from gaterunner.policy.model import Policy
 from gaterunner.policy.staging import CacheScope
 from gaterunner.util import paths, state, work
 
-from . import freshness, trees
-from .mirror import Mirror, seal
+from . import mtimes
+from .sync import Mirror, seal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-FOLDER = "warm"
 _LEAST_FREE_BYTES = 1 << 20
 CACHE, OUTPUT = "cache-", "output-"  # how the names in kept/ start
 
@@ -48,7 +47,7 @@ def short(text: str) -> str:
 
 
 def area(state_folder: str, workspace: str) -> str:
-    return os.path.join(state_folder, FOLDER, short(workspace))
+    return os.path.join(state_folder, STORE, short(workspace))
 
 
 def make_area(state_folder: str, workspace: str) -> str:
@@ -59,7 +58,7 @@ def make_area(state_folder: str, workspace: str) -> str:
             named = paths.peek(other.path + "/workspace")
             if named and not os.path.isdir(named):
                 clear(other.path)
-        state.make(state_folder, FOLDER, short(workspace))
+        state.make(state_folder, STORE, short(workspace))
         state.write(folder + "/workspace", os.fsencode(workspace), durable=False)
     disk = os.statvfs(folder)
     if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:  # a gate would fail for its cache's sake
@@ -135,9 +134,9 @@ def copy_kept(source: str | None, slot: str) -> None:
     for entry in paths.listing(slot + "/kept"):
         if entry.name not in wanted:
             if entry.name.startswith(CACHE):
-                trees.empty(entry.path)
+                nofollow.empty(entry.path)
             else:
-                trees.remove(entry.path)
+                nofollow.remove(entry.path)
     for name in wanted:
         copy_folder(f"{source}/kept/{name}", slot, f"kept/{name}")
     seal(slot + "/clock")
@@ -149,19 +148,19 @@ def copy_folder(source: str, slot: str, name: str) -> None:
     mirror.save()
 
 
-def seed(slot: str, snapshot: str | None, toolchain: freshness.Toolchain) -> tuple[dict[str, Any], freshness.Basis]:
+def seed(slot: str, snapshot: str | None, toolchain: mtimes.Toolchain) -> tuple[dict[str, Any], mtimes.Basis]:
     """Start a slot afresh, from a snapshot if there is one that these tools made.
 
     Returns the snapshot's record, and the versions of the files that it was made from. Both are empty without one.
     """
-    trees.remove(slot + "/record")
+    nofollow.remove(slot + "/record")
     fd = lock(snapshot, wait=True, make=False) if snapshot else None
     if snapshot is None or fd is None:
         copy_kept(None, slot)
         return {}, {}
     try:
         record = read(snapshot)
-        if not record or freshness.tools_differ(record["toolchain"], toolchain):
+        if not record or mtimes.tools_differ(record["toolchain"], toolchain):
             copy_kept(None, slot)
             return {}, {}
         os.utime(snapshot + "/record")
@@ -211,7 +210,7 @@ class Scope(CacheScope):
     def close(self) -> None:
         try:
             if self._is_temporary:
-                trees.remove(self.folder)
+                nofollow.remove(self.folder)
                 return
             with work.cancellable(lambda: None):
                 for entry in paths.listing(self.folder):
@@ -226,26 +225,26 @@ class Scope(CacheScope):
         """Keep only what equals the workspace or the snapshot, so that the next scope has little to copy."""
         record = read(slot)
         if not record or os.path.exists(slot + "/busy"):
-            trees.remove(slot)
+            nofollow.remove(slot)
         elif record["is_altered"] or record["token"]:
             if record["is_altered"]:
                 for name in ("work", "work.index"):
-                    trees.remove(f"{slot}/{name}")
+                    nofollow.remove(f"{slot}/{name}")
                 record["copy_bytes"] = 0
-            trees.remove(slot + "/shown")
+            nofollow.remove(slot + "/shown")
             snapshot = self.snapshot and f"{self.snapshot}/{record['group']}"
             kept_bytes = seed(slot, snapshot, record["toolchain"])[0].get("bytes", 0)
             if kept_bytes or record["copy_bytes"]:
                 write(slot, record | {"token": None, "is_altered": False, "bytes": kept_bytes})
             else:
-                trees.remove(slot)
+                nofollow.remove(slot)
 
 
 def _save(slot: str, record: dict[str, Any], snapshot: str) -> None:
     fd = lock(snapshot, wait=True)
     assert fd is not None
     try:
-        trees.remove(snapshot + "/record")  # until it is back, nobody starts from what lies here
+        nofollow.remove(snapshot + "/record")  # until it is back, nobody starts from what lies here
         copy_kept(slot, snapshot)
         versions = Mirror(slot + "/work", slot + "/work.index").versions()
         write(snapshot, {path: known for path, known in versions.items() if not paths.within(path, ".git")}, "basis")
@@ -283,7 +282,7 @@ def evict(policy: Policy, sparing: str = "") -> None:
 
 def clear(folder: str) -> int:
     """Remove a workspace's area, less what is in use. Returns the bytes freed."""
-    freed = sum(_remove_if_free(unit, trees.size) for unit, _ in units(folder))
+    freed = sum(_remove_if_free(unit, nofollow.size) for unit, _ in units(folder))
     for entry in paths.listing(folder):
         if entry.name != "workspace" and not entry.name.startswith("isolated-"):
             _tidy(entry.path)
@@ -309,8 +308,8 @@ def _remove_if_free(folder: str, measure: Callable[[str], int]) -> int:
             return 0
         try:
             size = measure(folder)
-            trees.remove(folder + "/record")  # first, so that half a slot is never believed
-            trees.remove(folder)
+            nofollow.remove(folder + "/record")  # first, so that half a slot is never believed
+            nofollow.remove(folder)
         finally:
             unlock(fd)
     except OSError:

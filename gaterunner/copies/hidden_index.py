@@ -8,12 +8,18 @@ from __future__ import annotations
 
 import os
 
-from gaterunner.kernel import git_index
+from gaterunner.kernel import Places, git_index
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, state
 
-from . import store
-from .places import Places
+
+def tracked_hidden(plan: Plan) -> list[int]:
+    """Return the offsets in git's index of the hidden files that it tracks."""
+    workspace, caches = plan.access.workspace, plan.judges.caches if plan.judges else ()
+    hidden = [path for path in plan.guards.hidden if paths.within(path, workspace) and path not in caches]
+    if not hidden or plan.staging.source or not plan.staging.borrows:
+        return []
+    return list(git_index.tracked(workspace, [paths.shown(path, workspace) for path in hidden], "hidden").values())
 
 
 def for_mounting(plan: Plan, places: Places, tracked_hidden: list[int]) -> tuple[str, str] | None:
@@ -22,14 +28,16 @@ def for_mounting(plan: Plan, places: Places, tracked_hidden: list[int]) -> tuple
     None where a copy has its own, or the gate may write the real one: git replaces it by a rename, which a mount
     would stop.
     """
+    from . import slots  # a plain `run` imports this module, and needs no slot
+
     access, real = plan.access, git_index.locate(plan.access.workspace)
     is_in_the_copy = places.copy and paths.within(real, access.workspace)
     is_writable = access.can_write(real) and not paths.within_any(real, plan.guards.protected)
     if is_in_the_copy or is_writable or not access.shows(real):
         return None
     try:
-        folder = store.make_area(plan.policy.state, access.workspace)
-        name = "index-" + store.short(repr((paths.stamp(real), tracked_hidden)))
+        folder = slots.make_area(plan.policy.state, access.workspace)
+        name = "index-" + slots.short(repr((paths.stamp(real), tracked_hidden)))
         if not os.path.exists(f"{folder}/{name}"):
             _remove_old(folder)
             state.write(

@@ -8,7 +8,7 @@ is the gate's doing if the copy's has.
 gate has touched, and the next update puts them right. Where no survey was finished, it reads the whole copy too.
 
 Both pass over a folder whose own stamp is as it was, since it then lists the same names, if those files' change times
-add up as they did. See times.py.
+add up as they did. A write moves a change time forward, so the sum shows any write.
 """
 
 from __future__ import annotations
@@ -19,20 +19,18 @@ import os
 import stat
 import time
 
+from gaterunner.kernel import nofollow
+from gaterunner.kernel.nofollow import Cursor
 from gaterunner.util import paths, tables, work
 
-from . import trees
-from .lookahead import Lookahead
-from .mirror_index import Index
-from .trees import Cursor
+from .index import Index
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Literal
 
-    from .mirror_index import Details, Summary, Version
-    from .times import Sum
+    from .index import Details, Sum, Summary, Version
 
     Kind = Literal["added", "modified", "deleted"]
     # Chooses a file's time in the copy, from its folder, its name, its version in the source and the one before.
@@ -60,15 +58,13 @@ class Move:
 class Mirror:
     """`index` is a folder that no gate can reach. Only one process at a time may use a mirror."""
 
-    def __init__(self, root: str, index: str, workspace: str = "/") -> None:
+    def __init__(self, root: str, index: str) -> None:
         self.root = root
         self._index = Index(index)
-        self._workspace = workspace
         self._source = ""
         self._move: Move | None = None
         self._reserved: dict[str, set[str]] = {}
         self._left_out: dict[str, set[str]] = {}
-        self._ahead: Lookahead | None = None  # for the next survey
 
     def save(self) -> None:
         self._index.save()
@@ -93,20 +89,14 @@ class Mirror:
         believed = dict(index.summaries) if index.is_surveyed and not retime else {}
         index.is_surveyed = False
         os.makedirs(self.root, 0o700, exist_ok=True)
-        with (
-            Lookahead(
-                source, {path: each["source_files"] for path, each in believed.items()}, self._workspace
-            ) as files,
-            Cursor(source, is_ours=False) as theirs,
-            Cursor(self.root, is_ours=True) as ours,
-        ):
-            for path, below in trees.traverse(theirs, ours):
+        with Cursor(source, is_ours=False) as theirs, Cursor(self.root, is_ours=True) as ours:
+            for path, below in nofollow.traverse(theirs, ours):
                 known = believed.get(path)
                 if not (
                     known
                     and (known["source"], known["copy"]) == (_stamp(theirs.found), _stamp(ours.found))
                     and known["left_out"] == self._left_out.get(path, set())
-                    and files.are_same(path, theirs.fd)
+                    and _are_same(theirs.fd, known["source_files"])
                 ):
                     self._update_folder(path, theirs, ours, timing, retime)
                 visited.append(path)
@@ -133,7 +123,7 @@ class Mirror:
             else:
                 is_good = stamp == old_copies.get(name) and sources.get(name) == old_sources.get(name)
             if not is_good or name in known["unsettled"]:
-                trees.remove(name, ours.fd)
+                nofollow.remove(name, ours.fd)
                 del copies[name]
         versions, unsettled = {}, []
         for name, stamp in sources.items():
@@ -169,7 +159,7 @@ class Mirror:
             "subfolders": [name for name, stamp in sources.items() if stamp == _FOLDER],
             "left_out": self._left_out.get(path, set()),
             "mode": mode,
-            "bytes": sum(trees.cost(entry.stat(follow_symlinks=False)) for entry in ours.entries()),
+            "bytes": sum(nofollow.cost(entry.stat(follow_symlinks=False)) for entry in ours.entries()),
         }
         details: Details = {
             "sources": sources,
@@ -188,37 +178,25 @@ class Mirror:
         elif not stat.S_ISREG(found.st_mode) or (move and _names_its_place(name, theirs, move.old)):
             return False
         else:
-            with open(trees.open_file(name, theirs), "rb", 0) as source:
+            with open(nofollow.open_file(name, theirs), "rb", 0) as source:
                 target = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=ours)
                 try:
-                    trees.copy_content(source.fileno(), target)
+                    nofollow.copy_content(source.fileno(), target)
                     os.fchmod(target, found.st_mode & 0o777 | stat.S_IRUSR)
                 finally:
                     os.close(target)
         os.utime(name, ns=(found.st_mtime_ns, found.st_mtime_ns), dir_fd=ours, follow_symlinks=False)
         return True
 
-    def start_survey(self) -> Lookahead:
-        """Set the helpers going, once nothing can write the copy's files. `survey` or `drop_survey` must follow."""
-        if not self._ahead:
-            folders = {path: each["copy_files"] for path, each in self._index.summaries.items()}
-            self._ahead = Lookahead(self.root, folders, self._workspace)
-        return self._ahead
-
-    def drop_survey(self) -> None:
-        ahead, self._ahead = self._ahead, None
-        if ahead:
-            ahead.close()
-
     def survey(self) -> dict[str, Kind]:
         """What has been done to the copy since the update."""
         changes: dict[str, Kind] = {}
         summaries = self._index.summaries
-        files, self._ahead = self.start_survey(), None
-        with files, Cursor(self.root, is_ours=True) as ours:
-            for path, below in trees.traverse(ours):
+        with Cursor(self.root, is_ours=True) as ours:
+            for path, below in nofollow.traverse(ours):
                 known = summaries.get(path)
-                if known and known["source"] and known["copy"] == _stamp(ours.found) and files.are_same(path, ours.fd):
+                has_same_names = known and known["source"] and known["copy"] == _stamp(ours.found)
+                if known and has_same_names and _are_same(ours.fd, known["copy_files"]):
                     below += known["subfolders"]
                     continue
                 self._index.doubt(path)
@@ -234,7 +212,7 @@ class Mirror:
 
     def _compare(self, folder: str, name: str, old: int | None, new: int | None, fd: int) -> Iterator[tuple[str, Kind]]:
         work.check()
-        path = trees.join(folder, name)
+        path = nofollow.join(folder, name)
         if old is None:
             yield path, "added"
         elif new is None:
@@ -244,9 +222,9 @@ class Mirror:
         gone = [path] if old == _FOLDER else []
         for parent in gone:
             for child, stamp in self._index.details(parent)["copies"].items():
-                yield trees.join(parent, child), "deleted"
+                yield nofollow.join(parent, child), "deleted"
                 if stamp == _FOLDER:
-                    gone.append(trees.join(parent, child))
+                    gone.append(nofollow.join(parent, child))
 
     def _differs(self, folder: str, name: str, fd: int) -> bool:
         """A file that was only touched, or written with the same bytes, has not changed."""
@@ -258,7 +236,7 @@ class Mirror:
                 return text != os.readlink(name, dir_fd=fd)
             if (stat.S_IFREG | old.st_mode & 0o777, old.st_size) != (new.st_mode, new.st_size):
                 return True
-            return trees.digest(source) != trees.digest(name, fd)
+            return nofollow.digest(source) != nofollow.digest(name, fd)
         except OSError:
             return True
 
@@ -295,7 +273,7 @@ def _give_time(
 ) -> Version:
     if stat.S_ISLNK(found.st_mode):
         return os.fsencode(os.readlink(name, dir_fd=fd)), -1, 0
-    digest = before[0] if before and not is_new else trees.digest(name, fd)
+    digest = before[0] if before and not is_new else nofollow.digest(name, fd)
     chosen = timing(path, name, (digest, found.st_size, found.st_mtime_ns), before)
     if chosen != os.lstat(name, dir_fd=fd).st_mtime_ns:
         os.utime(name, ns=(chosen, chosen), dir_fd=fd)
@@ -318,7 +296,7 @@ def _finish_folder(fd: int, source: os.stat_result) -> int:
 
 def _names_its_place(name: str, folder: int, place: str) -> bool:
     known = tables.load("caches")["copies"]["names_its_place"]
-    return name in known and trees.mentions(name, folder, (os.fsencode(place),))
+    return name in known and nofollow.mentions(name, folder, (os.fsencode(place),))
 
 
 def _stamp(found: os.stat_result) -> int:
@@ -346,6 +324,16 @@ def _sum(stamps: dict[str, int], likely_names: bytes = b"") -> Sum:
     times = {name: stamp % (1 << _TIME_BITS) for name, stamp in stamps.items() if stamp != _FOLDER}
     names = os.fsencode("/".join(sorted(times)))
     return likely_names if names == likely_names else names, sum(times.values())
+
+
+def _are_same(folder: int, known: Sum) -> bool:
+    """Whether none of a folder's known files has been written. A large tree spends nearly all its time here."""
+    names, total = known
+    lstat = os.lstat
+    try:
+        return not names or total == sum([lstat(name, dir_fd=folder).st_ctime_ns for name in names.split(b"/")])
+    except OSError:
+        return False
 
 
 def _by_folder(names: Iterable[str]) -> dict[str, set[str]]:

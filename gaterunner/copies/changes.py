@@ -5,27 +5,20 @@ from __future__ import annotations
 import os
 import stat
 
-from gaterunner.result import Change
+from gaterunner.kernel import Scratch, nofollow
 from gaterunner.util import paths
-
-from . import trees
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from .mirror import Kind, Mirror
-
-MAX_CHANGES = 200  # enough to see what a gate does; the rest are counted
+    from .sync import Kind, Mirror
 
 
-class Scratch:
-    """`work` is the copy, or the overlay's upper layer. Ask about it only once the gate has ended."""
+class _SurveyedScratch(Scratch):
+    """Looks for the changes once, when they are first asked for."""
 
-    def __init__(self, workspace: str, work: str) -> None:
-        self.workspace = workspace
-        self.work = work
-        self._surveyed: dict[str, Kind] | None = None
+    _surveyed: dict[str, Kind] | None = None
 
     def _survey(self) -> dict[str, Kind]:
         raise NotImplementedError
@@ -36,22 +29,12 @@ class Scratch:
         return self._surveyed
 
     def all_changes(self) -> list[tuple[str, Kind]]:
-        """In order of path. A folder is listed only when it is empty: otherwise its content says it all."""
         found = self._found()
         implied = {os.path.dirname(path) for path in found}
         return sorted((path, kind) for path, kind in found.items() if path not in implied or kind == "modified")
 
-    def changes(self) -> tuple[list[Change], int]:
-        """The first changes, and how many more there are."""
-        found = self.all_changes()
-        return [Change(path, kind) for path, kind in found[:MAX_CHANGES]], len(found[MAX_CHANGES:])
 
-    def started_from(self, path: str, found: os.stat_result | None) -> bool:
-        """Whether the gate started from this very file of the workspace. Only a copy knows."""
-        return False
-
-
-class CopyScratch(Scratch):
+class CopyScratch(_SurveyedScratch):
     """`placed` are the paths in the copy that do not come from the workspace."""
 
     def __init__(self, workspace: str, mirror: Mirror, placed: list[str]) -> None:
@@ -87,7 +70,7 @@ class CopyScratch(Scratch):
             remove(path)
 
 
-class OverlayScratch(Scratch):
+class OverlayScratch(_SurveyedScratch):
     """The upper layer holds each file that was written, and a device file for each that was deleted."""
 
     def _survey(self) -> dict[str, Kind]:
@@ -95,7 +78,7 @@ class OverlayScratch(Scratch):
         upper = set()
         had_folder = {""}
         replaced: list[str] = []  # folders of which nothing shows through from the workspace
-        for path, folder, name, new in trees.walk(self.work):
+        for path, folder, name, new in nofollow.walk(self.work):
             upper.add(path)
             old = _lstat(f"{self.workspace}/{path}") if os.path.dirname(path) in had_folder else None
             if stat.S_ISCHR(new.st_mode):
@@ -114,8 +97,8 @@ class OverlayScratch(Scratch):
 
     def _below(self, folder: str) -> Iterator[str]:
         try:
-            for path, *_ in trees.walk(f"{self.workspace}/{folder}", is_ours=False):
-                yield trees.join(folder, path)
+            for path, *_ in nofollow.walk(f"{self.workspace}/{folder}", is_ours=False):
+                yield nofollow.join(folder, path)
         except OSError:
             return  # the workspace has changed since
 
@@ -129,7 +112,7 @@ class OverlayScratch(Scratch):
         try:
             if stat.S_ISLNK(new.st_mode):
                 return os.readlink(original) != os.readlink(name, dir_fd=folder)
-            return old.st_size != new.st_size or trees.digest(original) != trees.digest(name, folder)
+            return old.st_size != new.st_size or nofollow.digest(original) != nofollow.digest(name, folder)
         except OSError:
             return True
 

@@ -13,7 +13,7 @@ from gaterunner.kernel import git_index
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, work
 
-from .mirror import Move
+from .sync import Move
 
 
 def listed(plan: Plan) -> list[str]:

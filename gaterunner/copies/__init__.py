@@ -1,0 +1,33 @@
+"""Copies of the workspace, caches and outputs: the folders that a run gets besides the host's own.
+
+The session hands `supply` to the kernel, which checks each folder before it grants it. So a fault here can give a wrong
+result, but cannot weaken a sandbox. Whatever a gate has written is touched only through `kernel.nofollow`::
+
+    prepare.py       one run's copy, cache and outputs
+    slots.py         where they are stored, and when they are removed
+    sync.py          bringing a copy up to date; index.py holds what it knows of each folder
+    mtimes.py        making tools rebuild what has changed
+    changes.py       what a gate wrote in scratch mode
+    borrow.py        dependency folders, which are linked and not copied
+    hidden_index.py  an index for git, where a tracked file is hidden
+"""
+
+from __future__ import annotations
+
+from gaterunner.kernel import Strategy, Supply
+from gaterunner.policy.plan import Plan
+
+from . import hidden_index
+
+
+def supply(plan: Plan, strategy: Strategy) -> Supply | None:
+    """Return what supplies this run's folders, or None if this strategy cannot serve the plan."""
+    tracked_hidden = hidden_index.tracked_hidden(plan)
+    if strategy.workspace == "overlay" and tracked_hidden:
+        return None  # git must get another index, and be able to replace it. Only a copy allows both
+    if strategy.workspace == "direct" and not (plan.lasting or plan.lent or tracked_hidden):
+        return Supply()
+    from .prepare import InPlace, Stage  # not before, since a plain `run` needs none of it
+
+    kind = Stage if plan.lasting or strategy.workspace == "copy" else InPlace
+    return kind(plan, strategy, tracked_hidden)
