@@ -9,7 +9,7 @@ from typing import Any
 from gaterunner.copies import borrow, slots
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Kernel, Strategy, Unavailable
-from gaterunner.policy import access, admit, globs
+from gaterunner.policy import access, admit, globs, keys
 from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request, wider
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables
@@ -58,9 +58,8 @@ def _settings(policy: Policy) -> dict[str, dict[str, Any]]:
             origins = [*origins, _FLAGS[key]] if key == "accept_gaps" else [_FLAGS[key]]
         settings[key] = {"value": value, "origin": " and ".join(origins) or "default"}
 
-    for key in tables.load("default"):
-        if key not in ("version", "env", "limits", "gates"):
-            add(key, getattr(policy, key), key in given)
+    for key in keys.POLICY:
+        add(key, getattr(policy, key), key in given)
     for key, value in {"pass": policy.env.passed, "set": policy.env.set}.items():
         add(f"env.{key}", value, key in given.get("env", {}))
     for key, value in vars(policy.limits).items():

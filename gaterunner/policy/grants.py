@@ -2,73 +2,72 @@
 
 from __future__ import annotations
 
-import os
+from gaterunner.util import paths
 
-from gaterunner.util import paths, tables
+from . import keys
+from .model import Gate, Policy
 
-from . import globs
-from .model import SCRATCH, Gate, Policy, wider
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any, TypeVar
+
+    from gaterunner.util.record import Record
+
+    R = TypeVar("R", bound=Record)
 
 
 def written(policy: Policy) -> list[str]:
-    """Where the `write` entries really lead."""
+    """Return where the `write` entries really lead."""
     return [paths.Route(paths.absolute(entry, policy.workspace)).real for entry in policy.write]
 
 
 def untrusted(policy: Policy) -> list[str]:
-    """The folders in which a caller or a gate can plant a link or a program."""
+    """Return the folders in which a caller or a gate can plant a link or a program."""
     return [policy.workspace, *written(policy)]
 
 
 def beyond_defaults(policy: Policy) -> list[str]:
-    """Each grant that needs `trust` in the workspace, as a line of the file. The operator's options do not count."""
-    given, workspace, defaults = policy.given, policy.workspace, tables.load("default")
-    found: dict[str, object] = {}
-    if wider(given.get("mode", SCRATCH), SCRATCH):
-        found["mode"] = given["mode"]
-    if policy.network != defaults["network"]:
-        found["network"] = policy.network
-    for key in ("write", "accept_gaps", "allow_syscalls"):
-        found[key] = list(given.get(key, ()))
-    found["roots"] = _outside(policy.roots, workspace)
-    found["judges"] = _outside(policy.judges, workspace)
-    found["read"] = _outside(policy.read, workspace) + [path for path in policy.read if _shows(path, workspace)]
-    found["env.pass"] = list(policy.env.passed)
-    ceilings = defaults["limits"] | {"timeout_s": defaults["limits"]["max_timeout_s"]}
-    for key, value in given.get("limits", {}).items():
-        if not isinstance(value, str) and value > ceilings[key]:
-            found[f"limits.{key}"] = value
-    for name, gate in policy.gates.items():
-        if wider(gate.mode or SCRATCH, SCRATCH):
-            found[f"gates.{name}.mode"] = gate.mode
-        if gate.timeout_s and gate.timeout_s > ceilings["timeout_s"]:
-            found[f"gates.{name}.timeout_s"] = gate.timeout_s
-        found[f"gates.{name}.env.pass"] = list(gate.env.passed)
-        if _outside((gate.script,), workspace):
-            found[f"gates.{name}.script"] = gate.script
-        patches = tuple(fault.patch for fault in gate.faults if fault.patch)
-        found[f"gates.{name}.faults.patch"] = _outside(patches, workspace)
-    return [f"{key} = {value!r}" for key, value in found.items() if value]
+    """Return the grants that refuse every call until `trust`, each as a line of the file."""
+    return [line for key, line in _grants(policy, policy.gates.values()) if key.refuses == keys.EVERY_CALL]
 
 
 def of_call(policy: Policy, gate: Gate | None) -> list[str]:
-    """The grants that refuse only the calls which use them, until `trust`. A plain script has no gate."""
-    found = {"connect": policy.connect}
-    if gate:
-        found |= {f"gates.{gate.name}.connect": gate.connect, f"gates.{gate.name}.keep": gate.keep}
-    return [f"{key} = {list(value)!r}" for key, value in found.items() if value]
+    """Return the grants that refuse only the calls which use them, until `trust`. A plain script has no gate."""
+    return [line for key, line in _grants(policy, [gate] if gate else []) if key.refuses == keys.ITS_CALLS]
 
 
 def every(policy: Policy) -> list[str]:
-    """All the grants of both kinds, each once."""
-    of_calls = [grant for gate in (None, *policy.gates.values()) for grant in of_call(policy, gate)]
-    return beyond_defaults(policy) + list(dict.fromkeys(of_calls))
+    """Return all that `trust` would let the policy do."""
+    return [line for _, line in _grants(policy, policy.gates.values())]
 
 
-def _outside(entries: tuple[str, ...], workspace: str) -> list[str]:
-    return [entry for entry in entries if not paths.within(paths.absolute(entry, workspace), workspace)]
+def _grants(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, str]]:
+    # The operator's options are no grants, and they do not cover up those of the file.
+    as_written = keys.fields(keys.POLICY, policy.given)
+    policy = policy._replace(**{name: as_written[name] for name in policy.options})
+    tables: list[tuple[str, dict[str, keys.Key], Record]]
+    tables = [("", keys.POLICY, policy), ("env.", keys.ENV, policy.env), ("limits.", keys.LIMITS, policy.limits)]
+    for gate in gates:
+        tables += [(f"gates.{gate.name}.", keys.GATE, gate), (f"gates.{gate.name}.env.", keys.ENV, gate.env)]
+        tables += [(f"gates.{gate.name}.faults.", keys.FAULT, fault) for fault in gate.faults]
+    for prefix, table, values in tables:
+        for name, key in table.items():
+            value = getattr(values, keys.field(name))
+            granted: Any = value != key.default and key.needs_trust(value, policy.workspace)
+            if granted:
+                yield key, f"{prefix}{name} = {list(granted) if isinstance(granted, tuple) else granted!r}"
 
 
-def _shows(entry: str, workspace: str) -> bool:
-    folder, name = os.path.split(paths.absolute(entry, workspace))
-    return folder == workspace and globs.matches_any(name, tables.load("paths")["hidden"])
+def on_copies(policy: Policy) -> Policy:
+    """Return the policy with the default in place of each key that does not hold on copies."""
+    gates = {}
+    for name, gate in policy.gates.items():
+        faults = tuple(_on_copies(keys.FAULT, fault) for fault in gate.faults)
+        gates[name] = _on_copies(keys.GATE, gate)._replace(env=_on_copies(keys.ENV, gate.env), faults=faults)
+    env, limits = _on_copies(keys.ENV, policy.env), _on_copies(keys.LIMITS, policy.limits)
+    return _on_copies(keys.POLICY, policy)._replace(env=env, limits=limits, gates=gates)
+
+
+def _on_copies(table: dict[str, keys.Key], values: R) -> R:
+    return values._replace(**{keys.field(name): key.default for name, key in table.items() if not key.on_copies})

@@ -8,8 +8,9 @@ from gaterunner.errors import PolicyError
 from gaterunner.util import paths, state, tables
 from gaterunner.util.text import line, listed, quoted
 
-from . import grants, pins
+from . import grants, keys, pins
 from . import workspace as workspaces
+from .checkers import Invalid
 from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Policy
 
 TYPE_CHECKING = False
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_BYTES = 1 << 20  # a thousand times a usual policy
+_CHECKING_CODE = ("schema.py", "keys.py", "checkers.py", "model.py", "network.py")
 
 
 def open_policy(
@@ -96,19 +98,15 @@ def empty(workspace: str, state_folder: str) -> Policy:
 
 def assemble(workspace: str, state_folder: str, file: str, given: dict[str, Any], overrides: dict[str, Any]) -> Policy:
     """The defaults, then what the file says, then the operator's options."""
-    defaults = tables.load("default")
-    merged: dict[str, Any]
-    merged = {key: tuple(value) if isinstance(value, list) else value for key, value in defaults.items()}
-    merged |= given | overrides
-    del merged["version"]
-    limits = defaults["limits"] | given.get("limits", {})
+    merged = keys.fields(keys.POLICY, given | overrides)
+    limits = keys.fields(keys.LIMITS, given.get("limits", {}))
     if "timeout_s" not in given.get("limits", {}):
         limits["timeout_s"] = min(limits["timeout_s"], limits["max_timeout_s"])
     merged |= {
         "accept_gaps": (*given.get("accept_gaps", ()), *overrides.get("accept_gaps", ())),
-        "env": _env(merged["env"]),
+        "env": _env(given),
         "limits": Limits(**limits),
-        "gates": {name: _gate(name, gate) for name, gate in merged["gates"].items()},
+        "gates": {name: _gate(name, gate) for name, gate in given.get("gates", {}).items()},
     }
     return Policy(workspace, state_folder, file, given, overrides, home=workspace, **merged)
 
@@ -126,13 +124,12 @@ def check_timeouts(policy: Policy) -> None:
 
 
 def _env(table: dict[str, Any]) -> Env:
-    return Env(tuple(table.get("pass", ())), table.get("set", {}))
+    return Env(**keys.fields(keys.ENV, table.get("env", {})))
 
 
 def _gate(name: str, table: dict[str, Any]) -> Gate:
-    faults = tuple(Fault(**fault) for fault in table.get("faults", ()))
-    fields: dict[str, Any] = table | {"env": _env(table.get("env", {})), "faults": faults}
-    return Gate(name, **fields)
+    faults = tuple(Fault(**keys.fields(keys.FAULT, fault)) for fault in table.get("faults", ()))
+    return Gate(name, env=_env(table), faults=faults, **keys.fields(keys.GATE, table))
 
 
 def _read(file: str) -> dict[str, Any]:
@@ -149,7 +146,7 @@ def validate(file: str, source: bytes) -> dict[str, Any]:
     if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     # The answer is kept on disk, for as long as neither the file nor the code that checks it changes.
-    checkers = [os.path.join(os.path.dirname(__file__), name) for name in ("schema.py", "network.py")]
+    checkers = [os.path.join(os.path.dirname(__file__), name) for name in _CHECKING_CODE]
     checkers.append(os.path.join(tables.DATA, "policy", "syscalls.toml"))
     key = repr(list(map(paths.stamp, checkers))).encode() + source
     given = tables.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
@@ -165,5 +162,5 @@ def _validated(file: str, source: bytes) -> dict[str, Any]:
 
     try:
         return schema.validate(schema.parse(source))
-    except schema.Invalid as error:
+    except Invalid as error:
         raise PolicyError("BAD_POLICY", f"{file}: {line(str(error))}") from None

@@ -11,6 +11,7 @@ from typing import Any
 
 from gaterunner.kernel.launcher import folders
 from gaterunner.kernel.launcher.linux import call
+from gaterunner.policy import keys
 from gaterunner.policy.model import GAPS, Limits, Policy
 from gaterunner.util import paths, tables
 
@@ -60,7 +61,7 @@ class Site:
             hide=(*operators.hide, "keys/*.secret", "vault"),
             env=operators.env._replace(passed=(*operators.env.passed, _PASSED_NAME)),
             interpreters=INTERPRETERS,
-            limits=Limits(**tables.load("default")["limits"] | {"timeout_s": 20}),
+            limits=Limits(**keys.fields(keys.LIMITS, {"timeout_s": 20})),
             gates={},
             connect=(),  # no probe goes near a real service; those for `connect` bring their own
             trusted=True,

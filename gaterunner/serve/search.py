@@ -12,6 +12,7 @@ import sys
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel
+from gaterunner.policy import keys
 from gaterunner.policy.model import DANGER, READ_ONLY, Env, Limits, Policy, Request
 from gaterunner.session import builtin
 from gaterunner.session.core import Session
@@ -56,6 +57,6 @@ def _policy(outer: Policy, folder: str) -> Policy:
         roots=(_PACKAGE,),
         interpreters={".py": os.path.realpath(sys.executable)},  # not through a .venv, which a caller may edit
         env=Env(passed=(), set={"PYTHONDONTWRITEBYTECODE": "1"}),
-        limits=Limits(**tables.load("default")["limits"] | bounds),
+        limits=Limits(**keys.fields(keys.LIMITS, bounds)),
         trusted=True,
     )

@@ -1,7 +1,7 @@
 """gaterunner's own calls: git, searching output, and gates run on copies.
 
-Each starts from an empty policy, and takes from the operator's only what is named here. So a grant that is
-added to the policy one day does not reach them unless someone decides that it should.
+git and the search run under an empty policy. A gate on a copy gets the keys that policy/keys.py says hold there.
+So a new grant reaches none of them unless someone decides that it should.
 """
 
 from __future__ import annotations
@@ -10,25 +10,14 @@ import os
 from collections.abc import Mapping
 
 from gaterunner.kernel import Cancel, Observer, spills
-from gaterunner.policy import load
-from gaterunner.policy.model import SCRATCH, Gate, Policy, Request
+from gaterunner.policy import grants, load
+from gaterunner.policy.model import SCRATCH, Policy, Request
 from gaterunner.policy.plan import Planner
 from gaterunner.policy.staging import Staging
 from gaterunner.result import Result
 from gaterunner.util import paths
 
 from .core import Session
-
-# What a gate needs in order to behave on a copy as it does in place. Nothing here lets it write anything real.
-_POLICY_KEYS_ON_COPIES = (
-    *("file", "given", "options", "trusted", "pinned", "judges", "tests", "home", "unsearched"),
-    *("runner", "accept_gaps", "scratch", "require_tests", "private", "protect", "hide"),
-    *("network", "connect", "allow_syscalls", "interpreters", "env", "limits"),
-)
-_GATE_KEYS_ON_COPIES = (
-    *("name", "script", "env", "description", "argv", "allow_args", "inputs", "needs", "timeout_s"),
-    *("faults", "report", "connect", "manual", "cache", "outputs", "may_fail"),
-)
 
 
 def empty_policy(operators: Policy, workspace: str) -> Policy:
@@ -43,18 +32,10 @@ def on_copies(operators: Policy) -> Policy:
     secrets = Planner(operators, dict(os.environ)).tools().secrets
     granted = [paths.absolute(entry, operators.workspace) for entry in operators.write]
     outside = [path for path in granted if not paths.within(path, operators.workspace)]
-    gates = {
-        name: Gate(**{key: getattr(gate, key) for key in _GATE_KEYS_ON_COPIES})
-        for name, gate in operators.gates.items()
-    }
-    return load.empty(operators.workspace, operators.state)._replace(
-        **{key: getattr(operators, key) for key in _POLICY_KEYS_ON_COPIES},
-        mode=SCRATCH,
-        roots=operators.roots,
-        gates=gates,
-        # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
-        read=(*operators.read, *(path for path in outside if os.path.realpath(path) not in secrets)),
-    )
+    # What a gate could write, it could read. Under `read`, though, a secret's name would show it.
+    readable = [path for path in outside if os.path.realpath(path) not in secrets]
+    policy = grants.on_copies(operators)
+    return policy._replace(mode=SCRATCH, read=(*policy.read, *readable))
 
 
 class _Printed(Observer):

@@ -1,12 +1,10 @@
 """`run` and `explain` on the command line."""
 
 import subprocess
-import tomllib
 
 import pytest
 
-from gaterunner.policy import schema
-from harness import GATERUNNER, REPOSITORY
+from harness import GATERUNNER
 
 
 @pytest.mark.parametrize(
@@ -119,14 +117,6 @@ def test_explain_flags_a_setting_that_has_no_effect(box, policy, why):
     box.policy(policy)
     (note,) = box.json("explain")["no_effect"]
     assert why in note
-
-
-def test_the_defaults_are_the_documented_ones():
-    page = (REPOSITORY / "docs/policy.md").read_text()
-    documented = schema.validate(tomllib.loads(page.split("```toml\n")[1].split("```")[0]))
-    shipped = tomllib.loads((REPOSITORY / "policy/default.toml").read_text())
-    del shipped["gates"]
-    assert documented == schema.validate(shipped)
 
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])

@@ -52,7 +52,7 @@ def test_what_is_shown_is_inert_and_ends_with_the_grants(box, cli, define):
     assert all(row.isprintable() for row in rows)
     assert "pinned" not in rows
     granted = rows[rows.index("grants beyond the defaults:") + 1 :]
-    assert granted[:2] == ["  write = ['/x\\r\\x1b[1A']", "  interpreters.'.sh' = '/opt/sh'"]
+    assert granted[:2] == ["  write = ['/x\\r\\x1b[1A']", "  interpreters = {'.sh': '/opt/sh'}"]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ GATE = "[gates.g]\nscript = 'a.py'\n"
         (GATE + "mode = 'workspace-write'", "gates.g.mode = 'workspace-write'"),
         (GATE + "timeout_s = 601", "gates.g.timeout_s = 601.0"),
         (GATE + "env.pass = ['TOKEN']", "gates.g.env.pass = ['TOKEN']"),
-        (GATE + "faults = [{name = 'f', patch = '../p'}]", "gates.g.faults.patch = ['../p']"),
+        (GATE + "faults = [{name = 'f', patch = '../p'}]", "gates.g.faults.patch = '../p'"),
         ("gates.g.script = '../a.py'", "gates.g.script = '../a.py'"),
     ],
 )

@@ -128,14 +128,14 @@ def test_a_file_is_validated_again_when_it_or_its_checkers_change(site, monkeypa
     monkeypatch.setattr(tables, "cached", cached)
     monkeypatch.setattr("gaterunner.util.paths.stamp", os.path.isfile)
     monkeypatch.setattr(load, "__file__", site.at("@/install/load.py"))
-    changes = ["other", "@/install/schema.py", "@/install/network.py"]
+    changes = ["other", *(f"@/install/{name}.py" for name in ("schema", "keys", "checkers", "model", "network"))]
     changes += ["@/install/gaterunner/data/policy/syscalls.toml", "gaterunner.toml"]
     site.make("gaterunner.toml = mode = 'scratch'")
     history = [(loaded(site).mode, len(seen))]
     for change in changes:
         site.make(change)
         history.append((loaded(site).mode, len(seen)))
-    assert history == [("scratch", 1), ("scratch", 1), ("scratch", 2), ("scratch", 3), ("scratch", 4), ("read-only", 5)]
+    assert history == [("scratch", 1), *(("scratch", count) for count in range(1, 8)), ("read-only", 8)]
     assert [name.split("-")[0] for name in os.listdir(site.at("@/xdg/gaterunner/cache"))] == ["policy"]
 
 

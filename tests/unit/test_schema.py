@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from gaterunner.policy import network, schema
+from gaterunner.policy import checkers, network, schema
 
 GATE = "[gates.g]\nscript = 'a.py'\n"
 TEXT = "text in quotes, with no NUL"
@@ -238,9 +238,9 @@ def test_a_value_that_cannot_be_spelled_out(site):
 def test_a_message_is_short_whatever_the_file_holds(site):
     assert problem(site, "a" * 400 + " = 1").startswith("a" * 300 + ": unknown key")
     assert len(problem(site, f"[{'a' * 400}]\n" * 2)) == len("is not valid TOML: ") + 300
-    assert schema.suggestion("a" * 50 + "b" * 50 + "c" * 900, ["a" * 50 + "b" * 50]).startswith("did you mean")
-    assert schema.suggestion("a" * 100 + "b", ["a" * 100 + "b", "a" * 100]) == f"did you mean '{'a' * 100}'?"
-    assert schema.suggestion("word", ["x"] * 100 + ["word"]).endswith(", x and 1 more")
+    assert checkers.suggestion("a" * 50 + "b" * 50 + "c" * 900, ["a" * 50 + "b" * 50]).startswith("did you mean")
+    assert checkers.suggestion("a" * 100 + "b", ["a" * 100 + "b", "a" * 100]) == f"did you mean '{'a' * 100}'?"
+    assert checkers.suggestion("word", ["x"] * 100 + ["word"]).endswith(", x and 1 more")
 
 
 @pytest.mark.parametrize(

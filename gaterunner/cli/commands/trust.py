@@ -114,13 +114,11 @@ def _review(policy: Policy) -> _Review:
             f"the judges, and the tests, may each hold {size(judges.MAX_BYTES)} in all; "
             f"narrow `judges` or `tests` to leave out {listed(large)}",
         )
-    # Only a trusted policy gets an interpreter's own folders shown to its gates.
-    programs = [f"interpreters.{key!r} = {name!r}" for key, name in policy.interpreters.items() if "/" in name]
     return _Review(
         workspace=policy.workspace,
         file=policy.file,
         policy=pins.policy_digest(policy),
-        grants=grants.every(policy) + programs,
+        grants=grants.every(policy),
         judges=judged,
         tests=tests,
         unsearched=list(policy.unsearched),
