@@ -3,7 +3,7 @@
 It lies in the state folder, where no caller can reach it::
 
     approved/contents/DIGEST   each file's content, shared by all trees
-    approved/trees/ID.json     {"version": 1, "files", "ignored", "too_large", "folders", "installed"}
+    approved/trees/ID.json     "version", and the fields of `Approved`
 
 The pin holds {"id", "tree"}: that record's name, and the digest that a receipt of that tree would have.
 """
@@ -13,36 +13,39 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.policy import access, dependencies, globs, pins
+from gaterunner.policy import dependencies, pins
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.util import paths, state, tables
 
-from . import installed, snapshots, tracked, tree
+from . import ignored, installed, snapshots, tags, tracked, tree
+from .installed import Recorded
 from .snapshots import Contents, Entry, Files
 from .walk import NoDigest
 
-VERSION = 1
-# Past these, an ignored folder is taken for a build or a download, and is not stored.
-_MOST_IGNORED_FILES = 2000
-_MOST_IGNORED_BYTES = 256 << 20
-# A folder that holds one of these is a cache, a build or an environment, whatever its name.
-_BUILD_MARKS = ("CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta", ".git")
+VERSION = 2
 _KEPT_UNPINNED_S = 86400  # a `trust` may be waiting for its answer, or a `vet` be reading the pin before
 
 
 @dataclass(frozen=True)
 class Approved:
+    """One record. Version 1 lacks the fields that have a default."""
+
     files: Files  # those that the digest covers
-    ignored: Files  # such as generated code. Every run of `vet` gets them as they were.
+    ignored: Files  # those that git ignores, such as local data and generated code
     too_large: list[str]  # ignored, and not stored
     folders: list[str]  # of dependencies
-    installed: installed.Recorded
+    installed: Recorded  # the files in those
+    data_folders: list[str] = field(default_factory=list)  # the ignored folders that `borrow` lists
+    data: Recorded = field(default_factory=dict)  # the files in those
+    empty: list[str] = field(default_factory=list)  # folders with nothing in them
+    order: dict[str, int] = field(default_factory=dict)  # the files' ranks by age. One without a rank is the newest
+    tag: str | None = None  # what `git describe` started from
 
 
 def contents(state_folder: str) -> Contents:
@@ -50,7 +53,7 @@ def contents(state_folder: str) -> Contents:
 
 
 def survey(policy: Policy, check: Callable[[], None]) -> tree.Tree:
-    """Raises NoDigest."""
+    """Read the files that the workspace's digest covers. Raises NoDigest."""
     with Session(policy, standby=False, record=False) as session:
         return tree.survey(policy, lambda folder: tracked.ask(session, folder), tree.Meter(check))
 
@@ -61,29 +64,68 @@ def is_cache(path: str) -> bool:
 
 
 def runnable(files: Files, folders: Iterable[str]) -> Files:
-    """The files less caches, and less these dependency folders, which are borrowed and never copied."""
+    """Return the files without caches, and without these dependency folders, which are borrowed and never copied."""
     borrowed = tuple(folder + "/" for folder in folders)
     return {path: entry for path, entry in files.items() if not (is_cache(path) or (path + "/").startswith(borrowed))}
 
 
 def record(policy: Policy, check: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Store the workspace as it stands, and return what its pin should say of that. Raises Refusal."""
-    folders = dependencies.folders(policy)
     try:
         kept, found = contents(policy.state), survey(policy, check)
+        folders, recorded = installed_now(policy, check)
         files = runnable(snapshots.entries(found), folders)
         snapshots.keep(policy.workspace, files, kept, check)
-        ignored, too_large = _keep_ignored(policy, found, folders, kept, check)
-        recorded = installed.record(folders, {}, check)
-        body = {"files": files, "ignored": ignored, "too_large": too_large, "folders": sorted(folders)}
-        name = snapshots.identity(body, recorded)
-        state.make(policy.state, "approved", "trees")
-        document = {"version": VERSION, **body, "installed": recorded}
-        state.write(_record_path(policy.state, name), json.dumps(document).encode())
+        data_folders = ignored.data_folders(policy, found, folders)
+        listing = ignored.listing(policy, found, [*folders, *data_folders])
+        approved = Approved(
+            files=files,
+            ignored=keep_readable(policy.workspace, listing.files, kept, check),
+            too_large=listing.too_large,
+            folders=folders,
+            installed=recorded,
+            data_folders=sorted(data_folders),
+            data=installed.record(data_folders, {}, check),
+            empty=listing.empty,
+            order=ignored.order(found, listing.files),
+            tag=tags.nearest(policy),
+        )
+        name = save(policy.state, approved)
     except (NoDigest, OSError) as error:
         raise Refusal("INTERNAL", f"the tree could not be stored: {error}") from None
     prune(policy.state, _KEPT_UNPINNED_S)
     return {"id": name, "tree": found.digest()}
+
+
+def installed_now(policy: Policy, check: Callable[[], None]) -> tuple[list[str], Recorded]:
+    """Read the installed dependencies. Return the `folders` and `installed` of a record."""
+    folders = dependencies.folders(policy)
+    return sorted(folders), installed.record(folders, {}, check)
+
+
+def keep_readable(workspace: str, names: Iterable[str], kept: Contents, check: Callable[[], None]) -> Files:
+    """Store these files of the workspace, less those that cannot be read."""
+    files = {}
+    for name in names:
+        try:
+            files[name] = kept.add_file(os.path.join(workspace, name), check)
+        except (FileNotFoundError, PermissionError):
+            continue  # just deleted, or as unreadable to a gate as it is here
+    return files
+
+
+def save(state_folder: str, approved: Approved) -> str:
+    """Write a record whose files' contents are stored already, and return its id. Raises OSError."""
+    document = {"version": VERSION, **vars(approved)}
+    name = _id_of(document)
+    state.make(state_folder, "approved", "trees")
+    state.write(_record_path(state_folder, name), json.dumps(document).encode())
+    return name
+
+
+def _id_of(document: dict[str, Any]) -> str:
+    body = {key: value for key, value in document.items() if key not in ("version", "installed")}
+    return snapshots.identity(body, document["installed"])
 
 
 def _record_path(state_folder: str, name: str) -> str:
@@ -91,80 +133,20 @@ def _record_path(state_folder: str, name: str) -> str:
 
 
 def load(state_folder: str, name: str) -> Approved:
-    """Raises Refusal."""
+    """Read a record, and check it against its id. Raises Refusal."""
     try:
         with open(_record_path(state_folder, name), "rb") as file:
             document = json.load(file)
-        if document["version"] == VERSION:
-            return Approved(
-                files={path: Entry(*entry) for path, entry in document["files"].items()},
-                ignored={path: Entry(*entry) for path, entry in document["ignored"].items()},
-                too_large=document["too_large"],
-                folders=document["folders"],
-                installed=document["installed"],
-            )
+        if _id_of(document) == name and document.pop("version") in (1, VERSION):
+            for key in ("files", "ignored"):
+                document[key] = {path: Entry(*entry) for path, entry in document[key].items()}
+            return Approved(**document)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         pass
     raise Refusal(
         "POLICY_UNTRUSTED",
         "the approved tree is gone, damaged or from a later gaterunner; run `gaterunner trust` again",
     )
-
-
-def _keep_ignored(
-    policy: Policy, found: tree.Tree, folders: Iterable[str], kept: Contents, check: Callable[[], None]
-) -> tuple[Files, list[str]]:
-    listed, too_large = _ignored(policy, found, folders)
-    ignored = {}
-    for name in listed:
-        try:
-            ignored[name] = kept.add_file(os.path.join(policy.workspace, name), check)
-        except (FileNotFoundError, PermissionError):
-            continue  # just deleted, or as unreadable to a gate as it is here
-    return ignored, too_large
-
-
-def _ignored(policy: Policy, found: tree.Tree, folders: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The ignored files that are worth storing, and the ignored paths that hold too much."""
-    passed_over = {*folders, *(output for gate in policy.gates.values() for output in gate.outputs)}
-    passed_over |= {paths.shown(path, policy.workspace) for path in [*access.hidden_names(policy), policy.state]}
-    listed, too_large = [], []
-    for top in _uncovered(policy.workspace, found):
-        below = _files_below(policy.workspace, top, passed_over)
-        if below is None:
-            too_large.append(top)
-        else:
-            listed += below
-    return listed, sorted(too_large)
-
-
-def _uncovered(workspace: str, found: tree.Tree) -> Iterator[str]:
-    """The entries that the digest leaves out, each folder as a whole."""
-    for base in found.folders:
-        for entry in paths.listing(os.path.join(workspace, os.fsdecode(base))):
-            path = base + os.fsencode(entry.name)
-            if path not in found.contents and path + b"/" not in found.folders:
-                yield os.fsdecode(path)
-
-
-def _files_below(workspace: str, top: str, passed_over: set[str]) -> list[str] | None:
-    """None if they are too many, or too large."""
-    table = tables.load("paths")
-    files, size, pending = [], 0, [top]
-    while pending:
-        name = pending.pop()
-        path, last = os.path.join(workspace, name), os.path.basename(name)
-        if name in passed_over or last in (".git", *table["cache_folders"]):
-            continue
-        if os.path.islink(path) or os.path.isfile(path):
-            if not globs.matches_any(last, table["cache_files"]):
-                files.append(name)
-                size += os.lstat(path).st_size
-        elif not any(os.path.lexists(os.path.join(path, mark)) for mark in _BUILD_MARKS):
-            pending += [f"{name}/{entry.name}" for entry in paths.listing(path)]
-        if len(files) + len(pending) > _MOST_IGNORED_FILES or size > _MOST_IGNORED_BYTES:
-            return None
-    return files
 
 
 def prune(state_folder: str, older_than_s: float = 600) -> int:
