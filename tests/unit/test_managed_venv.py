@@ -1,0 +1,65 @@
+"""The names here are those that Poetry and pipenv give to the environments of /home/me/app."""
+
+import os
+
+import pytest
+
+from gaterunner.policy import managed_venv
+
+APP = "/home/me/app"
+POETRY, PIPENV = "app-_YZc6C64-py3.11", "app-UXt1G_oy"
+
+
+@pytest.fixture
+def make(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def make(name, text=None):
+        path = tmp_path / name
+        (path / "bin" if text is None else path.parent).mkdir(parents=True, exist_ok=True)
+        if text is not None:
+            path.write_text(text)
+        return str(path)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("venv", "variables", "settings"),
+    [
+        (f".cache/pypoetry/virtualenvs/{POETRY}", {}, {}),
+        (f".cache/pypoetry/virtualenvs/{POETRY}", {}, {".config/pypoetry": "not = TOML"}),
+        (f"a/pypoetry/virtualenvs/{POETRY}", {"XDG_CACHE_HOME": "a"}, {}),
+        (f"a/virtualenvs/{POETRY}", {"POETRY_CACHE_DIR": "a"}, {".config/pypoetry": 'cache-dir = "~/b"'}),
+        (f"a/{POETRY}", {"POETRY_VIRTUALENVS_PATH": "a"}, {}),
+        (f"a/virtualenvs/{POETRY}", {}, {".config/pypoetry": 'cache-dir = "~/a"'}),
+        (f"a/{POETRY}", {"XDG_CONFIG_HOME": "b"}, {"b/pypoetry": 'virtualenvs.path = "~/a"'}),
+        (f".cache/pypoetry/a/{POETRY}", {"POETRY_CONFIG_DIR": "b"}, {"b": 'virtualenvs.path = "{cache-dir}/a"'}),
+        (f".local/share/virtualenvs/{PIPENV}", {}, {}),
+        (f"a/virtualenvs/{PIPENV}", {"XDG_DATA_HOME": "a"}, {}),
+        (f"a/{PIPENV}", {"WORKON_HOME": "a"}, {}),
+    ],
+)
+def test_it_is_found_where_the_operator_keeps_it_and_for_no_other_checkout(make, tmp_path, venv, variables, settings):
+    environ = {name: str(tmp_path / folder) for name, folder in variables.items()}
+    for folder, text in settings.items():
+        make(f"{folder}/config.toml", text)
+    assert managed_venv.find(APP, environ) is None
+    made = make(venv)
+    assert (managed_venv.find(APP, environ), managed_venv.find(APP + "2", environ)) == (made, None)
+
+
+def test_of_several_it_is_the_one_that_poetry_uses_or_else_the_last_installed_into(make):
+    store = ".cache/pypoetry/virtualenvs/"
+    older, newer = make(store + POETRY.replace("3.11", "3.12")), make(store + POETRY)
+    os.utime(older + "/bin", (1, 1))
+    assert managed_venv.find(APP, {}) == newer
+    make(store + "envs.toml", f'[{POETRY.removesuffix("-py3.11")}]\nminor = "3.12"\n')
+    assert managed_venv.find(APP, {}) == older
+
+
+def test_a_relative_store_would_lie_in_the_workspace_and_is_not_searched(make, tmp_path, monkeypatch):
+    venv = make(f"store/{PIPENV}")
+    monkeypatch.chdir(tmp_path)
+    assert managed_venv.find(APP, {"WORKON_HOME": "store"}) is None
+    assert managed_venv.find(APP, {"WORKON_HOME": "~/store"}) == venv
