@@ -81,6 +81,15 @@ class Draft:
         return self.names[role]
 
 
+@dataclass(frozen=True)
+class Replacement:
+    """Other text for a node, which makes a fault."""
+
+    node: Node
+    shown: str
+    built: str | None = None  # what is really put there, if it takes more than `shown` for the file to build
+
+
 class Tests(Protocol):
     """tests.py finds the test functions of a file, and says which of them is behind a reported case."""
 
@@ -114,6 +123,25 @@ class Twins(Protocol):
         """Add a twin's edits to the draft, and say how it differs. Return None if the test can have no twin."""
 
 
+class Faults(Protocol):
+    """faults.py spells the faults of `falsify --changed`. policy/faults.toml says where they go."""
+
+    def negated(self, condition: Node) -> str | None:
+        """Return the opposite condition, or None if it has none."""
+
+    def dropped(self, statement: Node) -> str:
+        """Return text that can stand in the statement's place, and does nothing."""
+
+    def returned(self, source: Source) -> list[Node]:
+        """Return each expression whose value a function returns."""
+
+    def other_value(self, value: Node, function: Node) -> Replacement | None:
+        """Return another value that the function could return there, or None if none is sure to build."""
+
+    def lenient(self, path: str, text: str) -> str:
+        """Return a file that has a fault in it, with the compiler's optional checks turned off."""
+
+
 @dataclass(frozen=True)
 class Language:
     """One language, with the protocols that it offers. Its table in policy/languages.toml has the same name."""
@@ -122,6 +150,7 @@ class Language:
     tests: Tests | None = None
     inline: Inline | None = None
     twins: Twins | None = None
+    faults: Faults | None = None
 
     @property
     def rules(self) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 from gaterunner.languages.base import Language
 
-from . import tests, twins
+from . import faults, tests, twins
 
 LANGUAGE = Language(
     "go",
     tests=tests,
     twins=twins,
+    faults=faults,
 )

@@ -2,11 +2,12 @@
 
 from gaterunner.languages.base import Language
 
-from . import inline, tests, twins
+from . import faults, inline, tests, twins
 
 LANGUAGE = Language(
     "javascript",
     tests=tests,
     inline=inline,
     twins=twins,
+    faults=faults,
 )
