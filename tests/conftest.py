@@ -14,7 +14,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gaterunner.cli import dispatch
+from gaterunner.cli import dispatch, options
 from gaterunner.kernel.launcher import folders
 from gaterunner.kernel.launcher.linux import landlock_abi
 from harness import RUNNERS, Box
@@ -81,7 +81,7 @@ def cli(box, monkeypatch):
 
     def call(command, *words):
         out, err = io.StringIO(), io.StringIO()
-        policy = ["--policy", box.policy_file] if box.policy_file else []
+        policy = ["--policy", box.policy_file] if box.policy_file and "--policy" in options.common(command) else []
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
                 status = dispatch([command, *map(str, [*policy, *words])])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 
@@ -10,7 +9,7 @@ from gaterunner.errors import Refusal
 from gaterunner.util.text import line, quoted
 from gaterunner.util.version import VERSION
 
-from . import endings, finder
+from . import endings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,13 +49,13 @@ TASKS = {
     },
 }
 COMMANDS = {name: job for commands in TASKS.values() for name, job in commands.items()}
+# These print a gate's output, or a diff, for another program to read. Only in a CI job is a character of it changed.
+_VERBATIM = ("run", "output", "init")
+_CI_VARIABLES = ("GITHUB_ACTIONS", "TF_BUILD", "TEAMCITY_VERSION")
 
 
 def main() -> NoReturn:
     words = sys.argv[1:]
-    if words[:1] == ["run"]:
-        gc.set_threshold(100_000)  # looking for cycles while modules load would cost 3 ms, and find none
-        finder.install()
     endings.catch_all()
     try:
         status = dispatch(words)
@@ -69,15 +68,25 @@ def main() -> NoReturn:
             raise
         status = _fail("INTERNAL", f"{type(error).__name__}: {error}", words)  # exit 1 would pass for a finding
     if endings.received and status > 128:
-        status = 128 + endings.received[0]
+        os._exit(128 + endings.received[0])  # Python's own shutdown would wait for threads that are still at work
     if words[:1] == ["run"] and status != COULD_NOT_RUN:
-        os._exit(status)  # all is flushed and closed, and Python's own shutdown is a tenth of a short call
+        os._exit(status)  # all is flushed and closed, and Python's own shutdown would slow a short call
     sys.exit(status)
 
 
 def dispatch(words: list[str]) -> int:
     """Run a command, and return its exit status. After --help, wrong usage or a signal, it raises."""
     _prepare_streams(words)
+    command = words[0] if words else ""
+    if command == "serve" or (command in _VERBATIM and not any(map(os.environ.get, _CI_VARIABLES))):
+        return _answer(words)
+    from . import ci_log
+
+    with ci_log.guarded():
+        return _answer(words)
+
+
+def _answer(words: list[str]) -> int:
     try:
         try:
             return _command(words)

@@ -6,7 +6,7 @@ go on watching the gate meanwhile, so it only queues the text, and a thread of i
 
 from __future__ import annotations
 
-import _thread  # importing threading would cost `gaterunner run` about 1 ms
+import _thread  # importing threading would slow `gaterunner run`
 import codecs
 import sys
 from _queue import SimpleQueue

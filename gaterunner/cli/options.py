@@ -1,4 +1,4 @@
-"""The options that every command takes."""
+"""The options that commands share."""
 
 from __future__ import annotations
 
@@ -28,6 +28,20 @@ COMMON: dict[str, dict[str, Any]] = {
     },
     "--json": {"action": "store_true", "default": False, "help": "print one JSON object"},
 }
+# A command refuses an option that it would ignore. Those that are not listed here use them all.
+_ONLY = {
+    "key": ("--json",),
+    "output": ("--json",),
+    "prune": ("--json",),
+    "log": ("--workspace", "--json"),
+    "trust": ("--workspace", "--policy", "--json"),
+    "serve": ("--workspace", "--policy", "--mode", "--runner", "--accept-gap"),
+}
+
+
+def common(command: str) -> dict[str, dict[str, Any]]:
+    """Return the shared options that this command takes."""
+    return {flag: COMMON[flag] for flag in _ONLY.get(command, COMMON)}
 
 
 def parser(command: str, own: dict[str, dict[str, Any]] | None = None) -> argparse.ArgumentParser:
@@ -41,7 +55,7 @@ def parser(command: str, own: dict[str, dict[str, Any]] | None = None) -> argpar
             super().error(line(message))  # it may quote a caller's words
 
     made = Parser(f"gaterunner {command}", description=COMMANDS[command], allow_abbrev=False)
-    for flag, settings in (COMMON | (own or {})).items():
+    for flag, settings in (common(command) | (own or {})).items():
         made.add_argument(flag, **settings)
     return made
 

@@ -1,7 +1,7 @@
 """The words of `run` and `explain`: options, then a script or a gate, then words that are the script's.
 
 These are parsed here, and never by argparse, which only lays out the help. It would take options and `--` from
-among the script's words, and importing it would add 15% to the instructions that `gaterunner run` executes.
+among the script's words, and importing it would slow every `gaterunner run`.
 """
 
 from __future__ import annotations

@@ -1,14 +1,44 @@
-"""Running a command's async part so that a signal cancels it, which kills and reaps its gates."""
+"""Run a command's long part so that a signal cancels it, which kills and reaps its gates."""
 
 from __future__ import annotations
 
 import signal
+import threading
 from collections.abc import Awaitable, Callable
+from concurrent import futures
 from typing import Any, TypeVar
 
 import trio
 
+from gaterunner.kernel import Cancel
+from gaterunner.util import work as long_work
+
 T = TypeVar("T")
+_GRACE_S = 3
+
+
+def run_in_thread(work: Callable[[Cancel], T]) -> T:
+    """Run `work`, which must start gates only on copies. After a signal, raise KeyboardInterrupt within seconds.
+
+    Work that does not notice its cancel in that time is left behind. Its gates die with this process.
+    """
+    outcome: futures.Future[T] = futures.Future()
+
+    def run() -> None:
+        try:
+            with long_work.cancellable(cancel.check):
+                outcome.set_result(work(cancel))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with Cancel() as cancel:
+        try:
+            threading.Thread(target=run, daemon=True).start()
+            return outcome.result()
+        except KeyboardInterrupt:  # endings.py raises it for every fatal signal
+            cancel.set()
+            futures.wait([outcome], _GRACE_S)
+            raise
 
 
 def run_async(work: Callable[..., Awaitable[T]], *args: Any) -> T:

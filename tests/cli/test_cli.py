@@ -1,6 +1,7 @@
 """`run` and `explain` on the command line."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -59,6 +60,34 @@ def test_paths_start_from_the_shells_folder_and_the_workspace_is_found(box):
 def test_wrong_usage(box, words):
     done = subprocess.run([*GATERUNNER, *words], cwd=box.workspace, capture_output=True, text=True)
     assert (done.returncode, "usage:" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["prune", "--workspace", "."],
+        ["key", "--policy", "p.toml"],
+        ["output", "id", "--workspace", "."],
+        ["log", "--mode", "scratch"],
+        ["trust", "--runner", "bwrap"],
+    ],
+    ids=" ".join,
+)
+def test_a_command_refuses_an_option_that_it_would_ignore(cli, words):
+    done = cli(*words)
+    assert (done.status, f"unrecognized arguments: {words[-2]}" in done.err) == (2, True)
+
+
+def test_work_that_never_notices_its_cancel_does_not_hold_up_a_signal():
+    program = """if True:
+        import os, time
+        from gaterunner import cli
+        from gaterunner.cli import signals
+        signals._GRACE_S = 0.1
+        cli.dispatch = lambda words: signals.run_in_thread(lambda cancel: (os.kill(os.getpid(), 15), time.sleep(999)))
+        cli.main()
+    """
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 143
 
 
 def test_a_callers_text_stays_text(box):

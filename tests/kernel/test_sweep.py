@@ -126,7 +126,7 @@ def interrupted(box, command, number):
 @pytest.mark.parametrize(
     ("command", "number"),
     [
-        *(("run", number) for number in (signal.SIGQUIT, signal.SIGALRM, signal.SIGSEGV, signal.SIGRTMIN + 3)),
+        *(("run", number) for number in (signal.SIGQUIT, signal.SIGALRM, signal.SIGABRT, signal.SIGRTMIN + 3)),
         ("check", signal.SIGUSR1),
         ("baseline", signal.SIGXCPU),
         ("serve", signal.SIGUSR2),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from gaterunner.cli import FINDING, OK, USAGE, options
+from gaterunner.cli import FINDING, OK, USAGE, ci_log, options
 from gaterunner.kernel import spills
 from gaterunner.util import paging, state, text
 
@@ -30,7 +30,7 @@ def main(words: list[str]) -> int:
             options.print_json({"ok": False, "code": "BAD_REQUEST", "message": message})
         print("gaterunner:", message, file=sys.stderr)
         return USAGE
-    found, is_terminal = False, sys.stdout.isatty()
+    found, is_shown = False, sys.stdout.isatty() or isinstance(sys.stdout, ci_log.InertStream)
     with open(path, "rb") as spill:
         rows = paging.select(spill, first, last, pattern)
         if chosen.json:
@@ -39,7 +39,8 @@ def main(words: list[str]) -> int:
             return FINDING if pattern and not lines else OK
         for number, row in rows:
             found = True
-            # A pipe or a file gets the bytes as they were.
-            shown = text.decode(row).encode() if is_terminal else row
-            sys.stdout.buffer.write(b"%d:%b" % (number, shown) if pattern else shown)
+            if is_shown:
+                sys.stdout.write(f"{number}:{text.decode(row)}" if pattern else text.decode(row))
+            else:  # a pipe or a file gets the bytes as they were
+                sys.stdout.buffer.write(b"%d:%b" % (number, row) if pattern else row)
     return FINDING if pattern and not found else OK

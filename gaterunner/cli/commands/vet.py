@@ -11,10 +11,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options, outfiles
-from gaterunner.cli.signals import run_async
+from gaterunner.cli.signals import run_in_thread
 from gaterunner.policy import load
 from gaterunner.policy import workspace as workspaces
-from gaterunner.session.aio import cancellable
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.util import state
 from gaterunner.util.text import line
@@ -95,7 +94,7 @@ def _vet_workspace(setting: Setting, chosen: argparse.Namespace, outputs: list[s
         outputs=outputs,
     )
     with _status(chosen) as show:
-        vetted = run_async(cancellable, lambda cancel: workspace.vet(setting, question, cancel, show))
+        vetted = run_in_thread(lambda cancel: workspace.vet(setting, question, cancel, show))
     verdict = vetted.verdict
     files = {chosen.markdown: render.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
     if not _report(setting, chosen, verdict.to_dict(), render.terminal(verdict), files):
@@ -118,8 +117,8 @@ def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
     with _status(chosen) as show:
         tally = batch.Tally(wanted, lambda done, total: show(f"{done} of {total} candidates are done"))
         try:
-            run_async(cancellable, lambda cancel: batch.vet(setting, wanted, tally, cancel))
-        except SystemExit as ending:  # by a signal. The candidates that were finished are reported all the same.
+            run_in_thread(lambda cancel: batch.vet(setting, wanted, tally, cancel))
+        except KeyboardInterrupt as ending:  # the candidates that were finished are reported all the same.
             interruption = ending
     verdicts = tally.verdicts()
     files = {chosen.markdown: render.markdown_of_many(verdicts)}
