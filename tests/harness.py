@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 import gaterunner
+from gaterunner.cli.options import common
 from gaterunner.kernel import Observer
 from gaterunner.policy.load import open_policy
 from gaterunner.session.core import Session
@@ -64,7 +65,7 @@ class Box:
         )
 
     def command(self, command, *words):
-        policy = ["--policy", self.policy_file] if self.policy_file else []
+        policy = ["--policy", self.policy_file] if self.policy_file and "--policy" in common(command) else []
         return [*GATERUNNER, *map(str, [command, "--workspace", self.workspace, *policy, *words])]
 
     def cli(self, command, *words, prefix=(), **settings):

@@ -34,6 +34,8 @@ def run_in_thread(work: Callable[[Cancel], T]) -> T:
     with Cancel() as cancel:
         try:
             threading.Thread(target=run, daemon=True).start()
+            while not outcome.done():
+                futures.wait([outcome], 0.1)  # Linux may give a signal to another thread, which would not wake this one
             return outcome.result()
         except KeyboardInterrupt:  # endings.py raises it for every fatal signal
             cancel.set()

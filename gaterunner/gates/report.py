@@ -78,10 +78,11 @@ def command(policy: Policy, name: str, *rest: str) -> str:
         words += ["--workspace", policy.workspace]
     if policy.file != load.locate(policy.workspace, None):
         words += ["--policy", policy.file]
+    overrides = {} if name == "trust" else policy.options  # a pin covers the file alone
     for option in ("mode", "runner"):
-        if option in policy.options:
-            words += [f"--{option}", policy.options[option]]
-    for gap in policy.options.get("accept_gaps", ()):
+        if option in overrides:
+            words += [f"--{option}", overrides[option]]
+    for gap in overrides.get("accept_gaps", ()):
         words += ["--accept-gap", gap]
     return line(shlex.join([*words, *rest]))
 

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.util import tables
+from gaterunner.util import tables, work
 
 try:
     from ast_grep_py import SgNode, SgRoot
@@ -73,6 +73,7 @@ def language_name(path: str) -> str | None:
 
 
 def parse(path: str, content: bytes) -> Source | None:
+    work.check()
     language = language_name(path)
     if language is None or len(content) > MAX_SOURCE_BYTES:
         return None
