@@ -65,8 +65,9 @@ class Box:
         )
 
     def command(self, command, *words):
-        policy = ["--policy", self.policy_file] if self.policy_file and "--policy" in common(command) else []
-        return [*GATERUNNER, *map(str, [command, "--workspace", self.workspace, *policy, *words])]
+        given = {"--workspace": self.workspace, "--policy": self.policy_file}
+        options = [word for flag in common(command) if given.get(flag) for word in (flag, given[flag])]
+        return [*GATERUNNER, *map(str, [command, *options, *words])]
 
     def cli(self, command, *words, prefix=(), **settings):
         """Run the command line, from the workspace."""

@@ -3,8 +3,6 @@
 import json
 import re
 
-import pytest
-
 from gaterunner.cli import ci_log
 
 COMMAND = re.compile(r"##(vso|teamcity)?\[|(^|[\r\n])\s*::")
