@@ -17,7 +17,7 @@ version = 1
 """
 ABOUT = {
     "private": '# On Landlock too, a test may start a server of its own ("loopback"), or a process pool ("shm").\n',
-    "borrow": "# Large folders that git ignores. Gates read them where they are. Remove one that a gate writes to.\n",
+    "borrow": "# Data that git ignores. Gates read them where they are. Remove one that a gate writes to.\n",
     "tests": "# A caller may add to these and edit them. `gaterunner vet` runs them as they were approved.\n",
     "judges": (
         "# Scripts and settings that decide verdicts. Once they are approved, no gate runs while one differs.\n"
@@ -50,8 +50,8 @@ def whole(starter: Starter, mode: str) -> str:
 def gate(starter: Starter, name: str, mode: str) -> str:
     table = dict(starter.gates[name])
     faults = table.pop("faults", ())
-    if mode != SCRATCH and ("keep" in table or "outputs" in table):
-        table["mode"] = SCRATCH  # the only mode in which either means anything
+    if mode != SCRATCH and ("keep" in table or "outputs" in table or starter.uses[name].builds):
+        table["mode"] = SCRATCH  # these keys mean nothing in another mode, and a build must write
     text = f"\n[gates.{key(name)}]\n" + "".join(pair(*each) for each in table.items())
     is_fixer = "keep" in table
     if name in starter.absent and not is_fixer:

@@ -115,11 +115,15 @@ class Project:
         return table if isinstance(table, dict) else None
 
     def ignores(self, path: str) -> bool:
-        """Whether the workspace's own .gitignore would exclude this file, which need not exist."""
-        rules = _rules(self.workspace, "")
-        names = os.fsencode(self.from_workspace(path)).split(b"/")
-        steps = (b"/".join(names[:count]) for count in range(1, len(names) + 1))
-        return any(rules.excludes(step, os.path.basename(step), step.count(b"/") < len(names) - 1) for step in steps)
+        """Whether a .gitignore would exclude this file, which need not exist."""
+        names = self.from_workspace(path).split("/")
+        rules: list[Rules] = []
+        for depth, name in enumerate(names):
+            base = "".join(f"{folder}/" for folder in names[:depth])
+            rules.insert(0, _rules(self.workspace, base))
+            if _excludes(rules, base, name, is_folder=depth < len(names) - 1):
+                return True
+        return False
 
 
 def words(value: object) -> list[str]:
@@ -132,6 +136,12 @@ def words(value: object) -> list[str]:
 def _rules(workspace: str, base: str) -> Rules:
     source = paths.peek(os.path.join(workspace, base, ".gitignore"))[:_MAX_IGNORE_CHARS]
     return Rules(os.fsencode(base), os.fsencode(source))
+
+
+def _excludes(rules: Iterable[Rules], base: str, name: str, is_folder: bool) -> bool:
+    """Whether the first of these files that has a rule for the entry excludes it."""
+    verdicts = (each.excludes(os.fsencode(base + name), os.fsencode(name), is_folder) for each in rules)
+    return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
 def _own_files(workspace: str) -> Iterator[str]:
@@ -150,8 +160,7 @@ def _own_files(workspace: str) -> Iterator[str]:
             # A name that cannot be printed could not be written into a policy either.
             if not name.isprintable() or name in table["made_folders"]:
                 continue
-            verdicts = (each.excludes(os.fsencode(base + name), os.fsencode(name), is_folder) for each in rules)
-            if next((verdict for verdict in verdicts if verdict is not None), False):
+            if _excludes(rules, base, name, is_folder):
                 continue
             if is_folder:
                 pending.append((f"{base}{name}/", rules))

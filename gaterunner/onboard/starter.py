@@ -22,6 +22,7 @@ from .finders.common import FAULT, Use, row
 from .project import Project
 
 _ORDER = ("lint", "types", "format-check", "tests", "check")  # then the manual ones
+_BUILD_TIMEOUT_S = 600
 _MOST_READ = 2000  # source files
 
 
@@ -48,8 +49,8 @@ def propose(workspace: Project) -> Starter:
     sources = map(workspace.read, workspace.named("*.py")[:_MOST_READ])
     if any(re.search(tables.load("starters")["needs_shm"], source) for source in sources):
         starter.private.append("shm")
-    outputs = [folder for gate in starter.gates.values() for folder in gate.get("outputs", ())]
-    starter.borrow = large_folders.find(workspace, outputs)
+    built = [use.project.from_workspace(path) for use in uses for path in (*use.outputs, *use.products)]
+    starter.borrow = large_folders.find(workspace, built)
     return starter
 
 
@@ -83,9 +84,11 @@ def _add(starter: Starter, use: Use, name: str) -> None:
     if not facts.get("manual"):  # a fixer gives no verdict, so its settings decide none
         starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
     starter.tests += placed([*use.tests, *facts.get("tests", ())])
+    if not project.shows(facts.get("overridden", {})):
+        starter.tests += placed(facts.get("collects", []))
     starter.notes += [f"gate {name} {note}" for note in use.notes]
     starter.uses[name] = use
-    starter.scripts[f"gates/{name}.sh"] = _script(use)
+    starter.scripts[f"gates/{name}.sh"] = script(use, facts["script"])
 
     description = _filled(facts["description"], use)
     arguments = tables.load("starters")["arguments"]
@@ -98,7 +101,7 @@ def _add(starter: Starter, use: Use, name: str) -> None:
         "outputs": [project.from_workspace(folder) for folder in use.outputs],
         "keep": placed([*facts.get("keep", ()), *use.keep]),
         "manual": facts.get("manual"),
-        "timeout_s": facts.get("timeout_s"),
+        "timeout_s": facts.get("timeout_s") or (_BUILD_TIMEOUT_S if use.builds else None),
     }
     if use.fault and facts.get("fault"):
         write = {project.from_workspace(use.fault): _filled(facts["fault"]["content"], use)}
@@ -143,7 +146,8 @@ def _filled(template: str, use: Use) -> str:
     return re.sub(r"( ?)%\{(\w+)\}", value, template)
 
 
-def _script(use: Use) -> str:
+def script(use: Use, template: str) -> str:
+    """Return a gate's whole script, which ends with this template from its row."""
     facts, project, parts = row(use.tool), use.project, tables.load("starters")["script"]
     up = os.path.relpath(project.workspace, os.path.realpath(os.path.join(project.workspace, "gates")))
     lines = [parts["start"].replace("%{up}", up)]
@@ -159,7 +163,7 @@ def _script(use: Use) -> str:
         if use.targets:
             lines.append(parts["default_targets"].replace("%{targets}", " ".join(use.targets)))
         arguments = '"${options[@]}" "${targets[@]}"'
-    lines.append(_filled(facts["script"].replace("%{arguments}", arguments), use))
+    lines.append(_filled(template.replace("%{arguments}", arguments), use))
     return "\n".join(lines) + "\n"
 
 

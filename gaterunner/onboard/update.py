@@ -1,7 +1,7 @@
 """`init --update`: what an existing policy lacks of what `init` would write now, as a diff. Nothing is written.
 
-The operator's own choices stand: no key is given another value, and a script is replaced only if all that it does is
-to call the tool.
+The operator's own choices stand: no key is given another value, and a script is replaced only if `init` wrote all of
+its lines, or if all that it does is to call the tool.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import difflib
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gaterunner.policy import globs
 from gaterunner.policy.model import SCRATCH, Gate, Policy
@@ -45,7 +45,9 @@ class _Comparison:
 
     def update(self) -> Update:
         self.add_lists()
-        for name in self.wanted.gates:
+        for name, table in self.wanted.gates.items():
+            if "timeout_s" in table:
+                table["timeout_s"] = min(table["timeout_s"], self.policy.limits.max_timeout_s)
             if gate := self.counterpart(name):
                 self.complete(gate, name)
             else:
@@ -68,13 +70,14 @@ class _Comparison:
         if moved:
             self.document.set((), "judges", judges)
             self.result.notes.append(f"these move from `judges` to `tests`, so a caller may edit them: {listed(moved)}")
+        may_borrow = policy.mode == SCRATCH and bool(policy.borrow or "borrow" not in policy.given)
         lacking = {
-            "borrow": [] if "borrow" in policy.given or policy.mode != SCRATCH else wanted.borrow,
+            "borrow": _beyond(wanted.borrow, list(policy.borrow)) if may_borrow else [],
             "private": [] if policy.network == "host" or "private" in policy.given else wanted.private,
             "tests": _beyond(list(dict.fromkeys(wanted.tests + moved)), [*policy.tests, *judges]),
             "judges": _beyond(wanted.judges, [*policy.tests, *judges]),
         }
-        present = {"borrow": [], "private": [], "tests": list(policy.tests), "judges": judges}
+        present = {"borrow": list(policy.borrow), "private": [], "tests": list(policy.tests), "judges": judges}
         for key, more in lacking.items():
             if more:
                 self.document.extend((), key, present[key], more, "\n" + policy_text.ABOUT[key])
@@ -107,20 +110,28 @@ class _Comparison:
     def complete(self, gate: Gate, name: str) -> None:
         wanted, use, table = self.wanted.gates[name], self.wanted.uses[name], ("gates", gate.name)
         given, script = self.policy.given["gates"][gate.name], self.wanted.scripts[wanted["script"]]
-        if not self.runs(gate, use):
+        is_ours = self.has_only_our_lines(gate, use)
+        if not (is_ours or self.runs(gate, use)):
             return
         keys = ["cache", "faults"]
         is_current = self.project.read(gate.script) == script
-        is_replaceable = not is_current and self.is_plain(gate, use)
+        is_replaceable = not is_current and self.is_own_script(gate) and (is_ours or self.is_plain(gate, use))
         if is_current or is_replaceable:
-            keys += ["report", "allow_args"]
+            keys += ["report", "allow_args", "timeout_s"]
             keys += ["outputs", "keep"] if (gate.mode or self.policy.mode) == SCRATCH else []
         elif "report" in wanted and not gate.report:
             line = policy_text.pair("report", wanted["report"]).strip()
             self.result.notes.append(
                 f"gate {gate.name} has its own script; once it writes $GATERUNNER_REPORT, add {line}"
             )
+        elif self.project.read(gate.script).startswith(script[: script.index("\n", script.index("cd "))]):
+            self.result.notes.append(
+                f"gate {gate.name} has an edited script; to compare it with what init writes now, "
+                f"move {gate.script} aside and run this again"
+            )
         lacking = {key: wanted[key] for key in keys if key in wanted and key not in given}
+        if is_replaceable and use.builds and "mode" not in given and self.policy.mode != SCRATCH:
+            lacking["mode"] = SCRATCH
         if not self.document.has_header(table):
             if lacking:
                 self.result.notes.append(f"gate {gate.name} lacks {listed(list(lacking))}, and has no table to add to")
@@ -137,19 +148,33 @@ class _Comparison:
         for key, value in lacking.items():
             self.document.set(table, key, value)
 
+    def is_own_script(self, gate: Gate) -> bool:
+        """Whether the script lies where `init` puts its own, and serves no other gate."""
+        is_shared = sum(other.script == gate.script for other in self.policy.gates.values()) > 1
+        return not is_shared and bool(re.fullmatch(r"gates/[^/]*\.sh", gate.script))
+
+    def has_only_our_lines(self, gate: Gate, use: Use) -> bool:
+        """Whether `init` writes each line of the script, or did in a release. Then nothing is lost with it."""
+        if not os.path.lexists(self.project.absolute(gate.script)):
+            return True
+        facts = row(use.tool)
+        template = f"{facts['script']}\n{facts.get('released', '')}"
+        ours = {
+            *starter.script(use, template).splitlines(),
+            *starter.script(replace(use, targets=[]), template).splitlines(),
+        }
+        lines = self.project.read(gate.script).splitlines()
+        return bool(lines) and ours.issuperset(lines)
+
     def is_plain(self, gate: Gate, use: Use) -> bool:
         """Whether the script is one bare call of the tool, so that nothing is lost with it."""
         call = row(use.tool).get("plain")
-        text = " ".join(self.commands(gate))
-        is_shared = sum(other.script == gate.script for other in self.policy.gates.values()) > 1
-        if not call or is_shared or use.project.folder or not re.fullmatch(r"gates/[^/]*\.sh", gate.script):
+        if not call or use.project.folder:
             return False
-        return bool(re.fullmatch(rf'(exec )?({call})( -[qv]| --)*( "\$@")?', text))
+        return bool(re.fullmatch(rf'(exec )?({call})( -[qv]| --)*( "\$@")?', " ".join(self.commands(gate))))
 
     def add_gate(self, name: str) -> None:
         file = self.wanted.gates[name]["script"]
-        if self.wanted.gates[name].get("timeout_s", 0) > self.policy.limits.max_timeout_s:
-            self.wanted.gates[name]["timeout_s"] = self.policy.limits.max_timeout_s
         table = policy_text.gate(self.wanted, name, self.policy.mode)
         if os.path.lexists(self.project.absolute(file)) and self.project.read(file) != self.wanted.scripts[file]:
             self.result.notes.append(f"gate {name} is not proposed, since {file} is there already")

@@ -80,8 +80,32 @@ LAYOUTS = {
         },
         {"tests": "jest", "snapshots": "jest-snapshots"},
     ),
+    "the names that jest collects": (
+        {"package.json": package("jest"), "+a/test.js": "", "+a/spec.tsx": "", "+a/test.mts": "", "a/latest.js": ""},
+        {"tests": "jest"},
+    ),
+    "jest, told to collect others": (
+        {"package.json": package("jest", jest={"testMatch": ["**/*.test.js"]}), "+a.test.js": "", "spec.ts": ""},
+        {"tests": "jest"},
+    ),
+    "the names that node collects": (
+        {
+            "package.json": package("node --test"),
+            "+a_test.ts": "",
+            "+b-test.mts": "",
+            "+test-c.ts": "",
+            "+test.cts": "",
+        },
+        {"tests": "node"},
+    ),
     "vitest and tsc": (
-        {"package.json": package("vitest"), "tsconfig.json": "{}", "+src/a.spec.ts": "", "src/a.ts": ""},
+        {
+            "package.json": package("vitest"),
+            "tsconfig.json": "{}",
+            "+src/a.spec.ts": "",
+            "+a.test-d.ts": "",
+            "spec.ts": "",
+        },
         {"types": "tsc", "tests": "vitest"},
     ),
     "what node preloads": (

@@ -102,7 +102,10 @@ def test_large_ignored_folders_that_no_tool_writes_are_borrowed(box, cli, monkey
     box.write("pytest.ini")
     box.write(".gitignore", "/*/\n!/src/\n!/kept/\n/kept/*\n!.gitkeep\n/src/corpus\n")
     large = ["data", "kept", "src/corpus", "src/own", "build", "test-results", ".next", "envs/one", "odd[1]"]
-    large += ["kept/raw", "forced"]
+    large += ["kept/raw", "forced", "objects"]
+    box.write("objects/a.o")
+    monkeypatch.setitem(tables.load("starters")["borrow"], "bytes", 100)
+    box.write("weights/a", "0" * 100)
     for name in [*(f"{folder}/{file}" for folder in large for file in "abc"), "small/a"]:
         box.write(name)
     box.write("kept/.gitkeep")
@@ -110,8 +113,33 @@ def test_large_ignored_folders_that_no_tool_writes_are_borrowed(box, cli, monkey
     box.commit()
     box.git("add", "--force", "forced/a")
     proposal = starter.propose(Project.scan(str(box.workspace)))
-    assert tomllib.loads(policy_text.whole(proposal, "scratch"))["borrow"] == ["data", "kept/raw", "src/corpus"]
+    assert tomllib.loads(policy_text.whole(proposal, "scratch"))["borrow"] == [
+        "data",
+        "kept/raw",
+        "src/corpus",
+        "weights",
+    ]
     for policy, is_proposed in {'mode = "scratch"': True, 'mode = "scratch"\nborrow = []': False, "": False}.items():
         box.write("gaterunner.toml", policy)
         diff = update.propose(load.open_policy(str(box.workspace)), Project.scan(str(box.workspace))).diff
-        assert ('+borrow = ["data", "kept/raw", "src/corpus"]' in diff) == is_proposed
+        assert ('+borrow = ["data", "kept/raw", "src/corpus", "weights"]' in diff) == is_proposed
+
+
+OPENING = '#!/usr/bin/env bash\ncd "$(dirname "$0")/.." || exit  # a caller chooses the folder that a gate starts in\n'
+RELEASED_LINT = OPENING + 'exec ruff check --no-fix "$@"\n'
+
+
+def test_a_script_from_the_release_is_replaced_unless_it_was_edited(box, cli):
+    box.write("ruff.toml")
+    cli("init")
+    current = (box.workspace / "gates/lint.sh").read_text()
+    script = box.write("gates/lint.sh", RELEASED_LINT)
+    apply(box, cli)
+    assert script.read_text() == current != RELEASED_LINT
+    edited = RELEASED_LINT.replace("exec", "export MINE=1\nexec")
+    script.write_text(edited)
+    done = cli("init", "--update")
+    assert (done.out, "move gates/lint.sh aside" in done.err) == ("", True)
+    script.unlink()
+    apply(box, cli)
+    assert script.read_text() == current

@@ -32,6 +32,8 @@ class Use:
     judges: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    builds: bool = False  # whether `prepare` writes to the workspace
+    products: list[str] = field(default_factory=list)  # what that build makes
     notes: list[str] = field(default_factory=list)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shlex
 from collections.abc import Iterator
 
 from gaterunner.onboard.project import Project, words
@@ -97,6 +98,8 @@ def _cmake(project: Project) -> Iterator[Use]:
 def _maven(project: Project) -> Iterator[Use]:
     modules = project.packages("pom.xml")
     use = Use("maven", project)
+    classes = [os.path.join(module, "target", name) for module in modules for name in ("classes", "test-classes")]
+    use.fill["classes"] = shlex.join(folder for folder in classes if folder not in project.folders)
     use.judges = [glob.escape(os.path.join(module, "pom.xml")) for module in modules]
     use.tests = [glob.escape(os.path.join(module, "src/test")) + "/**" for module in modules]
     for file in project.named("*Test.java", "*Tests.java", "Test*.java"):

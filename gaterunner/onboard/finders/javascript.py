@@ -15,22 +15,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gaterunner.onboard.project import Project, words
+from gaterunner.onboard.project import Project
 from gaterunner.util import paths
 
-from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, shell_commands, test_folder, unquoted
+from . import javascript_builds, npm
+from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, test_folder, unquoted
 
-_MANAGERS = ("npm", "pnpm", "yarn")
 _RUNNERS = ("node", "jest", "vitest", "mocha")
 _CODE = r".*\.[cm]?[jt]sx?"
-_MARKED = r"(.*[.-])?(test|spec)s?\.[cm]?[jt]sx?|.*_test\.[cm]?js|test-.*\.[cm]?js"
-_LINTERS = r"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|tsd|tstyche|snazzy"
-_FIXING = r"--(fix(-.*)?|write|apply(-unsafe)?|unsafe)"
-_EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
+_MARKED = r"(.*[.-])?(test|spec)s?\.[cm]?[jt]sx?|.*_test\.[cm]?[jt]s|test-.*\.[cm]?js"
+_FIXING_OR_CACHING = r"--(fix(-.*)?|write|apply(-unsafe)?|unsafe|cache)"
 _SETUP_KEYS = r"(setupFiles\w*|globalSetup|globalTeardown|testEnvironment|snapshotSerializers|require|\bfile)"
 _SETUP_OPTIONS = r"(?<![\w-])(-r|--(?:require|import|file|\S*loader|setupFiles\w*|global\w+|test-global-setup))"
 _MODULE_ENDS = ("", ".[jt]s", ".[cm][jt]s", "/index.[jt]s")
-_MAX_COMMANDS = 50  # in one script, with those that it calls
 
 
 @dataclass
@@ -43,7 +40,8 @@ class _Call:
 
 
 def find(workspace: Project) -> Iterator[Use]:
-    packages = [workspace.inside(folder) for folder in _package_folders(workspace)]
+    packages = [workspace.inside(folder) for folder in npm.package_folders(workspace)]
+    builds = javascript_builds.Builds(workspace, packages)
     for finder in (_lint, _types, _format, _tests):
         # What the top of a monorepo runs itself covers its packages.
         covered: list[str] = []
@@ -52,75 +50,22 @@ def find(workspace: Project) -> Iterator[Use]:
                 uses = finder(package)
                 if finder is not _tests or (uses and not uses[0].targets and uses[0].tool != "npm-test"):
                     covered += [package.folder for _ in uses]
-                yield from (_in_its_package(use, workspace) for use in uses)
+                for use in uses:
+                    if finder in (_types, _tests):
+                        builds.add_to(use, runs_tests=finder is _tests)
+                    yield _in_its_package(use)
 
 
-def _package_folders(workspace: Project) -> list[str]:
-    """The members of the workspaces that the project declares. If it declares none, every package in it."""
-    declared = (workspace.section("package.json") or {}).get("workspaces")
-    patterns = words(declared.get("packages") if isinstance(declared, dict) else declared)
-    listing = re.search(r"^packages:(.*\n?(?:[\s#-].*\n?)*)", workspace.read("pnpm-workspace.yaml"), re.MULTILINE)
-    if listing:
-        patterns += re.findall(r"[!\w.*@][\w./*@-]*", re.sub(r"#.*", "", listing[1]))
-    if not patterns:
-        return workspace.packages("package.json")
-
-    def matches(folder: str, sign: str) -> bool:
-        chosen = [pattern.removeprefix("!") for pattern in patterns if pattern.startswith("!") == (sign == "!")]
-        # fnmatch's `*` crosses folders, and a package manager's does not.
-        fitting = [p for p in map(os.path.normpath, chosen) if "**" in p or p.count("/") == folder.count("/")]
-        return any(fnmatch.fnmatchcase(folder, pattern) for pattern in fitting)
-
-    folders = map(os.path.dirname, workspace.named("package.json"))
-    return [folder for folder in folders if not folder or (matches(folder, "") and not matches(folder, "!"))]
-
-
-def _manager(project: Project) -> str:
-    top = Project(project.workspace, "", ())
-    named = str((top.section("package.json") or {}).get("packageManager")).partition("@")[0]
-    locks = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn"}
-    locked = [name for file, name in locks.items() for place in (project, top) if os.path.exists(place.absolute(file))]
-    return named if named in _MANAGERS else next(iter(locked), "npm")
-
-
-def _in_its_package(use: Use, workspace: Project) -> Use:
+def _in_its_package(use: Use) -> Use:
     """Let the gate find the package's programs, as a package manager's script would."""
     package, up = use.project, os.path.relpath(".", use.project.folder or ".")
-    if os.path.exists(workspace.absolute(".pnp.cjs")):  # Plug'n'Play has no node_modules
+    if npm.has_no_node_modules(package):
         use.fill["through"], use.program = "yarn exec", "yarn"
     elif use.tool != "node" or use.prepare or use.fill["start"] != "node":
-        folders = dict.fromkeys(os.path.normpath(f"{folder}/node_modules/.bin") for folder in (".", up))
-        use.prepare.insert(0, 'PATH="' + "".join(f"$PWD/{folder}:" for folder in folders) + '$PATH"')
-    settings = row(_manager(package))["judges"]
+        use.prepare.insert(0, npm.search_path(package))
+    settings = row(npm.manager(package))["judges"]
     use.judges += [*settings, *(os.path.join(up, name) for name in settings)]
     return use
-
-
-def _scripts(package: Project) -> dict[str, str]:
-    scripts = package.section("package.json", "scripts") or {}
-    return {name: text for name, text in scripts.items() if isinstance(text, str)}
-
-
-def _commands(package: Project, name: str) -> list[list[str]]:
-    """All that `npm run NAME` would run before it ends, with the scripts that it calls written out."""
-    scripts = _scripts(package)
-    pending, commands = [["npm", "run", name]] if name in scripts else [], []
-    for _ in range(_MAX_COMMANDS):
-        if not pending:
-            break
-        command = pending.pop(0)
-        program = command[0]
-        rest = [word for word in command[1:] if word not in ("run", "run-script", "--silent", "-s", "--")]
-        is_plain = not re.search(_EVERY_PACKAGE, " ".join(command))
-        if program in _MANAGERS and rest and rest[0] in scripts and is_plain:
-            called = shell_commands(f"{scripts.get('pre' + rest[0], '')} && {scripts[rest[0]]}")
-            pending[:0] = [*called[:-1], *(last + rest[1:] for last in called[-1:])]
-        elif program in ("run-s", "run-p", "npm-run-all"):
-            patterns = [unquoted(word) for word in rest if not word.startswith("-")]
-            pending[:0] = [["npm", "run", each] for pattern in patterns for each in fnmatch.filter(scripts, pattern)]
-        else:
-            commands.append(command)
-    return commands
 
 
 def _call(tool: str, command: list[str], package: Project) -> _Call | None:
@@ -132,7 +77,7 @@ def _call(tool: str, command: list[str], package: Project) -> _Call | None:
     if place is None or {"||", "&"} & set(command) or (tool == "node" and "--test" not in command):
         return None
     start, rest = command[: place + 1], command[place + 1 :]
-    if {"c8", "nyc", "npx", "cross-env", *_MANAGERS} & set(start):  # none is needed to run the tool
+    if {"c8", "nyc", "npx", "cross-env", *npm.MANAGERS} & set(start):  # none is needed to run the tool
         start = [word for word in start[:-1] if re.match(r"\w+=", word)] + start[-1:]
     while rest and rest[0] in facts.get("subcommands", ()):
         rest.pop(0)
@@ -158,13 +103,16 @@ def _use(tool: str, package: Project, call: _Call | None) -> Use:
     start = ["env", *call.start] if "=" in call.start[0] else call.start
     use = Use(tool, package, fill={"start": " ".join(start), "options": " ".join(call.options)}, targets=call.targets)
     use.judges = scripts_among(package, call.start + call.options)
+    if tool == "node":
+        has_loader = re.search(row(tool)["loaders"], " ".join(call.start + call.options))
+        use.fill["reads_typescript"] = "true" if has_loader else row(tool)["reads_typescript"]
     if call.start[-1].isidentifier() or call.start[-1] == "react-scripts":
         use.program = call.start[-1]
     return use
 
 
 def _first_call(tool: str, package: Project, *scripts: str) -> _Call | None:
-    calls = (_call(tool, command, package) for script in scripts for command in _commands(package, script))
+    calls = (_call(tool, command, package) for script in scripts for command in npm.commands(package, script))
     return next(filter(None, calls), None)
 
 
@@ -177,7 +125,7 @@ def _is_test(file: str) -> bool:
 
 
 def _tests(package: Project) -> list[Use]:
-    commands = [command for command in _commands(package, "test") if command[0] not in ("echo", "exit")]
+    commands = [command for command in npm.commands(package, "test") if command[0] not in ("echo", "exit")]
     files = [file for file in package.files if _is_test(file)]
     uses: list[Use] = []
     prepare: list[str] = []
@@ -191,14 +139,14 @@ def _tests(package: Project) -> list[Use]:
             uses.append(_use(tool, package, calls[tool]))
             uses[-1].prepare = list(prepare)
             uses[-1].judges += scripts_among(package, " ".join(prepare).split())
-        elif uses or re.match(rf"({_LINTERS})\b|tsc\b.*--noEmit", text):
+        elif uses or re.match(rf"({npm.LINTERS})\b|tsc\b.*--noEmit", text):
             left_out.append(text)
         else:
             prepare.append(f"{text} || exit")
     if uses and left_out:
         uses[0].notes.append(f"runs the tests alone, and not the `{'`, `'.join(left_out)}` of the test script")
-    if not uses and commands and not re.search(_EVERY_PACKAGE, " ".join(prepare)):
-        manager = _manager(package)
+    if not uses and commands and not re.search(npm.EVERY_PACKAGE, " ".join(prepare)):
+        manager = npm.manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
         named = [word for command in commands for word in command]
         uses[0].judges = scripts_among(package, named)
@@ -289,9 +237,6 @@ def _lint(package: Project) -> list[Use]:
     if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
         use = _use("eslint", package, call)
         use.targets = use.targets or ["."]
-        # eslint's cache goes by one file's content, so it would be wrong for rules that read others.
-        if not package.search(r"(?i)project|type-?checked|plugin-import|import/", *row("eslint")["signs"]):
-            use.fill["cache"] = row("eslint")["cache_options"]
         patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
         folder = next((pattern for pattern in patterns if pattern in package.folders), "")
         sources = [
@@ -301,13 +246,13 @@ def _lint(package: Project) -> list[Use]:
             beside = os.path.join(folder, os.path.dirname(sources[0]))
             use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
         uses.append(use)
-        if re.search(r"eslint\b[^&]*--fix", " && ".join(_scripts(package).values())):
+        if re.search(r"eslint\b[^&]*--fix", " && ".join(npm.scripts(package).values())):
             uses.append(Use("eslint-fix", package, dict(use.fill), targets=use.targets))
     others = [
-        " ".join(word for word in command if not re.fullmatch(_FIXING, word))
-        for command in _commands(package, "lint")
+        " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
+        for command in npm.commands(package, "lint")
         if not any(_call(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
-        and not re.search(_EVERY_PACKAGE, " ".join(command))
+        and not re.search(npm.EVERY_PACKAGE, " ".join(command))
     ]
     if others:
         use = Use("npm-lint", package, fill={"commands": " && ".join(others)}, program=others[0].partition(" ")[0])
@@ -344,7 +289,7 @@ def _format(package: Project) -> list[Use]:
     if not (call or package.shows(row("prettier")["signs"]) or _depends_on(package, "prettier")):
         return []
     tools = ["prettier"]
-    if re.search(r"prettier\b[^&]*\s(--check|-c|--list-different|-l)\b", " && ".join(_scripts(package).values())):
+    if re.search(r"prettier\b[^&]*\s(--check|-c|--list-different|-l)\b", " && ".join(npm.scripts(package).values())):
         tools.append("prettier-check")
     uses = [_use(tool, package, call) for tool in tools]
     for use in uses:

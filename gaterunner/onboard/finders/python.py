@@ -12,6 +12,7 @@ from typing import Any
 
 from gaterunner.onboard.project import Project, words
 
+from . import python_builds
 from .common import (
     FAULT,
     Use,
@@ -47,8 +48,9 @@ def find(workspace: Project) -> Iterator[Use]:
                 yield _use("ruff-format", project)
     apart = outermost(package.folder for package in packages if not _is_run_from_top(workspace, package))
     inner = [use for folder in apart for use in _tests(workspace.inside(folder), [])]
-    yield from _tests(workspace, list(dict.fromkeys(use.project.folder for use in inner)))
-    yield from inner
+    for use in [*_tests(workspace, list(dict.fromkeys(use.project.folder for use in inner))), *inner]:
+        python_builds.add_to(use)
+        yield use
 
 
 def _use(tool: str, project: Project) -> Use:
@@ -195,7 +197,7 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
 
     if not project.named("*.ambr"):
         return [use]
-    return [use, Use("pytest-snapshots", project, fill=use.fill, prepare=use.prepare, targets=use.targets)]
+    return [use, Use("pytest-snapshots", project, fill=use.fill, prepare=list(use.prepare), targets=use.targets)]
 
 
 def _plugins(project: Project) -> list[str]:

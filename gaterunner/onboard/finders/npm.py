@@ -1,0 +1,93 @@
+"""What package.json says, under npm, pnpm or yarn: a workspace's members, their dependencies and their scripts."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+
+from gaterunner.onboard.project import Project, words
+
+from .common import shell_commands, unquoted
+
+MANAGERS = ("npm", "pnpm", "yarn")
+LINTERS = r"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|tsd|tstyche|snazzy"
+EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
+_MAX_COMMANDS = 50  # in one script, with those that it calls
+
+
+def package_folders(workspace: Project) -> list[str]:
+    """The members of the workspaces that the project declares. If it declares none, every package in it."""
+    declared = (workspace.section("package.json") or {}).get("workspaces")
+    patterns = words(declared.get("packages") if isinstance(declared, dict) else declared)
+    listing = re.search(r"^packages:(.*\n?(?:[\s#-].*\n?)*)", workspace.read("pnpm-workspace.yaml"), re.MULTILINE)
+    if listing:
+        patterns += re.findall(r"[!\w.*@][\w./*@-]*", re.sub(r"#.*", "", listing[1]))
+    if not patterns:
+        return workspace.packages("package.json")
+
+    def matches(folder: str, sign: str) -> bool:
+        chosen = [pattern.removeprefix("!") for pattern in patterns if pattern.startswith("!") == (sign == "!")]
+        # fnmatch's `*` crosses folders, and a package manager's does not.
+        fitting = [p for p in map(os.path.normpath, chosen) if "**" in p or p.count("/") == folder.count("/")]
+        return any(fnmatch.fnmatchcase(folder, pattern) for pattern in fitting)
+
+    folders = map(os.path.dirname, workspace.named("package.json"))
+    return [folder for folder in folders if not folder or (matches(folder, "") and not matches(folder, "!"))]
+
+
+def manager(project: Project) -> str:
+    top = Project(project.workspace, "", ())
+    named = str((top.section("package.json") or {}).get("packageManager")).partition("@")[0]
+    locks = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn"}
+    locked = [name for file, name in locks.items() for place in (project, top) if os.path.exists(place.absolute(file))]
+    return named if named in MANAGERS else next(iter(locked), "npm")
+
+
+def scripts(package: Project) -> dict[str, str]:
+    scripts = package.section("package.json", "scripts") or {}
+    return {name: text for name, text in scripts.items() if isinstance(text, str)}
+
+
+def commands(package: Project, name: str) -> list[list[str]]:
+    """Return all that `npm run NAME` would run, with the scripts that it calls written out.
+
+    Of the `post` scripts only a build's are included, since the others mostly publish or report.
+    """
+    known = scripts(package)
+    pending = [["npm", "run", name]] if name in known else []
+    found = []
+    for _ in range(_MAX_COMMANDS):
+        if not pending:
+            break
+        command = pending.pop(0)
+        program = command[0]
+        rest = [word for word in command[1:] if word not in ("run", "run-script", "--silent", "-s", "--")]
+        is_plain = not re.search(EVERY_PACKAGE, " ".join(command))
+        if program in MANAGERS and rest and rest[0] in known and is_plain:
+            called = shell_commands(f"{known.get('pre' + rest[0], '')} && {known[rest[0]]}")
+            after = shell_commands(known.get("post" + rest[0], "")) if re.match("build|compile", rest[0]) else []
+            pending[:0] = [*called[:-1], *(last + rest[1:] for last in called[-1:]), *after]
+        elif program in ("run-s", "run-p", "npm-run-all"):
+            patterns = [unquoted(word) for word in rest if not word.startswith("-")]
+            pending[:0] = [["npm", "run", each] for pattern in patterns for each in fnmatch.filter(known, pattern)]
+        else:
+            found.append(command)
+    return found
+
+
+def dependencies(package: Project) -> list[str]:
+    kinds = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
+    return [name for kind in kinds for name in package.section("package.json", kind) or {}]
+
+
+def search_path(package: Project) -> str:
+    """Return the shell assignment by which a script finds its package's programs, and those of the workspace."""
+    up = os.path.relpath(".", package.folder or ".")
+    folders = dict.fromkeys(os.path.normpath(f"{folder}/node_modules/.bin") for folder in (".", up))
+    return 'PATH="' + "".join(f"$PWD/{folder}:" for folder in folders) + '$PATH"'
+
+
+def has_no_node_modules(package: Project) -> bool:
+    """Whether yarn's Plug'n'Play is in use, so that every program must be started through yarn."""
+    return os.path.exists(os.path.join(package.workspace, ".pnp.cjs"))

@@ -1,0 +1,180 @@
+"""The gates that `init` writes test the source as it is, and never an older build or a remembered result."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from gaterunner.onboard import policy_text, starter
+from gaterunner.onboard.project import Project
+
+
+def make(box, files):
+    for name, content in files.items():
+        box.write(name, json.dumps(content) if isinstance(content, dict) else content)
+
+
+def propose(box, files):
+    make(box, files)
+    return starter.propose(Project.scan(str(box.workspace)))
+
+
+def member(name, *needs, main="dist/index.js", **scripts):
+    return {"name": name, "main": main, "dependencies": dict.fromkeys(needs, "*"), "scripts": scripts}
+
+
+def alone(test_source, **keys):
+    package = member("a", **{"build": "make-a", "test": "node --test"} | keys)
+    return {"package.json": package, "test/a.js": test_source}
+
+
+def workspace(**scripts):
+    return {
+        "package.json": {"workspaces": ["p/*"], "scripts": scripts},
+        "p/app/package.json": member("app", "b", "left-pad", build="make-app", test="node --test"),
+        "p/app/test/a.js": "require('../src')",
+        "p/b/package.json": member("b", "c", "plain", build="make-b"),
+        "p/c/package.json": member("c", "b", build="make-c"),
+        "p/plain/package.json": member("plain", main="index.js", build="make-plain"),
+        "p/plain/index.js": "",
+        "p/unused/package.json": member("unused", build="make-unused"),
+    }
+
+
+# The files; the builds that the test gate runs, in order; and what it removes first.
+JAVASCRIPT = {
+    "tests of the source": (alone("require('../src/a')"), [], []),
+    "tests of the build": (alone("require('../dist/a.js')"), ["a"], ["dist"]),
+    "tests of the package": (alone("import a from '..'"), ["a"], ["dist"]),
+    "tests of the package by name": (alone("import a from 'a/b'"), ["a"], ["dist"]),
+    "tests that are built": (alone("", test="node --test dist/"), ["a"], ["dist"]),
+    "a main that is source": (alone("require('..')", main="a.js") | {"a.js": ""}, [], []),
+    "a build that git tracks": (alone("require('..')", main="out/a.js") | {"out/a.js": ""}, ["a"], []),
+    "a build beside the source": (alone("require('..')", main="a.js") | {".gitignore": "/a.js"}, ["a"], ["a.js"]),
+    "a pretest that builds": (alone("require('..')", pretest="npm run build"), ["a"], ["dist"]),
+    "a step after the build": (alone("require('..')", postbuild="make-b"), ["a", "b"], ["dist"]),
+    "tsc's folder": (alone("", pretest="tsc") | {"tsconfig.json": '{"outDir": "./dist"}'}, [], ["dist"]),
+    "a workspace's order": (workspace(), ["c", "b"], ["../b/dist", "../c/dist"]),
+    "a top that builds every package": (
+        workspace(pretest="pnpm -r build", test="pnpm -r test"),
+        ["c", "plain", "b"],
+        ["../b/dist", "../c/dist"],
+    ),
+    "a top that generates": (
+        workspace(pretest="make-top", test="pnpm -r test"),
+        ["top", "c", "b"],
+        ["../b/dist", "../c/dist"],
+    ),
+    "a runner at the top": (workspace(test="jest"), ["c", "b"], ["p/b/dist", "p/c/dist"]),
+}
+
+
+@pytest.mark.parametrize("name", JAVASCRIPT)
+def test_a_javascript_gate_builds_what_it_loads_and_nothing_else(box, name):
+    files, built, removed = JAVASCRIPT[name]
+    found = propose(box, {".gitignore": "dist"} | files)
+    assert re.findall(r"make-(\w+)", found.scripts["gates/tests.sh"]) == built
+    assert found.uses["tests"].products == removed
+
+
+def test_a_gate_that_builds_never_writes_the_real_workspace_and_its_build_script_is_a_judge(box):
+    found = propose(box, {".gitignore": "dist"} | workspace())
+    assert 'mode = "scratch"' in policy_text.gate(found, "tests", "workspace-write")
+    assert "p/c/package.json" in found.judges
+
+
+SITE = ".venv/lib/python3.11/site-packages/"
+
+
+@pytest.mark.parametrize(
+    ("files", "note"),
+    [
+        ({"src/a/__init__.py": "", SITE + "a/__init__.py": ""}, "would test the installed copy of a"),
+        ({"setup.py": "setup(ext_modules=[])", SITE + "a.py": ""}, "you must install setuptools"),
+        ({"pyproject.toml": 'build-system.build-backend = "maturin"'}, "cannot build with maturin"),
+    ],
+)
+def test_init_says_when_python_tests_would_not_run_the_source(box, files, note):
+    project = {"pyproject.toml": "", "tests/test_a.py": "", ".gitignore": ".venv"}
+    assert note not in " ".join(propose(box, project).notes)
+    assert note in " ".join(propose(box, files).notes)
+
+
+def passes(cli):
+    return cli("run", "--gate", "tests").status == 0
+
+
+def test_a_member_is_built_from_its_source_and_a_deleted_file_leaves_no_output(box, cli, needs):
+    needs("node")
+    make(box, {".gitignore": "dist\nnode_modules", "package.json": {"workspaces": ["p/*"]}})
+    make(box, {"p/b/package.json": member("b", build="mkdir -p dist && cp src/* dist"), "p/b/src/other.js": ""})
+    make(box, {"p/b/src/index.js": "exports.n = 4", "p/b/dist/index.js": "exports.n = 3"})
+    test = "require('node:test')('n', () => require('assert').equal(require('../../b').n, 4))"
+    make(box, {"p/a/package.json": member("a", "b", test="node --test"), "p/a/test/a.js": test})
+    cli("init")
+    assert passes(cli)
+    (box.workspace / "p/b/src/index.js").rename(box.workspace / "p/b/dist/index.js")
+    assert not passes(cli)
+
+
+EXTENSION = """\
+#include <Python.h>
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast", "four"};
+PyObject *PyInit_fast(void) { return PyModule_Create(&module); }
+"""
+
+
+def test_an_old_extension_module_does_not_stand_in_for_one_that_no_longer_builds(box, cli, needs):
+    needs("gcc")
+    setup = "from setuptools import *\nsetup(py_modules=[], ext_modules=[Extension('fast', ['fast.c'], optional=True)])"
+    test = "import unittest, fast\nclass A(unittest.TestCase):\n    def test_a(self): assert fast.__doc__ == 'four'"
+    make(box, {".gitignore": "*.so\nbuild", "setup.py": setup, "fast.c": EXTENSION, "test_a.py": test})
+    subprocess.run([sys.executable, "setup.py", "build_ext", "-i"], cwd=box.workspace, check=True, capture_output=True)
+    cli("init")
+    assert passes(cli)
+    box.write("fast.c", "this is not C")
+    assert not passes(cli)
+
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.21)
+project(p NONE)
+enable_testing()
+file(GLOB DATA *.data)
+file(COPY ${DATA} DESTINATION .)
+add_test(a test -f a.data)
+"""
+
+
+def test_cmake_sees_a_file_that_comes_and_one_that_goes(box, cli, needs):
+    needs("cmake")
+    make(box, {"CMakeLists.txt": CMAKE, "b.data": ""})
+    cli("init")
+    verdicts = [passes(cli)]
+    data = box.write("a.data")
+    verdicts.append(passes(cli))
+    data.unlink()
+    assert [*verdicts, passes(cli)] == [False, True, False]
+
+
+def test_no_gate_keeps_verdicts(box):
+    package = {"scripts": {"lint": "eslint --cache . && stylelint --cache a.css"}}
+    found = propose(box, {"go.mod": "", "ruff.toml": "", "package.json": package, "eslint.config.js": ""})
+    assert "go test -json -count=1" in found.scripts["gates/tests.sh"]
+    assert "--no-cache" in found.scripts["gates/lint.sh"]
+    assert not re.search(r"--cache\s", found.scripts["gates/eslint-lint.sh"] + found.scripts["gates/npm-lint.sh"])
+
+
+def test_node_is_given_the_tests_in_a_folder_and_never_the_folder(box, cli, needs):
+    needs("node")
+    test = "require('node:test')('a', () => {})"
+    make(box, {"package.json": {"scripts": {"test": "node --test"}}, "a b/c.test.js": test, "a b/d/e_test.cjs": test})
+    make(box, {"a b/source.js": "throw Error()", "other.test.js": test})
+    cli("init")
+    script = box.workspace / "gates/tests.sh"
+    script.write_text(script.read_text().replace("exec node", "set -x; exec node"))
+    result = cli("run", "--json", "--gate", "tests", "--", "a b").json
+    assert (result["status"], result["tests"]["passed"]) == ("passed", 2)
+    assert result["stderr"]["text"].endswith("'a b/c.test.js' 'a b/d/e_test.cjs'\n")
