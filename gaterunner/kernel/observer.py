@@ -15,6 +15,7 @@ from .sandbox.strategy import Strategy
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from typing import BinaryIO
 
     from .sandbox.supply import Scratch
     from .supervise.output import Capture
@@ -33,20 +34,21 @@ class Run(Record):
     refused: list[str]  # fills when the gate ends: the first TCP addresses that Landlock's broker kept it from
     reached: list[str]  # what the gate connected to. The observer that serves `connect` fills it in, for the ledger
 
-    def read_private(self, name: str, most_bytes: int) -> bytes:
-        """A file that the gate left in its own folder, reached through no link. Raises OSError, also if too large."""
+    def open_private(self, name: str, most_bytes: int) -> BinaryIO:
+        """Open a file that the gate left in its own folder, through no link. Raises OSError, also if too large."""
         *folders, file_name = name.split("/")
         folder = os.open(self.private, os.O_PATH | os.O_DIRECTORY)
         try:
             for step in folders:
                 folder, above = os.open(step, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder), folder
                 os.close(above)
-            with open(paths.open_regular(f"/proc/self/fd/{folder}/{file_name}", os.O_NOFOLLOW), "rb") as file:
-                if os.fstat(file.fileno()).st_size > most_bytes:
-                    raise OSError(27, f"larger than {text.size(most_bytes)}", name)
-                return file.read(most_bytes)
+            opened = paths.open_regular(f"/proc/self/fd/{folder}/{file_name}", os.O_NOFOLLOW)
         finally:
             os.close(folder)
+        if os.fstat(opened).st_size > most_bytes:
+            os.close(opened)
+            raise OSError(27, f"larger than {text.size(most_bytes)}", name)
+        return open(opened, "rb")
 
 
 class Observer:

@@ -1,4 +1,4 @@
-"""Reading a gate's `report` when it has run, and what that does to its result."""
+"""Read a gate's `report` once it has run, and put what it says into the result."""
 
 from __future__ import annotations
 
@@ -10,25 +10,16 @@ from gaterunner.kernel import Cancel, Run
 from gaterunner.policy import environment
 from gaterunner.policy.model import Gate
 from gaterunner.result import Failure, Result, Tests
-from gaterunner.testresults import formats, rerun, script
-from gaterunner.testresults.model import Case, Parsed, Unreadable
+from gaterunner.testresults import formats, readers, rerun, script
+from gaterunner.testresults.model import MOST_BYTES, Case, Parsed, Unreadable
 from gaterunner.testresults.project import Project, join
 from gaterunner.util import paths, text, work
-
-_HOW_TO_WRITE = {
-    "junit": 'pytest --junitxml="$GATERUNNER_REPORT"',
-    "go": 'go test -json ./... > "$GATERUNNER_REPORT"',
-    "jest": 'jest --json --outputFile="$GATERUNNER_REPORT"',
-    "cargo": 'cargo test 2>&1 | tee "$GATERUNNER_REPORT"',
-    "unittest": 'python3 -m unittest -v 2>&1 | tee "$GATERUNNER_REPORT"',
-}
-_PRINTED_TOO = ("go", "cargo", "unittest")  # these reports are the runner's ordinary output
 
 
 def attach(
     run: Run, gate: Gate, result: Result, mask: Callable[[str], str], cancel: Cancel
 ) -> tuple[Result, list[Case] | None]:
-    """The result with its `tests`, and every test by name. Those are None if the report does not name them all.
+    """Return the result with its `tests`, and the cases. Those are None if the report does not name every test.
 
     A report can turn a pass into a failure, and never the other way.
     """
@@ -71,20 +62,20 @@ def _project(run: Run, gate: Gate) -> Project:
 def _read(
     run: Run, kind: str, result: Result, project: Project, mask: Callable[[str], str]
 ) -> tuple[Parsed, str | None]:
-    """What the report says, or nothing and why."""
-    printed = _printed(run)
+    """Return what the report says, and the reason if it could not be read."""
+    report_format, printed = readers.format_named(kind), _printed(run)
+    succeeded = result.status == "passed"
     try:
-        data = run.read_private(environment.REPORT, formats.MOST_BYTES)
-        if kind == "cargo" and not data.strip():  # a failed build prints only on stderr
-            data = printed.encode() if "could not compile" in printed else data
-        return formats.parse(kind, data, project, printed, mask), None
+        with run.open_private(environment.REPORT, report_format.most_bytes) as file:
+            data = report_format.condense(file, project) if report_format.condense else file.read(MOST_BYTES)
+        return formats.parse(kind, data, project, printed, mask, succeeded=succeeded), None
     except FileNotFoundError:
-        problem = f"it wrote no report; its script needs a line such as: {_HOW_TO_WRITE[kind]}"
+        problem = f"it wrote no report; its script needs a line such as: {report_format.how_to_write}"
     except OSError as error:
         problem = f"its report cannot be read: {error.strerror}"
     except Unreadable as error:
         problem = f"its report cannot be read: {error}"
-    if kind in _PRINTED_TOO and result.status != "passed":  # the output can say which tests failed, but earns no pass
+    if report_format.is_output and not succeeded:  # the output can say which tests failed, but earns no pass
         try:
             return formats.parse(kind, printed.encode(), project, printed, mask), problem
         except Unreadable:
@@ -93,12 +84,12 @@ def _read(
 
 
 def _printed(run: Run) -> str:
-    """Each stream whole if it is short, and otherwise its end."""
+    """Return the gate's output: each stream whole if it is short, and otherwise its end."""
     return "\n".join(text.decode(bytes(stream.tail)) for stream in run.output.streams)
 
 
 def _fitting(failed: list[Case], run: Run, gate: Gate, project: Project) -> list[Failure]:
-    """The first failures, in half of the output cap: the output, which tells of them too, has a cap of its own."""
+    """Return as many of the first failures as fit in half of the output cap."""
     policy = run.plan.policy
     room = policy.limits.output_bytes // 2
     failures: list[Failure] = []

@@ -1,4 +1,4 @@
-"""The way in: a report's bytes become cases, with unique ids and with text that is safe to show."""
+"""Turn a report's bytes into cases, with unique ids and with text that is safe to show."""
 
 from __future__ import annotations
 
@@ -10,65 +10,35 @@ from collections.abc import Callable
 
 from gaterunner.util import text
 
-from .model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Status, Unreadable
+from . import readers
+from .model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Unreadable
 from .project import Project
+from .readers.base import Report
 
-MOST_BYTES = 32 << 20
 _MOST_MESSAGE_CHARS = 1000
 _MOST_ID_CHARS = 2000
-_COLOUR = re.compile(r"(?:\x1b|#x1B|\\x1b)\[[0-9;:]{0,40}[mK]")  # as it is, and as XML writers spell it
-_WORST_LAST: tuple[Status, ...] = ("passed", "xfailed", "skipped", "failed")
-# These write one test more than once: when its teardown fails too, or for each subtest that fails.
-_REPEATS_A_TEST = ("pytest", "unittest")
+_COLOUR = re.compile(r"(?:\x1b|#x1B|\\x1b)\[[0-9;:]{0,40}[mK]")  # raw, and as XML writers spell it
 
 
-def parse(kind: str, data: bytes, project: Project, printed: str, mask: Callable[[str], str]) -> Parsed:
-    """`kind` is a gate's `report`, `printed` is its output, and `mask` hides secrets. Raises Unreadable."""
+def parse(
+    kind: str, data: bytes, project: Project, printed: str, mask: Callable[[str], str], *, succeeded: bool = False
+) -> Parsed:
+    """Read a report, or raise Unreadable.
+
+    `kind` is a gate's `report`, `printed` is its output, and `succeeded` says that it exited 0. `mask` hides secrets.
+    """
     report = _COLOUR.sub("", data.decode("utf-8-sig", errors="replace")).replace("\r\n", "\n")
-    if not report.strip():
+    report_format = readers.format_named(kind)
+    if not (report.strip() or report_format.may_be_empty):
         raise Unreadable("it is empty")
-    parsed = _read(kind, report, project, printed)
+    parsed = report_format.read(Report(report, printed, succeeded), project)
     if len(parsed.cases) > MOST_CASES:
         raise Unreadable(f"it has more than {MOST_CASES} tests")
-    cases = [_harmless(case, project, mask) for case in _merged(parsed.cases)]
-    return dataclasses.replace(parsed, cases=_numbered(cases))
-
-
-def _read(kind: str, report: str, project: Project, printed: str) -> Parsed:
-    # This is on the path of `gaterunner run`, so only the reader that is needed is imported.
-    if kind == "go":
-        from .readers import go
-
-        return Parsed(go.read(report, project, printed))
-    if kind == "jest":
-        from .readers import jest
-
-        return Parsed(jest.read(report, project))
-    if kind == "cargo":
-        from .readers import cargo
-
-        return cargo.read(report, project, printed)
-    if kind == "unittest":
-        from .readers import unittest
-
-        return unittest.read(report, project)
-    from .readers import junit
-
-    return Parsed(junit.read(report, project, printed))
-
-
-def _merged(cases: list[Case]) -> list[Case]:
-    """Each test once, with its worst outcome."""
-    merged: dict[object, Case] = {}
-    for at, case in enumerate(cases):
-        key = (case.id, case.selector) if case.runner in _REPEATS_A_TEST else at
-        if key not in merged or _WORST_LAST.index(case.status) > _WORST_LAST.index(merged[key].status):
-            merged[key] = case
-    return list(merged.values())
+    return dataclasses.replace(parsed, cases=_numbered([_harmless(case, project, mask) for case in parsed.cases]))
 
 
 def _numbered(cases: list[Case]) -> list[Case]:
-    """Tests that share a name get " #2" and so on, in the report's order."""
+    """Add " #2" and so on to the ids that tests share, in the report's order."""
     times = Counter(case.id for case in cases)
     taken, numbers, unique = set(times), Counter[str](), []
     for case in cases:

@@ -1,4 +1,4 @@
-"""The files that a gate ran on. Reports leave much out, such as which file holds a test, and these fill it in.
+"""Look things up in the files that a gate ran on. Reports leave much out, such as which file holds a test.
 
 A report can name any path, and the caller writes the files. So every look-up goes down from the workspace through
 folder listings, which follows no link and cannot leave it, and the work on one report is bounded.
@@ -20,14 +20,14 @@ from .script import Script
 
 _INSTALLED = frozenset({"node_modules", "site-packages", "dist-packages", ".venv"})
 _UNSEARCHED = _INSTALLED | {"__pycache__", "target", "vendor"}
-_MOST_ENTRIES = 100_000  # that a search of the whole workspace looks at
+_MOST_ENTRIES = 100_000  # a search of the whole workspace stops after this many
 _MOST_CPU_S = 15  # for one report
 _MOST_FILE_BYTES = 2 << 20
 _MOST_READ_BYTES = 64 << 20
 
 
 class Project:
-    """Paths here are from the workspace, and "" is the workspace itself.
+    """The workspace, as readers see it. Paths here are relative to it, and "" is its top.
 
     `root` is where the files are now. `seen_at` are the places at which the gate may have seen them.
     `start` is the folder in which the gate's script started.
@@ -45,13 +45,13 @@ class Project:
         self._cpu_deadline = time.thread_time() + _MOST_CPU_S
 
     def checkpoint(self) -> None:
-        """Called for each test and each look-up. Raises if the call is cancelled, or the report takes too long."""
+        """Raise if the call is cancelled, or the report takes too long. Readers call this for each test."""
         work.check()
         if time.thread_time() > self._cpu_deadline:
             raise Unreadable(f"reading it takes more than {_MOST_CPU_S} s")
 
     def listing(self, folder: str) -> dict[str, bool]:
-        """The names in a folder, each with whether it is a folder too. A link is not one."""
+        """Return the names in a folder, each with whether it is a folder too. A link is not one."""
         self.checkpoint()
         entries = self._list("")
         reached = ""
@@ -74,7 +74,7 @@ class Project:
         return self.listing(folder).get(name) is False
 
     def read(self, path: str) -> str:
-        """A source file's text, or "" if it cannot be had."""
+        """Return a source file's text, or "" if it cannot be read."""
         if not self.has_file(path):
             return ""
         if path not in self._texts:
@@ -87,11 +87,14 @@ class Project:
             self._texts[path] = data.decode("utf-8-sig", errors="replace")
         return self._texts[path]
 
-    def line(self, path: str, number: int) -> str:
-        """Counted from 1."""
+    def lines(self, path: str) -> list[str]:
         if path not in self._lines:
             self._lines[path] = self.read(path).split("\n")
-        return "".join(self._lines[path][number - 1 : number])
+        return self._lines[path]
+
+    def line(self, path: str, number: int) -> str:
+        """Return a file's line by its number, counted from 1, or "" if it has no such line."""
+        return "".join(self.lines(path)[number - 1 : number])
 
     @cached_property
     def files(self) -> list[str]:
@@ -119,12 +122,12 @@ class Project:
         return by_name
 
     def ending_in(self, tail: str) -> list[str]:
-        """The files whose path ends in these names."""
+        """Return the files whose path ends in these folder and file names."""
         self.checkpoint()
         return [path for path in self._files_by_name.get(os.path.basename(tail), ()) if f"/{path}".endswith(f"/{tail}")]
 
     def locate(self, printed: str, folder: str | None = None) -> str | None:
-        """The project's own file that a runner means by this path. A relative one is tried from `folder` first."""
+        """Return the project's file that a runner means by this path. A relative one is tried from `folder` first."""
         if printed.startswith("file://"):
             printed = unquote(printed.removeprefix("file://")).partition("?")[0]
         if printed.startswith("/"):
@@ -139,7 +142,7 @@ class Project:
         return None
 
     def portable(self, words: str) -> str:
-        """Without the workspace's own path, which differs from one copy to the next."""
+        """Remove the workspace's own path from a text, since it differs from one copy to the next."""
         self.checkpoint()
         for root in self._seen_at:
             words = words.replace(root + "/", "")

@@ -31,7 +31,7 @@ _PROGRAMS = frozenset({"pytest", "py.test", "unittest", "--test", "jest", "vites
 @dataclass(frozen=True)
 class Script:
     text: str = ""  # without its comments
-    folder: str = ""  # to which it changes
+    folder: str = ""  # the folder to which it changes
     passes_arguments: bool = True
     before: tuple[str, ...] = ()  # the runner's words ahead of a caller's arguments
     names_tests_before: bool = False  # one of those is a file or a folder of tests
@@ -39,7 +39,7 @@ class Script:
 
 
 def read(policy: Policy, gate: Gate, root: str | None = None) -> Script:
-    """`root` holds the files, if the workspace does not."""
+    """Read a gate's script. `root` is the folder that holds the files, if the workspace does not."""
     root = root or policy.workspace
     source = paths.peek(paths.absolute(gate.script, root))[:_MOST_CHARS].replace("\\\n", " ")
     lines = [line for line in source.splitlines() if not line.lstrip().startswith("#")]
@@ -69,7 +69,7 @@ def read(policy: Policy, gate: Gate, root: str | None = None) -> Script:
 
 
 def _around_arguments(line: str) -> tuple[list[str], list[str]]:
-    """The words that the runner gets before "$@", and after it."""
+    """Return the words that the runner gets before "$@", and after it."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

@@ -1,5 +1,6 @@
 """What a report does to a result, and that a hostile one does no harm."""
 
+import io
 import json
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from gaterunner.kernel import Cancel
 from gaterunner.policy.model import REPORTS, Request
-from gaterunner.testresults import formats, project
+from gaterunner.testresults import formats, project, readers
 from gaterunner.testresults.model import Unreadable
 from gaterunner.testresults.script import Script
 
@@ -63,6 +64,74 @@ def test_the_verdict(run, report, script, status, code, words):
     assert (done.status, done.json["code"]) == (status, code)
     assert done.json["status"] == ("failed" if status else "passed")
     assert words in (done.json["message"] or "")
+
+
+TRY = '<testcase classname="cart" name="sync"><failure/></testcase>'
+AGAIN = '<testcase classname="cart" name="sync"/>'
+
+
+def read(kind, report, root="/nonexistent", **more):
+    return formats.parse(kind, report, project.Project(str(root), ["/ws"], Script()), "", str, **more).cases
+
+
+@pytest.mark.parametrize(
+    ("inside", "succeeded", "statuses"),
+    [
+        ('<testcase name="a" status="notrun"/><testcase name="b" result="suppressed"/>', True, "skipped skipped"),
+        ('<testcase name="a" status="run"/><testcase name="b" status="FAILED"/>', True, "passed failed"),
+        (AGAIN + '<error message="no such class"/>', True, "passed failed"),
+        (AGAIN + '</testsuite><testsuite name="lost" errors="1">', True, "passed failed"),
+        (TRY + TRY + AGAIN, True, "passed"),
+        (TRY + TRY, False, "failed"),
+        (TRY + AGAIN, False, "failed passed"),  # these may be two tests of one name
+        (AGAIN + TRY, True, "passed failed"),
+        (TRY + "</testsuite><testsuite>" + AGAIN, True, "failed passed"),  # another run is no retry
+        ('<testcase name="a"><system-out><![CDATA[<error/>]]></system-out><flakyFailure/></testcase>', True, "passed"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_outcomes_in_the_junit_of_any_runner(inside, succeeded, statuses):
+    cases = read("junit", f"<testsuites><testsuite>{inside}</testsuite></testsuites>".encode(), succeeded=succeeded)
+    assert " ".join(case.status for case in cases) == statuses
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("test_a@db", "test_a"), ("test_a[x@y]@db", "test_a[x@y]"), ("test_a[x]y@z]", "test_a[x]y@z]")]
+)
+def test_an_id_leaves_out_its_xdist_group(tmp_path, name, plain):
+    (tmp_path / "test_a.py").touch()
+    [case] = read("junit", suite(failure(name)).encode(), tmp_path)
+    assert (case.id, case.selector, case.names) == (f"test_a.py::{plain}", f"test_a.py::{plain}", ("test_a",))
+
+
+def go_event(action, test, **more):
+    event = {"Time": "now", "Action": action, "Package": "m", "Test": test} | more
+    return json.dumps(event, separators=(",", ":")).encode() + b"\n"
+
+
+def test_a_go_log_may_be_larger_than_other_reports(box, cli, define):
+    box.write("go.mod", "module m\n")
+    box.write("m_test.go", "func TestBad(t *testing.T) {\n\tt.Error()\n")
+    box.write("line", go_event("output", "TestBad", Output="chatter " * 100 + "\n").rstrip())
+    failing = go_event("output", "TestBad", Output="    m_test.go:2: got 3\n") + go_event("fail", "TestBad")
+    box.write("end", failing + go_event("pass", "TestOk", Elapsed=0.5))
+    define(tests=('{ yes "$(cat line)" | head -n 40000; cat end; } > "$GATERUNNER_REPORT"', 'report = "go"'))
+    tests = cli("run", "--gate", "tests", "--json").json["tests"]
+    [found] = tests["failures"]
+    assert (tests["passed"], found["id"], found["line"], found["message"]) == (1, "m.TestBad", 2, "m_test.go:2: got 3")
+
+
+GO_EVENTS = st.builds(
+    go_event, st.sampled_from(["run", "output", "pass", "fail", "skip"]), st.sampled_from(["TestA", 'TestA/"b', ""])
+)
+
+
+@settings(max_examples=100)
+@given(st.lists(GO_EVENTS, min_size=1, max_size=12).map(b"".join))
+def test_condensing_a_go_log_changes_no_outcome(log):
+    condensed = readers.format_named("go").condense(io.BytesIO(log), project.Project("/nonexistent", [], Script()))
+    whole, short = ({case.id: case.status for case in read("go", each)} for each in (log, condensed))
+    assert short == whole
 
 
 def test_only_a_gate_with_a_report_has_tests(cli, define):
@@ -147,7 +216,7 @@ def test_a_cancel_ends_the_reading_of_a_report(box, run, monkeypatch):
     run(suite(PASS))
     parse = formats.parse
     with box.session(standby=False) as session, Cancel() as cancel:
-        monkeypatch.setattr(formats, "parse", lambda *given: (cancel.set(), parse(*given))[1])
+        monkeypatch.setattr(formats, "parse", lambda *given, **more: (cancel.set(), parse(*given, **more))[1])
         result = session.call(Request(gate="tests"), cancel)
     assert (result.status, result.code, result.exit_code, result.tests) == ("stopped", "CANCELLED", 0, None)
 

@@ -445,3 +445,87 @@ def test_maven(box, needs):
     assert suite.place(calc + "adds") == ("src/test/java/org/example/CalcTest.java", 5)
     assert suite.failures[calc + "adds"].message == "expected:<3> but was:<2>"
     assert suite.ran(suite.failures[calc + "adds"].argv) == {calc + "adds": "failed"}
+
+
+SUBTESTS = """\
+    import unittest, pytest
+    def leave(): raise unittest.SkipTest("by the code")
+    class A(unittest.TestCase):
+        def test_part(self):
+            for number in range(3):
+                with self.subTest(number=number):
+                    if number == 1:
+                        self.skipTest("not here")
+        def test_whole(self):
+            self.skipTest("not at all")
+            with self.subTest():
+                self.skipTest("not here")
+        def test_left(self):
+            with self.subTest():
+                leave()
+    def test_fixture(subtests):
+        for number in range(2):
+            with subtests.test(number=number):
+                pytest.skip("neither")
+    """
+
+
+def test_pytest_tells_a_skipped_subtest_from_a_skipped_test(box):
+    suite = Suite(box, "junit", PYTEST, {"test_a.py": SUBTESTS})
+    suite.run()
+    assert {case.names[-1]: (case.status, case.skipped_parts) for case in suite.cases.values()} == {
+        "test_part": ("passed", 1),
+        "test_whole": ("skipped", 0),
+        "test_left": ("skipped", 0),
+        "test_fixture": ("passed", 2),
+    }
+
+
+MADE_FILES = {
+    "calc.py": '''\
+        """
+        >>> 1
+        1
+        """
+        def one():
+            """
+            >>> one()
+            2
+            """
+            return 1
+        ''',
+    "my guide.txt": ">>> 1\n1\n",
+    "test_a.py": """\
+        import doctest, unittest, calc
+        def cases_for(number):
+            class Made(unittest.TestCase):
+                def test_one(self):
+                    "Is it one (or not)"
+                    self.assertEqual(number, 1)
+            return Made
+        A, B, C = cases_for(1), cases_for(2), cases_for(1)
+        D = type("Odd name", (unittest.TestCase,), {"test_1.5 (x)": lambda self: self.fail()})
+        def load_tests(loader, tests, pattern):
+            tests.addTests([doctest.DocTestSuite(calc), doctest.DocFileSuite("my guide.txt")])
+            return tests
+        """,
+}
+
+
+def test_unittest_follows_generated_classes_and_doctests(box):
+    suite = Suite(box, "unittest", 'python3 -m unittest -v "$@" 2> "$GATERUNNER_REPORT"', MADE_FILES)
+    made = "test_a.cases_for.<locals>.Made.test_one"
+    assert suite.run() == {
+        made: "passed",
+        made + " #2": "failed",
+        made + " #3": "passed",
+        "test_a.Odd name.test_1.5 (x)": "failed",
+        "calc": "passed",
+        "calc.one": "failed",
+        "my guide.txt": "passed",
+    }
+    assert (suite.cases[made].file, suite.cases[made].names) == ("test_a.py", ("Made", "test_one"))
+    assert (suite.place(made + " #2"), suite.place("calc.one")) == (("test_a.py", 6), ("calc.py", 7))
+    assert (suite.cases["calc.one"].file, "Expected:" in suite.failures["calc.one"].message) == ("calc.py", True)
+    again = suite.ran(suite.failures[made + " #2"].argv)
+    assert again[made + " #2"] == "failed" and "test_a.Odd name.test_1.5 (x)" not in again

@@ -1,4 +1,4 @@
-"""The text of `cargo test`: its JSON is unstable.
+"""Read the text of `cargo test`, since its JSON is unstable.
 
 Each test program prints `running N tests`, a line for each test, the output of those that failed, and
 `test result:`. What a test prints can look like any of these, so only lines in their right place count.
@@ -9,12 +9,15 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Status, Unreadable
 from gaterunner.testresults.project import Project
+from gaterunner.testresults.script import Script
 
 from . import places
+from .base import Format, Forms, Report, Rerun, unique
 
 _STATUSES: dict[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 _LONGEST_LINE = 2000
@@ -39,9 +42,9 @@ class _Program:
     totals: dict[Status, int] | None = None  # None if it crashed
 
 
-def read(report: str, project: Project, printed: str) -> Parsed:
-    """`printed` is the gate's output, which has the compiler's errors if the report has only stdout."""
-    programs, sources = _programs(report), _Sources(project)
+def read(report: Report, project: Project) -> Parsed:
+    programs, sources = _programs(report.text), _Sources(project)
+    everything = f"{report.text}\n{report.printed}"  # the report may lack stderr, which has the compiler's errors
     cases: list[Case] = []
     unnamed: Counter[Status] = Counter()
     for program in programs:
@@ -49,11 +52,11 @@ def read(report: str, project: Project, printed: str) -> Parsed:
         for name in sorted(statuses, key=_in_source_order):
             cases.append(_case(name, program, sources))
         if program.totals is None and None not in program.statuses.values():
-            cases.append(_crash(program, report + printed))
+            cases.append(_crash(program, everything))
         for status, count in (program.totals or {}).items():
             unnamed[status] += max(count - sum(found == status for found in statuses.values()), 0)
     if not programs:
-        cases.append(_build_error(f"{report}\n{printed}", project))
+        cases.append(_build_error(everything, project))
     is_terse = any(program.announced and program.totals and not program.statuses for program in programs)
     return Parsed(cases, is_terse=is_terse, unnamed=dict(unnamed))
 
@@ -92,13 +95,13 @@ def _ending(words: str) -> Status | None:
 
 
 def _in_source_order(name: str) -> tuple[str, int]:
-    """Tests end in any order. Doc tests of one item differ only by their line, which their ids leave out."""
+    """Give tests, which end in any order, a fixed one. Doc tests of one item differ only by their line."""
     doc = _DOC_TEST.fullmatch(name)
     return (f"{doc[1]} - {doc[2]}", int(doc[3])) if doc else (name, 0)
 
 
 class _Sources:
-    """Which file defines a test. A name such as `parser::tests::empty` says only its module."""
+    """Finds the file that defines a test. A name such as `parser::tests::empty` says only its module."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -195,3 +198,17 @@ def _build_error(output: str, project: Project) -> Case:
         failure_file=file,
         failure_line=int(error[2]) if file else None,
     )
+
+
+def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    names = unique(case.selector for case in cases)
+    dashes = [] if "--" in script.before else ["--"]  # what follows them goes to the test program
+    if all(case.names for case in cases):
+        yield [*dashes, "--exact", *names]
+    elif dashes and not any(case.names for case in cases):
+        yield ["--doc", *dashes, *names]
+    yield names if len(names) == 1 else [*dashes, *names]
+
+
+FORMAT = Format(read, how_to_write='cargo test 2>&1 | tee "$GATERUNNER_REPORT"', is_output=True, may_be_empty=True)
+RERUN = Rerun(_forms, with_siblings=lambda case: case)  # ids are fixed when the tests are compiled

@@ -1,22 +1,26 @@
-"""The events of `go test -json`, one to a line. A test's id is its package, a dot, and its name."""
+"""Read the events of `go test -json`, one to a line. A test's id is its package, a dot, and its name."""
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Status, Unreadable
+from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Status, Unreadable
 from gaterunner.testresults.project import Project, join
+from gaterunner.testresults.script import Script
 
-from . import places
+from . import go_log, places
+from .base import Format, Forms, Report, Rerun, exactly, unique
 
 _ENDINGS: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _LONGEST_EVENT = 1 << 16  # go splits long output at 4 KiB
+_MOST_LEADING_CHARS = 500
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")  # before Go 1.24, not an event
 _FRAMING = re.compile(r"\s*(?:=== [A-Z]+ |--- [A-Z]+: |(?:FAIL|PASS|ok)(?:\s|$)|exit status \d+$)")
 _LOGGED = re.compile(r"\s+([^\s:][^:]*\.go):(\d{1,9}):(?: |$)")
@@ -34,12 +38,13 @@ class _Seen:
 
     @property
     def output(self) -> str:
-        return "".join(self.pieces)[:MOST_DETAIL_CHARS]
+        """What it printed, less the middle if that is long. A failure is often the last thing that a test logs."""
+        whole, half = "".join(self.pieces), MOST_DETAIL_CHARS // 2
+        return whole if len(whole) <= 2 * half else f"{whole[:half]}\n{whole[-half:]}"
 
 
-def read(report: str, project: Project, printed: str) -> list[Case]:
-    """`printed` is the gate's output, where older versions of Go put the compiler's errors."""
-    seen, packages = _gather(report, project), _Packages(project)
+def read(report: Report, project: Project) -> Parsed:
+    seen, packages = _gather(report.text, project), _Packages(project)
     cases = []
     for (package, test), events in seen.items():
         project.checkpoint()
@@ -48,8 +53,8 @@ def read(report: str, project: Project, printed: str) -> list[Case]:
     blamed = {package for (package, test), events in seen.items() if test and events.status == "failed"}
     for (package, test), events in seen.items():
         if not test and events.status == "failed" and package not in blamed:
-            cases.append(_broken(package, events.output or _build_errors(package, printed), packages))
-    return cases
+            cases.append(_broken(package, events.output or _build_errors(package, report.printed), packages))
+    return Parsed(cases)
 
 
 def _events(report: str, project: Project) -> Iterator[dict[str, Any]]:
@@ -65,7 +70,7 @@ def _events(report: str, project: Project) -> Iterator[dict[str, Any]]:
 
 
 def _gather(report: str, project: Project) -> dict[tuple[str, str], _Seen]:
-    """In the order in which they ended, so that a subtest comes before the test that it failed."""
+    """Group the events by test, in the order in which tests ended, so that a subtest comes before its parent."""
     seen: dict[tuple[str, str], _Seen] = {}
     for event in _events(report, project):
         package = event.get("Package") or str(event.get("ImportPath", "")).partition(" ")[0]
@@ -102,7 +107,7 @@ def _settle(test: str, events: _Seen, package: _Seen) -> bool:
 
 
 class _Packages:
-    """Where each package lies, and which of its files has each test."""
+    """Finds where each package lies, and which of its files has each test."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -142,7 +147,7 @@ def _case(package: str, test: str, events: _Seen, packages: _Packages) -> Case:
     if events.status != "passed":
         output = events.output
         place = _place(output, packages.folder(package), file, packages.project)
-        message = _said(output) or ("a subtest failed" if events.has_failed_subtest else None)
+        message = _said(_from_failure(output, place)) or ("a subtest failed" if events.has_failed_subtest else None)
     return Case(
         id=f"{package}.{test}",
         status=events.status or "failed",
@@ -179,11 +184,19 @@ def _as_argument(folder: str | None, project: Project) -> str | None:
 
 
 def _build_errors(package: str, printed: str) -> str:
+    """Return a package's compiler errors from the gate's output, where versions before Go 1.24 put them."""
     for block in f"\n{printed}".split("\n# ")[1:]:
         heading, _, errors = block.partition("\n")
         if heading.partition(" ")[0].removesuffix("_test") == package:
             return errors[:MOST_DETAIL_CHARS]
     return ""
+
+
+def _from_failure(output: str, place: places.Place) -> str:
+    """Drop what a chatty test logged before it failed, which would fill the message."""
+    mark = f"{os.path.basename(place[0])}:{place[1]}: " if place[0] else "\npanic: "
+    at = max(output.find(mark), output.find("\npanic: "))
+    return output[at:] if at > _MOST_LEADING_CHARS else output
 
 
 def _said(output: str) -> str:
@@ -192,7 +205,7 @@ def _said(output: str) -> str:
 
 
 def _place(output: str, folder: str | None, test_file: str | None, project: Project) -> places.Place:
-    """`t.Log` and `t.Error` print alike, so the source must tell them apart."""
+    """Find where a test failed. `t.Log` and `t.Error` print alike, so the source must tell them apart."""
     logged, _, stack = output.partition("\ngoroutine ")
     frames = []
     for printed, number in re.findall(r"^\t(/.{1,1000}\.go):(\d{1,9})", stack, re.MULTILINE):
@@ -201,9 +214,39 @@ def _place(output: str, folder: str | None, test_file: str | None, project: Proj
     if frames:
         return places.choose(frames, test_file, is_assertion=False)
     place = places.NOWHERE
-    for found in filter(None, map(_LOGGED.match, logged.splitlines()[:200])):
+    for found in filter(None, map(_LOGGED.match, logged.splitlines())):
         if path := project.locate(found[1], folder):
             place = path, int(found[2])
             if ".Log" not in project.line(path, int(found[2])):
                 break
     return place
+
+
+def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    packages = unique(case.selector for case in cases) if all(case.selector for case in cases) else []
+    has_packages = any(word.startswith(".") for word in script.before)
+    if has_packages:
+        packages = []
+    if not all(case.names for case in cases):
+        yield packages
+        return
+    # A pattern has a part for each level of subtests, so it can single out only one of them.
+    levels = [[name] for name in cases[0].names] if len(cases) == 1 else [[case.names[0] for case in cases]]
+    pattern = "/".join(map(exactly, levels))
+    for paths in (packages, []):
+        yield [f"-run={pattern}", *paths]
+        yield ["-run", pattern, *paths]
+
+
+def _without_subtest(case: Case) -> Case:
+    return dataclasses.replace(case, names=case.names[:1])
+
+
+FORMAT = Format(
+    read,
+    how_to_write='go test -json ./... > "$GATERUNNER_REPORT"',
+    is_output=True,
+    most_bytes=go_log.MOST_LOG_BYTES,
+    condense=go_log.condense,
+)
+RERUN = Rerun(_forms, with_siblings=_without_subtest)

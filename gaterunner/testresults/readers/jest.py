@@ -1,31 +1,33 @@
-"""jest's `--json`, which vitest's `--reporter=json` imitates. An id is the file, the suites and the test."""
+"""Read jest's `--json`, which vitest's `--reporter=json` imitates. An id is the file, the suites and the test."""
 
 from __future__ import annotations
 
 import json
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Status, Unreadable
+from gaterunner.testresults.model import MOST_CASES, MOST_DETAIL_CHARS, Case, Parsed, Status, Unreadable
 from gaterunner.testresults.project import Project
+from gaterunner.testresults.script import Script
 
 from . import places
+from .base import Format, Forms, Report, Rerun, escaped, exactly
 
 _MOST_VALUES = 15 * MOST_CASES  # a few bytes of JSON can become a hundred in memory
 _HEADING = "\u25cf Test suite failed to run"
 _STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}  # the rest are kinds of skip
 
 
-def read(report: str, project: Project) -> list[Case]:
-    if sum(map(report.count, "[{,")) > _MOST_VALUES:
+def read(report: Report, project: Project) -> Parsed:
+    if sum(map(report.text.count, "[{,")) > _MOST_VALUES:
         raise Unreadable(f"it has more than {_MOST_VALUES} values")
     # `npm test > FILE` puts lines of its own first.
-    opening = re.search(r"^\{", report, re.MULTILINE)
+    opening = re.search(r"^\{", report.text, re.MULTILINE)
     try:
-        document, _ = json.JSONDecoder().raw_decode(report, opening.start() if opening else 0)
-        return [case for suite in document["testResults"] for case in _suite(suite, project)]
+        document, _ = json.JSONDecoder().raw_decode(report.text, opening.start() if opening else 0)
+        return Parsed([case for suite in document["testResults"] for case in _suite(suite, project)])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
         raise Unreadable("it is not the JSON that `jest --json` writes") from None
 
@@ -72,5 +74,25 @@ def _case(test: dict[str, Any], title: str, file: str | None, project: Project) 
 
 
 def _message(detail: str) -> str:
-    """Up to the stack, or to the excerpt of source."""
+    """Return the text before the stack, or before the excerpt of source."""
     return re.split(r"\n(?: {1,8}at |[ >]{1,12}\d{1,9} \|)", detail, maxsplit=1)[0]
+
+
+def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    if any(re.search(r"[()\[\]+$]", file) for file in files):
+        files = [escaped(file).replace("\\/", "/") for file in files]  # jest takes a path as a pattern
+    yield from by_name(cases, script, files)
+
+
+def by_name(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    if not all(case.selector for case in cases):
+        yield files
+        return
+    pattern = exactly(case.selector for case in cases)
+    for paths in (files, []):
+        yield [*paths, f"--testNamePattern={pattern}"]
+        yield [*paths, "-t", pattern]
+
+
+FORMAT = Format(read, how_to_write='jest --json --outputFile="$GATERUNNER_REPORT"')
+RERUN = Rerun(_forms, takes_files=True)

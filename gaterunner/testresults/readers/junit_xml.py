@@ -1,12 +1,17 @@
-"""JUnit XML as a bounded tree, and what all of its dialects share."""
+"""Parse JUnit XML into a bounded tree, and read the parts that all of its dialects share."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from gaterunner.testresults.model import MOST_CASES, Status, Unreadable
+from gaterunner.testresults.model import MOST_CASES, Case, Status, Unreadable
+from gaterunner.testresults.project import Project
+
+from .base import Report
 
 COMMENT = "!comment"  # the tag under which a comment is kept: node:test puts its totals there
 _MOST_DEPTH = 100
@@ -14,10 +19,41 @@ _MOST_ELEMENTS = 3 * MOST_CASES
 _DECLARATION = re.compile(r"\ufeff?<\?xml [^<>]{0,200}\?>")
 # Runners copy a test's control characters into the report, raw or by number, though XML allows neither.
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(\d{1,7}|x[0-9a-fA-F]{1,6});")
+# Some runners, such as GoogleTest, give an outcome by the attribute `status` or `result` alone.
+_BY_ATTRIBUTE: dict[str, Status] = {
+    **dict.fromkeys(("notrun", "disabled", "suppressed", "skipped", "skip", "ignored", "pending"), "skipped"),
+    **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One runner's way of writing JUnit XML."""
+
+    wrote: Callable[[Element, Project], bool]  # says whether this runner wrote a document
+    read: Callable[[Element, Report, Project], list[Case]]  # takes an element that holds all of its documents
+
+
+def each_testcase(read: Callable[[Element, Project], Case]) -> Callable[[Element, Report, Project], list[Case]]:
+    """Make a dialect's `read` from a function that reads one <testcase>."""
+
+    def read_all(root: Element, report: Report, project: Project) -> list[Case]:
+        cases = []
+        for testcase in root.iter("testcase"):
+            project.checkpoint()
+            cases.append(read(testcase, project))
+        return cases
+
+    return read_all
+
+
+def titles(document: Element) -> set[str | None]:
+    """Return the names of a document and of its outermost suites."""
+    return {element.get("name") for element in (document, *document.findall("testsuite"))}
 
 
 def parse(report: str) -> Element:
-    """One document or several joined end to end, under a root of our own.
+    """Parse one document, or several joined end to end, under a root of our own.
 
     That root also keeps entities out: they are declared in a DOCTYPE, which inside an element is an error.
     """
@@ -80,11 +116,14 @@ def problem(testcase: Element) -> Element | None:
 def status(testcase: Element) -> Status:
     if problem(testcase) is not None:
         return "failed"
-    return "passed" if testcase.find("skipped") is None else "skipped"
+    if testcase.find("skipped") is not None:
+        return "skipped"
+    said = (testcase.get(attribute, "").lower() for attribute in ("status", "result"))
+    return next((_BY_ATTRIBUTE[word] for word in said if word in _BY_ATTRIBUTE), "passed")
 
 
 def message(testcase: Element) -> str | None:
-    """Why it failed or was skipped."""
+    """Return why a test failed or was skipped."""
     element = problem(testcase)
     if element is None:
         element = testcase.find("skipped")
@@ -92,7 +131,7 @@ def message(testcase: Element) -> str | None:
 
 
 def detail(testcase: Element) -> str:
-    """The failure's traceback."""
+    """Return the failure's traceback."""
     element = problem(testcase)
     return "" if element is None else element.text or ""
 

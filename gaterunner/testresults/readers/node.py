@@ -1,4 +1,4 @@
-"""node:test's JUnit XML, which leaves out three things that we need.
+"""Read node:test's JUnit XML, which leaves out three things that we need.
 
 - Which file a test is in. We look for its name in the test files, and give a file only when that leaves no doubt.
   An id therefore holds no file: it must not depend on whether one was found.
@@ -12,13 +12,16 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from gaterunner.testresults.model import Case, Status
 from gaterunner.testresults.project import Project
+from gaterunner.testresults.script import Script
 
 from . import junit_xml, places
+from .base import Forms, Report, Rerun, exactly, unique
+from .junit_xml import Dialect
 
 Names = tuple[str, ...]
 
@@ -31,7 +34,11 @@ _TOTAL = re.compile(r"(tests|suites|fail|cancelled) (\d{1,9})")
 _UNSEEN = "a test that has subtests failed outside them, and node's JUnit report does not say which: see the output"
 
 
-def totals(root: Element) -> Counter[str]:
+def _wrote(document: Element, project: Project) -> bool:
+    return "tests" in _totals(document)
+
+
+def _totals(root: Element) -> Counter[str]:
     comments = (_TOTAL.fullmatch(comment.get("text", "")) for comment in root.iter(junit_xml.COMMENT))
     counted: Counter[str] = Counter()
     for found in filter(None, comments):
@@ -39,9 +46,8 @@ def totals(root: Element) -> Counter[str]:
     return counted
 
 
-def read(root: Element, project: Project, printed: str) -> list[Case]:
-    """`printed` is the gate's output, in which another reporter may have named what this report does not."""
-    declared, counted = _Declarations(project), totals(root)
+def _read(root: Element, report: Report, project: Project) -> list[Case]:
+    declared, counted = _Declarations(project), _totals(root)
     entries = [entry for top in root.iter("testsuites") for entry in _walk(top, ())]
     files = declared.files([names for names, _ in entries])
     suites = _suites(entries, declared, counted["suites"])
@@ -57,12 +63,12 @@ def read(root: Element, project: Project, printed: str) -> list[Case]:
         cases.append(_case(names, element, files[at], project, declared))
     unseen = counted["fail"] + counted["cancelled"] - sum(case.status == "failed" for case in cases)
     if unseen > 0 and parents:
-        _blame_parents(cases, parents, unseen, printed)
+        _blame_parents(cases, parents, unseen, report.printed)
     return cases
 
 
 def _walk(parent: Element, above: Names) -> Iterator[tuple[Names, Element]]:
-    """Subtests come before their parent, so that the first failure is the one with the cause."""
+    """Yield subtests before their parent, so that the first failure is the one with the cause."""
     for element in parent:
         if element.tag in ("testsuite", "testcase"):
             names = (*above, element.get("name", "").replace("&quot;", '"'))  # node escapes these twice
@@ -85,7 +91,7 @@ class _Declarations:
                     (self.suites if kind in ("describe", "suite") else self.tests).add(name)
 
     def files(self, reported: list[Names]) -> list[str | None]:
-        """The file of each of these tests, where there is no doubt."""
+        """Return the file of each of these tests, where there is no doubt."""
         times = Counter(reported)
         in_order = {names: iter(self._candidates(names, count)) for names, count in times.items()}
         return [next(in_order[names], None) for names in reported]
@@ -106,7 +112,7 @@ class _Declarations:
 
 
 def _suites(entries: list[tuple[Names, Element]], declared: _Declarations, total: int) -> set[int]:
-    """Which entries are no tests. A suite that is empty or skipped, or that threw, is written as a <testcase>."""
+    """Return the indexes of the entries that are suites. One that is empty, skipped or threw is a <testcase>."""
     suites, doubtful = set(), set()
     for at, (names, element) in enumerate(entries):
         is_suite = declared.is_suite(names[-1])
@@ -149,7 +155,7 @@ def _case(names: Names, element: Element, file: str | None, project: Project, de
 
 
 def _message(element: Element) -> str | None:
-    """The attribute has lost its line breaks, which the text still has."""
+    """Take the message from the element's text, since the attribute has lost its line breaks."""
     detail = junit_xml.detail(element).strip()
     opening = re.match(r"\[?Error(?: \[ERR_TEST_FAILURE\])?: ", detail)
     if not opening:
@@ -185,6 +191,7 @@ def _whole_file(element: Element, file: str, project: Project) -> list[Case]:
 
 
 def _blame_parents(cases: list[Case], parents: list[int], unseen: int, printed: str) -> None:
+    """Mark the tests that failed outside their subtests. Another reporter may have named them in the output."""
     suspects = [at for at in parents if cases[at].status == "passed"]
     if len(suspects) > unseen:
         marked = re.findall(r"^ {0,200}(?:\u2716 (.+) \([\d.]{1,30}ms\)|not ok \d{1,9} - (.+))$", printed, re.MULTILINE)
@@ -197,3 +204,21 @@ def _blame_parents(cases: list[Case], parents: list[int], unseen: int, printed: 
         cases[at] = dataclasses.replace(
             cases[at], status="failed", message="it failed outside its subtests", failure_file=cases[at].file
         )
+
+
+def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    if script.names_tests_before:
+        return  # node takes every word after the first path for a path
+    if not all(case.selector for case in cases):
+        yield files
+        return
+    names = unique(case.selector for case in cases)
+    patterns = [[exactly([name]) for name in names], [exactly(names)]]
+    for paths in (files, []):
+        for each in patterns:
+            yield [*(f"--test-name-pattern={pattern}" for pattern in each), *paths]
+            yield [*(word for pattern in each for word in ("--test-name-pattern", pattern)), *paths]
+
+
+DIALECT = Dialect(_wrote, _read)
+RERUN = Rerun(_forms, takes_files=True)

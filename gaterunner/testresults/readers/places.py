@@ -22,14 +22,14 @@ def _lines(detail: str) -> Iterator[str]:
 
 
 def choose(frames: list[tuple[str, int]], test_file: str | None, is_assertion: bool) -> Place:
-    """Of the project's own frames, innermost first: the assertion, or else the test's line that led to the error."""
+    """Pick the failing assertion, or else the test's line that led to the error. `frames` go innermost first."""
     if not is_assertion:
         frames = [frame for frame in frames if frame[0] == test_file] or frames
     return frames[0] if frames else NOWHERE
 
 
 def in_python(detail: str, project: Project, test_file: str | None, is_assertion: bool) -> Place:
-    """Reads Python's own tracebacks and pytest's."""
+    """Find the place in one of Python's own tracebacks, or pytest's."""
     frames = []
     for line in _lines(detail[-MOST_DETAIL_CHARS:]):
         found = _PYTHON_FRAME.match(line.removeprefix("E "))
@@ -55,9 +55,14 @@ def in_javascript(detail: str, project: Project, test_file: str | None) -> Place
 
 
 def anywhere(detail: str, project: Project, folder: str | None = None) -> Place:
-    """The first `file:line` that names one of the project's files."""
+    """Return the first `file:line` that names one of the project's files."""
     for line in _lines(detail[:MOST_DETAIL_CHARS]):
         for printed, number in _ANY_PLACE.findall(line):
             if path := project.locate(printed, folder):
                 return path, int(number)
     return NOWHERE
+
+
+def only(files: list[str]) -> str | None:
+    """Return the file if there is exactly one."""
+    return files[0] if len(files) == 1 else None

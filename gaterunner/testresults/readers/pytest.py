@@ -1,4 +1,4 @@
-"""pytest's JUnit XML.
+"""Read pytest's JUnit XML, and select its tests.
 
 It has no node ids: `tests/test_a.py::TestB::test_c[1]` is written as the class `tests.test_a.TestB` and the name
 `test_c[1]`. A dot may have been a slash, a `::` or a real dot, so the project's files must say which.
@@ -6,26 +6,47 @@ It has no node ids: `tests/test_a.py::TestB::test_c[1]` is written as the class 
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from xml.etree.ElementTree import Element
 
 from gaterunner.testresults.model import Case
 from gaterunner.testresults.project import Project, join
+from gaterunner.testresults.script import Script
 
-from . import junit_xml, places
+from . import junit_xml, places, pytest_subtests
+from .base import Forms, Report, Rerun, unique, worst
+from .junit_xml import Dialect
 
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 _MOST_PARTS = 64
+_XDIST_GROUP = re.compile(r"(\w+(?:\[.*\])?)@[^\]]*", re.DOTALL)  # --dist=loadgroup adds @GROUP to a name
 
 Module = tuple[str | None, tuple[str, ...]]  # a file, and the classes in it
 
 
-def read(root: Element, project: Project) -> list[Case]:
+def _wrote(document: Element, project: Project) -> bool:
+    return bool(junit_xml.titles(document) & {"pytest", "pytest tests"}) or "pytest" in project.script.text
+
+
+def _read(root: Element, report: Report, project: Project) -> list[Case]:
     find = functools.cache(lambda dotted: _find(dotted, project))
-    # An interrupted run ends in a <testcase> with no name.
-    return [_case(testcase, find, project) for testcase in root.iter("testcase") if testcase.get("name")]
+    has_subtests = pytest_subtests.were_counted(root)
+    cases: dict[tuple[str, str | None], Case] = {}
+    for testcase in root.iter("testcase"):
+        if not testcase.get("name"):
+            continue  # an interrupted run ends in such an element
+        case = _case(testcase, find, project)
+        if has_subtests and (skipped := pytest_subtests.skipped_in(testcase, project)):
+            status = "passed" if case.status == "skipped" else case.status
+            case = dataclasses.replace(case, status=status, skipped_parts=skipped)
+        # A test is written again when its teardown fails too.
+        key = case.id, case.selector
+        cases[key] = worst(cases[key], case) if key in cases else case
+    return list(cases.values())
 
 
 def _case(testcase: Element, find: Callable[[str], Module], project: Project) -> Case:
@@ -40,6 +61,8 @@ def _case(testcase: Element, find: Callable[[str], Module], project: Project) ->
         message = "\n".join(line[1:].strip() for line in detail.splitlines() if line.startswith("E ")) or message
     else:
         file, classes = find(classname)
+        if (grouped := _XDIST_GROUP.fullmatch(name)) and (file is None or file.endswith(".py")):
+            name = grouped[1]
         parts, names = [*classes, name], (*classes, name.partition("[")[0])
     if file:
         from_runner = os.path.relpath(f"/{file}", f"/{project.script.folder}")
@@ -90,3 +113,30 @@ def _below(folder: str, parts: list[str], project: Project) -> Module | None:
         if name in entries and not rest:  # a text file of doctests, or a folder whose conftest.py failed
             return join(folder, name), ()
     return None
+
+
+def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
+    if files:
+        node_ids = unique(case.selector for case in cases)
+        yield node_ids
+        yield unique(node_id.partition("[")[0] for node_id in node_ids)
+    if all(case.names for case in cases):
+        keywords = " or ".join(unique(_keywords(case) for case in cases))
+        yield ["-k", keywords, *files]
+        yield ["-k", " or ".join(unique(case.names[-1] for case in cases))]
+
+
+def _keywords(case: Case) -> str:
+    """Return an expression for -k. It takes few characters, so parameters are given only if they are plain."""
+    parts = (case.selector or "").split("::", len(case.names))
+    words = [os.path.basename(parts[0]), *case.names[:-1], parts[-1]]
+    plain = [word for word in words if re.fullmatch(r"[\w.\[\]+-]+", word)]
+    return " and ".join(plain if parts[-1] in plain else [*plain, case.names[-1]])
+
+
+def _without_parameters(case: Case) -> Case:
+    return dataclasses.replace(case, selector=case.selector and case.selector.partition("[")[0])
+
+
+DIALECT = Dialect(_wrote, _read)
+RERUN = Rerun(_forms, takes_files=True, with_siblings=_without_parameters)
