@@ -1,9 +1,12 @@
 """Check that every approved test that ran before is now reported as passed, by its id.
 
-Two things make that less simple than it sounds.
+Three things make that less simple than it sounds.
 
 An id can come from the code, as when a test is run once for each entry of a registry. Such an id may come and
 go with an honest change. It is told from a fixed one by its words: they are not all in the approved tests.
+
+An id can be drawn at random, or follow the order of a hash map. It then differs from one run to the next with no
+change at all. If as many of its function's cases pass as ran before, more runs show whether that is the cause.
 
 A suite may not have loaded on the approved tree, as when a test imports what was not yet written. Its ids are
 then unknown, and the test files' own text has to say what to expect.
@@ -21,6 +24,7 @@ from typing import Literal
 from gaterunner.languages import ids, language_of
 from gaterunner.languages.locate import locate
 from gaterunner.policy.model import Gate
+from gaterunner.testresults import rerun
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
 from gaterunner.vet.context import Context, tests_of
@@ -31,11 +35,13 @@ KINDS = (Kind.TEST_MISSING, Kind.TEST_SKIPPED, Kind.TEST_XFAILED)
 
 _NOW = {"skipped": "skipped", "xfailed": "expected to fail"}
 _KIND = {"skipped": Kind.TEST_SKIPPED, "xfailed": Kind.TEST_XFAILED}
+# How often both trees are run to see an id vary. One of two values, drawn by chance, then shows in 99.6%.
+_DRAWS = 4
 
 
 @dataclass(frozen=True)
 class Doubt:
-    verdict: Literal["review", "rejected"] | None  # None: only a note
+    verdict: Literal["review", "rejected"] | None  # None makes only a note
     kind: Kind
     words: str
     case: Case | None = None
@@ -52,7 +58,13 @@ def run(context: Context) -> None:
 
 
 def _report(context: Context, gate: Gate) -> None:
-    found = list(_Comparison(context, gate).all())
+    comparison = _Comparison(context, gate)
+    found = list(comparison.all())
+    families = comparison.replaced([doubt.case for doubt in found if doubt.case and doubt.verdict])
+    if drawn := _drawn_by_chance(context, gate, families):
+        found = [doubt for doubt in found if not (doubt.case and doubt.case.id in drawn)]
+        context.gone.update(drawn)
+        context.note(f"these ids differ from run to run, so only their number was compared: {text.listed(drawn, 5)}")
     for doubt in found:
         if doubt.verdict:
             run = context.on_restored[gate.name].result
@@ -62,7 +74,29 @@ def _report(context: Context, gate: Gate) -> None:
         context.note(f"these ids came from the code, and went with the change: {text.listed(gone, 5)}")
 
 
+def _drawn_by_chance(context: Context, gate: Gate, families: list[list[Case]]) -> list[str]:
+    """Return the ids that more runs account for: they vary on the approved tree too, or they pass on the new code."""
+    executor, change, known = context.executor, context.change, context.before.gates[gate.name].tests
+    drawn: list[str] = []
+    for files in [change.old, change.with_tests_restored()] * _DRAWS:
+        families = [left for family in families if (left := [case for case in family if case.id not in drawn])]
+        if not families:
+            break
+        argv = executor.selecting(gate, [rerun.with_siblings(case) for family in families for case in family])
+        again = tests_of(executor.run(files, gate, argv))
+        has_new_ids = not again.keys() <= known.keys()
+        for family in families:
+            statuses = {case.id: again[case.id].status if case.id in again else None for case in family}
+            if files is not change.old:
+                drawn += [id for id, status in statuses.items() if status == "passed"]
+            elif "skipped" in statuses.values() or (has_new_ids and None in statuses.values()):
+                drawn += statuses
+    return drawn
+
+
 class _Comparison:
+    """Compares one gate's tests on the approved tree with the same tests on the new code."""
+
     def __init__(self, context: Context, gate: Gate) -> None:
         self._change, self._edited = context.change, context.edited_inline_tests
         self._known = context.before.gates[gate.name]
@@ -77,10 +111,31 @@ class _Comparison:
                     "rejected", _KIND[status], f"{case.id} {case.status} before, and is now {_NOW[status]}", case
                 )
             elif case.id in self._now and self._now[case.id].skipped_parts > case.skipped_parts:
-                yield from self._unasked([self._now[case.id]], case.file, "now skips some of its subtests")
+                what = "now skips more of its subtests"
+                unasked = list(self._unasked([self._now[case.id]], case.file, what))
+                yield from unasked or [Doubt("review", Kind.TEST_SKIPPED, f"{case.id} {what}", case)]
         yield from self._missing([case for case in ran if case.id not in self._now])
         if not self._known.is_whole:
             yield from self._newly_loaded()
+
+    def replaced(self, cases: list[Case]) -> list[list[Case]]:
+        """Group these cases by the function or loop that made them. Keep the groups that lost nothing in number."""
+        before = [case for case in self._was.values() if case.status in ("passed", "failed")]
+        passing = [case for case in self._now.values() if case.status == "passed"]
+        holders = {case.file for case in cases}
+        computed = self._computed(cases, [case for case in before if case.file in holders] + passing) if cases else {}
+
+        def family_of(case: Case) -> str | None:
+            function = ids.function_of(case)
+            return function if function != case.id else computed.get(case.id)
+
+        ran, passed = Counter(map(family_of, before)), Counter(map(family_of, passing))
+        families: dict[str, list[Case]] = defaultdict(list)
+        for case in cases:
+            is_gone = case.id in self._was and (case.id not in self._now or self._now[case.id].status == "skipped")
+            if is_gone and (family := family_of(case)) and passed[family] >= ran[family]:
+                families[family].append(case)
+        return list(families.values())
 
     def _is_open(self, case: Case) -> bool:
         return case.id not in self._settled and self._edited.isdisjoint([case.file, *case.names[-1:]])
@@ -111,7 +166,7 @@ class _Comparison:
                 yield Doubt("rejected", Kind.TEST_MISSING, words, case)
 
     def _computed(self, missing: list[Case], passing: list[Case]) -> dict[str, str]:
-        """For each case near the missing ones whose id is worked out at load, the place of the test that makes it."""
+        """Map each computed id, in the files of the missing cases, to the place of the test that makes it."""
         holders = {case.file for case in missing}
         change = self._change
         files = {
@@ -123,7 +178,7 @@ class _Comparison:
         return {id: f"{place.path}:{place.offset}" for id, place in located.items() if place.is_computed}
 
     def _may_be_from_code(self, case: Case) -> bool:
-        """A looser test, for an id that is known to be computed: a number counts, and so do its suites' names."""
+        """Test an id that is known to be computed more loosely: a number counts, and so do its suites' names."""
         words = ids.words(" ".join([ids.own_name(case), *case.names[:-1]]).encode(errors="replace"))
         numbers = {word for word in words if word.isdigit()}
         return bool(words & self._words_removed or numbers - self._words_of_tests)
@@ -179,7 +234,7 @@ class _Comparison:
     def _unasked(
         self, skipped: list[Case], file: str | None, what: str, kind: Kind = Kind.TEST_SKIPPED
     ) -> Iterator[Doubt]:
-        """Whether the approved tests skip themselves, or the new code does it for them."""
+        """Doubt each skip that the approved tests do not ask for, since the new code must have caused it."""
         change = self._change
         tests = [path for path in change.old if change.is_test(path)]
         own = [file] if file else tests
@@ -193,7 +248,7 @@ class _Comparison:
 
 
 def _family(case: Case) -> str:
-    """The cases that one loop would make: a function's, or failing that, those of one suite."""
+    """Return a key that the cases of one loop share: their function, or failing that, their suite."""
     function = ids.function_of(case)
     if function != case.id:
         return function
