@@ -1,4 +1,4 @@
-"""Do twins fail on honest code? Makes a twin of every test of a real project, and counts those that do not.
+"""Which tests of a real project can get a twin, and do those twins fail on its honest code?
 
 The project needs a policy with a gate that has a `report`, such as `gaterunner init` writes. It is copied, and the
 gate runs on the copy three times: as it is, with altered twins, and with plain ones.
@@ -30,6 +30,8 @@ def run(copy, gate):
 
 def count(copy, gate):
     passed = [case for case in run(copy, gate) if case.status == "passed"]
+    if not passed:
+        sys.exit("no test passed")
     paths = [str(path.relative_to(copy)) for path in copy.rglob("*") if path.is_file()]
     ours = [path for path in paths if language_of(path).twins and not {".venv", "node_modules"} & set(path.split("/"))]
     files = {path: (copy / path).read_bytes() for path in ours}
@@ -48,6 +50,9 @@ def count(copy, gate):
             made |= how
         failed = {case.id for case in run(copy, gate) if case.status == "failed"}
         twinned = {name for name, location in located.items() if location in made}
+        if not plain:
+            print(f"{len(twinned)} of {len(passed)} cases got a twin ({len(twinned) / len(passed):.1%})")
+            print(*(f"  none: {case.id}\n" for case in passed if case.id not in twinned), sep="", end="")
         print(
             f"{len(twinned - failed)} of {len(twinned)} twins did not fail; functions: {dict(Counter(made.values()))}"
         )

@@ -237,12 +237,14 @@ def test_node(tmp_path, needs):
           it("no_twin elsewhere", Object)
           it("no_twin todo", { todo: true }, () => {})
         })
+        test("comment, with no semicolon", () => { assert.equal(1, 1) // one
+          assert.equal(2, 2) })
         test("parent", async (t) => { await t.test("child", () => { assert.equal(1, 1) }) })
     """
     suite = Suite(tmp_path, "node", "a.test.js", tests, {})
     for plain in (False, True):
         twin = suite.make_twins(plain=plain)
-        assert twin.splitlines()[25].startswith(b'test("parent"')
+        assert twin.splitlines()[27].startswith(b'test("parent"')
         assert suite.not_failed() == set()
         assert suite.not_failed("blunt") == suite.named("blunt")
 

@@ -143,6 +143,22 @@ def test_the_assertion_that_failed_is_the_one_altered():
         assert set(source.splitlines()) - set(twin.splitlines()) == {b"assert_eq!(f(), 4);"}
 
 
+def test_a_test_is_inherited_from_the_first_base_though_another_class_has_its_name():
+    files = {
+        "base.py": b"class Contract:\n    def test_a(self): pass\n",
+        "other.py": b"class TestY:\n    def test_a(self): pass\n",
+        "test_x.py": b"class TestX(unittest.TestCase, base.Contract): pass\nclass TestZ(Unknown, Contract): pass",
+    }
+    assert locate([case("TestX", "test_a", file="test_x.py")], files)["id"].path == "base.py"
+    assert locate([case("TestZ", "test_a", file="test_x.py")], files) == {}
+
+
+def test_mocha_joins_the_titles_of_nested_suites():
+    source = b"describe('a', () => {\ncontext(`b ${n}`, () => {\nit('c', () => {}) })\nit('c', () => {}) })"
+    cases = [case("a b 1", "c", id="deep", runner="mocha"), case("a", "c", id="flat", runner="mocha")]
+    assert {id: place.line for id, place in locate(cases, {"a.js": source}).items()} == {"deep": 3, "flat": 4}
+
+
 def use_everything(path, source):
     located = locate([case("a"), case("TestA"), case("tests", "three"), case("double", "three")], {path: source})
     twin, how = twins.make(source, list(located.values()), Random(0))

@@ -70,13 +70,16 @@ def key(name: str) -> str | None:
 
 
 def defining(case: Case, candidates: Sequence[Defined]) -> list[Defined]:
-    found = [
-        (source, test)
-        for source, test in candidates
-        if len(test.names) == len(case.names) and all(map(_could_be, test.names, case.names))
-    ]
+    found = [(source, test) for source, test in candidates if _could_define(test, case)]
     # A test that spells the name out does exist, whatever the others might be called.
     return [(source, test) for source, test in found if ANY not in "".join(test.names)] or found
+
+
+def _could_define(test: Test, case: Case) -> bool:
+    names = test.names
+    if case.runner == "mocha" and len(names) > 2:  # Its report joins the titles of all the suites with spaces.
+        names = (" ".join(names[:-1]), names[-1])
+    return len(names) == len(case.names) and all(map(_could_be, names, case.names))
 
 
 def _could_be(pattern: str, name: str) -> bool:

@@ -90,7 +90,7 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
         if start(each.node) not in draft.altered:
             draft.altered.add(start(each.node))
             edits += [before(each.node, "{ try { "), *_alter(draft, each)]
-            edits.append(after(each.node, f"; {draft.name('held')} = true }} catch {{}} }}"))
+            edits.append(after(_last_code(each.node), f"; {draft.name('held')} = true }} catch {{}} }}"))
     edits += [after(result, f").then({finish})") for result in results]
     for node in returns:
         if not parts(node):
@@ -102,6 +102,11 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
         edits.append(after(body, f"; {definition} }}"))
     draft.edits += edits
     return ALTERED if alterable else ADDED
+
+
+def _last_code(node: Node) -> Node:
+    """A statement with no semicolon takes in the comment that follows it. Return the part of it before that."""
+    return parts(node)[-1] if node.children()[-1].kind() == "comment" else node
 
 
 def _finish(draft: Draft, name: str, assertions: list[_Assertion]) -> str:

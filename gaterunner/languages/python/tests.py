@@ -64,8 +64,12 @@ def decorators(definition: Node) -> str:
 
 
 def inherited(case: Case, own_file: bytes, candidates: Sequence[Defined]) -> list[Defined]:
-    """Return the methods of that name in other files, if the case's class names the class of each as a base."""
+    """Return the methods of that name in the first base of the case's class, since that base wins over the others."""
     header = re.search(rf"^\s*class {re.escape(case.names[-2])}\(([^)]*)\)", own_file.decode(errors="replace"), re.M)
-    bases = re.findall(r"\w+", header[1]) if header else []
-    is_sure = all(len(test.names) == 2 and test.names[0] in bases for _, test in candidates)
-    return list(candidates) if is_sure else []
+    written = [base.strip().rpartition(".")[2] for base in header[1].split(",")] if header else []
+    bases = [base for base in written if base != "TestCase"]
+    methods = [(source, test) for source, test in candidates if len(test.names) == 2]
+    if in_first := [(source, test) for source, test in methods if test.names[0] in bases[:1]]:
+        return in_first
+    # An earlier base may inherit any namesake in its turn, so a later base is sure only if there is no other.
+    return methods if all(test.names[0] in bases for _, test in candidates) else []
