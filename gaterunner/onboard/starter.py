@@ -16,7 +16,7 @@ from typing import Any
 
 from gaterunner.util import tables
 
-from . import large_folders
+from . import judges, large_folders
 from .finders import compiled, generic, javascript, python
 from .finders.common import FAULT, Use, row
 from .project import Project
@@ -44,7 +44,7 @@ def propose(workspace: Project) -> Starter:
     uses += generic.find(workspace, {row(use.tool)["gate"] for use in uses})
     starter = Starter()
     for use in sorted(uses, key=_rank):
-        _add(starter, use, _name(use, uses, starter))
+        _add(starter, use, _name(use, uses, starter), workspace)
     starter.judges, starter.tests = _without_repeats(starter.judges), _without_repeats(starter.tests)
     sources = map(workspace.read, workspace.named("*.py")[:_MOST_READ])
     if any(re.search(tables.load("starters")["needs_shm"], source) for source in sources):
@@ -72,17 +72,14 @@ def _name(use: Use, uses: list[Use], starter: Starter) -> str:
     return next(each for each in (longer, *numbered) if each not in starter.gates)
 
 
-def _add(starter: Starter, use: Use, name: str) -> None:
+def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
     facts, project = row(use.tool), use.project
 
     def placed(patterns: list[str]) -> list[str]:
         return [os.path.normpath(os.path.join(glob.escape(project.folder), pattern)) for pattern in patterns]
 
-    # A file that installing the project writes is no judge where git ignores it: a fresh worktree would lack it.
-    generated = [pattern for pattern in facts.get("generated", ()) if not project.ignores(pattern.replace("*", "a"))]
-    generated = [pattern for pattern in generated if not glob.glob(pattern, root_dir=project.absolute("."))]
     if not facts.get("manual"):  # a fixer gives no verdict, so its settings decide none
-        starter.judges += placed([*facts.get("judges", ()), *generated, *use.judges])
+        starter.judges += judges.of(use, workspace)
     starter.tests += placed([*use.tests, *facts.get("tests", ())])
     if not project.shows(facts.get("overridden", {})):
         starter.tests += placed(facts.get("collects", []))
@@ -168,10 +165,14 @@ def script(use: Use, template: str) -> str:
 
 
 def _without_repeats(patterns: list[str]) -> list[str]:
-    """Less those that lie in a folder that another names whole."""
-    whole = [pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**")]
-    return [
-        pattern
-        for pattern in dict.fromkeys(patterns)
-        if not any(pattern.startswith(folder) and pattern != folder + "**" for folder in whole)
-    ]
+    """Drop each pattern that a wider one covers, as `a/**` covers `a/b`, and `**/b` does too."""
+    unique = list(dict.fromkeys(patterns))
+    wide = [(pattern, *pattern.split("**", 1)) for pattern in unique if "**" in pattern]
+
+    def is_covered(pattern: str) -> bool:
+        return any(
+            other != pattern and pattern.startswith(folder) and f"/{pattern[len(folder) :]}".endswith(end)
+            for other, folder, end in wide
+        )
+
+    return [pattern for pattern in unique if not is_covered(pattern)]

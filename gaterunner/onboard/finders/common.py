@@ -32,6 +32,7 @@ class Use:
     judges: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    wraps: str = ""  # the commands that the tool runs in turn, if it is a wrapper such as make
     builds: bool = False  # whether `prepare` writes to the workspace
     products: list[str] = field(default_factory=list)  # what that build makes
     notes: list[str] = field(default_factory=list)

@@ -149,7 +149,7 @@ def _tests(package: Project) -> list[Use]:
         manager = npm.manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
         named = [word for command in commands for word in command]
-        uses[0].judges = scripts_among(package, named)
+        uses[0].judges, uses[0].wraps = scripts_among(package, named), " ".join(named)
         # Only its last command is taken for the tests: one before it may well build the source.
         named_by_script = [word for word in commands[-1] if _names_tests(package, unquoted(word), files)]
     elif not commands and files:
@@ -256,7 +256,8 @@ def _lint(package: Project) -> list[Use]:
     ]
     if others:
         use = Use("npm-lint", package, fill={"commands": " && ".join(others)}, program=others[0].partition(" ")[0])
-        use.judges = scripts_among(package, " ".join(others).split())
+        use.wraps = use.fill["commands"]
+        use.judges = scripts_among(package, use.wraps.split())
         uses.append(use)
     return uses
 

@@ -178,6 +178,10 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
     use.tests = folder_globs([*files, *project.named("conftest.py")])
     use.tests += [glob.escape(place) for place in places if place.endswith(".py")]
     use.tests += _plugins(project)
+    if use.targets:  # pytest's search for settings starts at the paths that it is given
+        starts = [folder for folder in project.folders if any(lies_in(place, folder) for place in places)]
+        starts = sorted(folder for folder in starts if not test_folder(f"{folder}/"))
+        use.judges += [f"{glob.escape(folder)}/{name}" for folder in starts for name in row("pytest")["above"]]
     for folder in folders:
         if _holds_only_tests(project.inside(folder), shapes):
             use.tests.append(f"{glob.escape(folder)}/**")
@@ -295,6 +299,7 @@ def _tox(project: Project, files: list[str]) -> list[Use]:
     use = _use("tox", project)
     commands = shell_commands(" && ".join(lines))
     use.fill["commands"] = " && ".join(lines)
+    use.wraps = use.fill["commands"]
     use.program = commands[0][0] if commands else None
     use.prepare += _tox_variables(project)
     use.tests = folder_globs([*files, *project.named("*.py")])
