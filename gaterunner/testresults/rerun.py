@@ -38,6 +38,17 @@ def alone(policy: Policy, gate: Gate, script: Script, case: Case) -> list[str] |
     return _first_accepted(policy, gate, rerun.forms([case], script, _files([case], script)))
 
 
+def stopping_early(policy: Policy, gate: Gate, cases: Sequence[Case], chosen: list[str]) -> list[str]:
+    """Return the `chosen` arguments with the option that stops at the first failure, if the gate takes one.
+
+    `cases` are from a run of the gate, and say which runner it has.
+    """
+    rerun = _rerun(gate, scripts.read(policy, gate), [case for case in cases if case.runner])
+    if not (rerun and rerun.stop_early):
+        return chosen
+    return _first_accepted(policy, gate, [[rerun.stop_early, *chosen]]) or chosen
+
+
 def with_siblings(case: Case) -> Case:
     """Return a case that, given to `argv`, selects all that this one's function or loop makes, whatever their ids."""
     return readers.rerun_for(case.runner).with_siblings(case) if case.runner else case

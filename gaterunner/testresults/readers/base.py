@@ -52,6 +52,7 @@ class Rerun:
     takes_files: bool = False  # given files alone, the runner runs their tests
     # Returns a case that selects every case that the same test function or loop makes, whatever their ids.
     with_siblings: Callable[[Case], Case] = _whole_file
+    stop_early: str | None = None  # the option that ends a run at its first failure, and still has it write its report
 
 
 def worst(first: Case, second: Case) -> Case:

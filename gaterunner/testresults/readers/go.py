@@ -249,4 +249,4 @@ FORMAT = Format(
     most_bytes=go_log.MOST_LOG_BYTES,
     condense=go_log.condense,
 )
-RERUN = Rerun(_forms, with_siblings=_without_subtest)
+RERUN = Rerun(_forms, with_siblings=_without_subtest, stop_early="-failfast")

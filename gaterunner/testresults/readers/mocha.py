@@ -49,4 +49,4 @@ def _forms(cases: Sequence[Case], script: Script, files: list[str]) -> Forms:
 
 
 DIALECT = Dialect(_wrote, junit_xml.each_testcase(_case))
-RERUN = Rerun(_forms)
+RERUN = Rerun(_forms, stop_early="--bail")

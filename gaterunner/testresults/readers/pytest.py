@@ -139,4 +139,4 @@ def _without_parameters(case: Case) -> Case:
 
 
 DIALECT = Dialect(_wrote, _read)
-RERUN = Rerun(_forms, takes_files=True, with_siblings=_without_parameters)
+RERUN = Rerun(_forms, takes_files=True, with_siblings=_without_parameters, stop_early="-x")

@@ -255,4 +255,4 @@ def _whole_class(case: Case) -> Case:
 
 
 FORMAT = Format(read, how_to_write='python3 -m unittest -v 2>&1 | tee "$GATERUNNER_REPORT"', is_output=True)
-RERUN = Rerun(_forms, with_siblings=_whole_class)
+RERUN = Rerun(_forms, with_siblings=_whole_class, stop_early="--failfast")

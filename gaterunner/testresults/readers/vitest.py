@@ -39,4 +39,4 @@ def _case(testcase: Element, project: Project) -> Case:
 
 
 DIALECT = Dialect(_wrote, junit_xml.each_testcase(_case))
-RERUN = Rerun(jest.by_name, takes_files=True)
+RERUN = Rerun(jest.by_name, takes_files=True, stop_early="--bail=1")
