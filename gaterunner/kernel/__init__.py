@@ -23,10 +23,11 @@ from .sandbox.host import Host
 from .sandbox.places import STORE, Places
 from .sandbox.spec import cache_as_seen, workspace_as_seen
 from .sandbox.strategy import Strategy
-from .sandbox.supply import Scratch, Supply
+from .sandbox.supply import MAX_CHANGES, Scratch, Supply
 from .supervise.cgroup import hard_limits
 
 __all__ = [
+    "MAX_CHANGES",
     "STORE",
     "Cancel",
     "Host",

@@ -1,84 +1,111 @@
-"""Copying a fixer's writes from scratch mode into the workspace, and saying so when edits were dropped.
+"""Copy a fixer's writes from scratch mode into the workspace: all of them, or none.
 
 This runs outside the sandbox, after every process of the gate has ended. The gate chose the names and the content,
 and a caller may be changing the workspace meanwhile. So both trees are reached by descriptor and through no link,
 and a file is replaced only if it is still the very one that the gate started from.
+
+The old files are backed up first, and a journal is written. Then each new file is drafted beside its place, and
+only then are the drafts renamed. While the journal stands, `undo` can take all of that back, after a crash too.
 """
 
 from __future__ import annotations
 
+import fcntl
+import hashlib
+import json
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
-from gaterunner.kernel import Run
 from gaterunner.policy import access, globs, judges
 from gaterunner.policy.plan import Plan
-from gaterunner.result import Change, Result
-from gaterunner.util import paths, tables, text
+from gaterunner.util import paths, state, tables
 
-from . import git_index, nofollow
-from .sandbox.supply import MAX_CHANGES, Scratch
+from . import nofollow
+from .sandbox.supply import Scratch
 
-
-class _NotKept(Exception):
-    """Its text says why."""
+JOURNAL = "journal.json"
 
 
-def collect(run: Run, result: Result) -> Result:
-    """The result, with each write marked that has been kept, and with hints about those that have not."""
-    plan, scratch = run.plan, run.scratch
-    if not scratch or plan.staging.alters_files:
-        return result
-    patterns = plan.call.gate.keep if plan.call.gate else ()
-    changes = scratch.all_changes()
-    wanted = {path: kind for path, kind in changes if any(globs.covers(pattern, path) for pattern in patterns)}
-    hints = []
-    if result.status == "passed":
-        hints += _dropped_edits(plan, [path for path, kind in changes if kind != "added" and path not in wanted])
-    if not wanted:
-        return result._replace(hints=result.hints + hints)
-    if result.status == "stopped" or result.signal:  # a fixer that exits 1 has finished, and may have fixed much
-        refused = {"the gate did not run to its end": list(wanted)}
-    else:
-        refused = _keep_all(plan, scratch, wanted)
-    for why, names in refused.items():
-        hints.append(text.line(f"not kept, since {why}: {text.listed([text.quoted(name) for name in names])}"))
-    kept = set(wanted).difference(*refused.values())
-    # A long list is cut, and what reached the workspace matters most.
-    listed = sorted(sorted(changes, key=lambda change: change[0] not in wanted)[:MAX_CHANGES])
-    return result._replace(
-        changes=[Change(path, kind, kept=path in kept) for path, kind in listed], hints=result.hints + hints
-    )
+class NotKept(Exception):
+    """Nothing was kept. `reasons` says why, for each path that stood in the way."""
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        self.reasons = reasons
 
 
-def _dropped_edits(plan: Plan, edited: list[str]) -> list[str]:
-    edited = [path for path in edited if not paths.within(path, ".git")]
-    tracked = list(git_index.tracked(plan.access.workspace, edited, "edited")) if edited else []
-    if not tracked:
-        return []
-    return [
-        text.line(
-            f"the gate passed after editing {text.listed([text.quoted(name) for name in tracked])}, but scratch mode "
-            "dropped those edits, so the verdict may not hold for the files as they are. A check should not fix "
-            "(as with --fix); a fixer needs `keep`"
-        )
-    ]
-
-
-def _keep_all(plan: Plan, scratch: Scratch, wanted: Mapping[str, str]) -> dict[str, list[str]]:
-    """Returns the paths that were not kept, by reason."""
-    barred = _Barred(plan)
-    refused: dict[str, list[str]] = {}
-    for path, kind in wanted.items():
+def apply(plan: Plan, scratch: Scratch, changes: Mapping[str, str], backup: str) -> None:
+    """Make these changes, and keep the old files in `backup`, with the journal beside it. Raises NotKept, OSError."""
+    workspace, barred, records = scratch.workspace, _Barred(plan), os.path.dirname(backup)
+    with _locked(records):
+        _undo(records)
+        reasons = {path: why for path in changes if (why := barred.reason(path) or _obstacle(scratch, path))}
+        if reasons:
+            raise NotKept(reasons)
+        before = {path: _look(workspace, path) for path in changes}
+        if changed := [path for path in changes if not scratch.started_from(path, before[path])]:
+            raise NotKept(dict.fromkeys(changed, "it changed in the workspace while the gate ran"))
+        os.mkdir(backup, 0o700)
+        for path, old in before.items():
+            if old:
+                _copy(workspace, backup, path, os.path.basename(path), old)
+        digests = {path: None if kind == "deleted" else _digest(scratch.work, path) for path, kind in changes.items()}
+        folders = {folder[1:] for path in changes for folder in paths.ancestors("/" + path)}
+        new_folders = sorted(folder for folder in folders if not os.path.lexists(f"{workspace}/{folder}"))
+        journal = {"version": 1, "workspace": workspace, "backup": backup, "digests": digests, "folders": new_folders}
+        state.write(os.path.join(records, JOURNAL), json.dumps(journal).encode())
         try:
-            barred.check(path)
-            _keep(scratch, path, is_deleted=kind == "deleted")
-        except _NotKept as why:
-            refused.setdefault(str(why), []).append(path)
-        except OSError as error:
-            refused.setdefault(f"it could not be written ({error.strerror})", []).append(path)
-    return refused
+            for path in filter(digests.get, changes):
+                _copy(scratch.work, workspace, path, _draft(backup, path), before[path])
+            for path in sorted(changes, key=lambda path: not digests[path]):  # deletions come last
+                if _identity(_look(workspace, path)) != _identity(before[path]):
+                    raise NotKept({path: "it changed in the workspace while the gate ran"})
+                _replace(workspace, path, _draft(backup, path) if digests[path] else None)
+            os.unlink(os.path.join(records, JOURNAL))
+        finally:
+            _undo(records)
+
+
+def undo(records: str) -> bool:
+    """Take back the write-back whose journal is in this folder. Returns whether there was one. Raises OSError."""
+    with _locked(records):
+        return _undo(records)
+
+
+def _undo(records: str) -> bool:
+    """Only a file that holds just what the fixer left is put back. One that was edited since stays as it is."""
+    try:
+        with open(os.path.join(records, JOURNAL), "rb") as file:
+            journal = json.load(file)
+    except FileNotFoundError:
+        return False
+    workspace, backup = journal["workspace"], journal["backup"]
+    for path in journal["digests"]:  # all drafts go first, which makes room on a full disk
+        with suppress(FileNotFoundError, NotADirectoryError), _folder_of(workspace, path) as folder:
+            nofollow.remove(_draft(backup, path), folder)
+    for path, digest in journal["digests"].items():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found, old = _look(workspace, path), _look(backup, path)
+            if (found and stat.S_ISREG(found.st_mode) and _digest(workspace, path)) == digest:
+                if old:
+                    _copy(backup, workspace, path, _draft(backup, path), old)
+                _replace(workspace, path, _draft(backup, path) if old else None)
+    for path in reversed(journal["folders"]):
+        with suppress(OSError), _folder_of(workspace, path) as folder:
+            os.rmdir(os.path.basename(path), dir_fd=folder)
+    os.unlink(os.path.join(records, JOURNAL))
+    return True
+
+
+@contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
 
 
 class _Barred:
@@ -87,6 +114,7 @@ class _Barred:
     def __init__(self, plan: Plan) -> None:
         policy = plan.policy
         self._workspace = policy.workspace
+        self._keep = plan.call.gate.keep if plan.call.gate else ()
         judged = [*judges.named(policy)[0], *judges.find(policy).files]
         self._rules = [
             ("it is a judge", _with_targets(judged), policy.judges),
@@ -98,77 +126,83 @@ class _Barred:
             ),
         ]
 
-    def check(self, path: str) -> None:
+    def reason(self, path: str) -> str | None:
+        if not any(globs.covers(pattern, path) for pattern in self._keep):
+            return "it does not match `keep`"
         if ".git" in path.lower().split("/"):  # of a repository inside this one, whose hooks would run as well
-            raise _NotKept("it is protected")
+            return "it is protected"
         full = os.path.join(self._workspace, path)
         steps = {full, *paths.ancestors(full)}
         for why, named, patterns in self._rules:
             if steps & named or any(globs.covers(pattern, path, self._workspace) for pattern in patterns):
-                raise _NotKept(why)
+                return why
+        return None
 
 
 def _with_targets(names: list[str]) -> set[str]:
     return {*names, *(paths.Route(name).real for name in names)}
 
 
-def _keep(scratch: Scratch, path: str, *, is_deleted: bool) -> None:
-    *parents, name = path.split("/")
-    with nofollow.Cursor(scratch.work, is_ours=True) as copy, nofollow.Cursor(scratch.workspace, is_ours=False) as real:
-        if not is_deleted:
-            for step in parents:
-                copy.down(step)
-            _check_regular(os.lstat(name, dir_fd=copy.fd))
-        for step in parents:
-            if not is_deleted and _look(step, real.fd) is None:
-                os.mkdir(step, dir_fd=real.fd)
-                _give_owner(step, real.fd, real.found)
-            real.down(step)
-            if real.is_void:
-                raise _NotKept("in the workspace, a link or a file lies on its path")
-        old = _check_unchanged(scratch, path, real.fd)
-        if is_deleted:
-            os.unlink(name, dir_fd=real.fd)
-            return
-        draft = f".gaterunner-{os.urandom(6).hex()}"
-        try:
-            _write_draft(name, copy.fd, draft, real.fd, old)
-            _give_owner(draft, real.fd, old or real.found)
-            _check_unchanged(scratch, path, real.fd)  # again, since writing takes time
-            os.rename(draft, name, src_dir_fd=real.fd, dst_dir_fd=real.fd)
-        finally:
-            nofollow.remove(draft, real.fd)
-
-
-def _look(name: str, folder: int) -> os.stat_result | None:
+def _obstacle(scratch: Scratch, path: str) -> str | None:
+    """Say why this path is no regular file's, in the gate's copy or in the workspace, if it is not."""
     try:
-        return os.lstat(name, dir_fd=folder)
-    except FileNotFoundError:
-        return None
+        found = [_look(scratch.workspace, path), _look(scratch.work, path)]
+    except NotADirectoryError:
+        return "a link or a file lies on its path"
+    for each in found:
+        if each and not stat.S_ISREG(each.st_mode):
+            return "it is a link" if stat.S_ISLNK(each.st_mode) else "it is not a regular file"
+    return None
 
 
-def _check_regular(found: os.stat_result) -> None:
-    if not stat.S_ISREG(found.st_mode):
-        raise _NotKept("it is a link" if stat.S_ISLNK(found.st_mode) else "it is not a regular file")
+@contextmanager
+def _folder_of(root: str, path: str, *, make: bool = False) -> Iterator[int]:
+    """Open the folder that holds `path`. Raises FileNotFoundError, or NotADirectoryError for anything in the way."""
+    with nofollow.Cursor(root, is_ours=False) as cursor:
+        for step in path.split("/")[:-1]:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(step, dir_fd=cursor.fd)
+                    _give_owner(step, cursor.fd, cursor.found)
+            os.lstat(step, dir_fd=cursor.fd)
+            cursor.down(step)
+            if cursor.is_void:
+                raise NotADirectoryError(20, "a link or a file lies on its path", path)
+        yield cursor.fd
 
 
-def _check_unchanged(scratch: Scratch, path: str, folder: int) -> os.stat_result | None:
-    found = _look(os.path.basename(path), folder)
-    if found:
-        _check_regular(found)
-    if not scratch.started_from(path, found):
-        raise _NotKept("it changed in the workspace while the gate ran")
-    return found
+def _look(root: str, path: str) -> os.stat_result | None:
+    with suppress(FileNotFoundError), _folder_of(root, path) as folder:
+        return os.lstat(os.path.basename(path), dir_fd=folder)
+    return None
 
 
-def _write_draft(name: str, source_folder: int, draft: str, folder: int, old: os.stat_result | None) -> None:
-    """Of the gate's mode, only whether the file can be run is taken."""
-    with open(nofollow.open_file(name, source_folder), "rb", 0) as source:
+def _identity(found: os.stat_result | None) -> tuple[int, int, int] | None:
+    """Unlike a stamp, this stays the same when another hard link to the file is replaced."""
+    return found and (found.st_ino, found.st_size, found.st_mtime_ns)
+
+
+def _digest(root: str, path: str) -> str:
+    with _folder_of(root, path) as folder, open(nofollow.open_file(os.path.basename(path), folder), "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _draft(backup: str, path: str) -> str:
+    return ".gaterunner-" + paths.hashed(f"{backup}/{path}")[:16]
+
+
+def _copy(source_root: str, root: str, path: str, name: str, like: os.stat_result | None) -> None:
+    """Copy a file to `name`, beside `path` in `root`. Of the source's mode, only whether it can be run is taken."""
+    with (
+        _folder_of(source_root, path) as source_folder,
+        open(nofollow.open_file(os.path.basename(path), source_folder), "rb", 0) as source,
+        _folder_of(root, path, make=True) as folder,
+    ):
         is_program = bool(os.fstat(source.fileno()).st_mode & stat.S_IXUSR)
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if is_program else 0o666, dir_fd=folder)
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if is_program else 0o666, dir_fd=folder)
         try:
-            if old:
-                mode = old.st_mode & 0o777
+            if like:
+                mode = like.st_mode & 0o777
                 if is_program != bool(mode & stat.S_IXUSR):
                     mode = mode | (mode & 0o444) >> 2 if is_program else mode & 0o666
                 os.fchmod(fd, mode)
@@ -176,6 +210,17 @@ def _write_draft(name: str, source_folder: int, draft: str, folder: int, old: os
             os.fsync(fd)  # or a power cut could leave an empty file in place of both versions
         finally:
             os.close(fd)
+        _give_owner(name, folder, like or os.fstat(folder))
+
+
+def _replace(root: str, path: str, draft: str | None) -> None:
+    """Put a draft in the place of `path`, or with None delete it."""
+    with _folder_of(root, path) as folder:
+        if draft:
+            os.rename(draft, os.path.basename(path), src_dir_fd=folder, dst_dir_fd=folder)
+        else:
+            os.unlink(os.path.basename(path), dir_fd=folder)
+        os.fsync(folder)  # the journal must not go before this is on the disk
 
 
 def _give_owner(name: str, folder: int, like: os.stat_result) -> None:

@@ -17,6 +17,8 @@ from gaterunner.result import Result
 from gaterunner.util import state
 from gaterunner.util.record import Record
 
+from . import backups
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -56,6 +58,7 @@ class Session:
         self._record = record
         self._opened: tuple[Ledger, str] | None = None
         self._lock = _thread.allocate_lock()
+        self._undone = self._recover()  # before a service looks at the workspace. The first result tells of it
 
     def call(
         self,
@@ -88,6 +91,7 @@ class Session:
             with Cancel() as cancel:
                 return self.run(request, cancel, observers, staging=staging, tree=tree, span=span)
         cases = None
+        undone, self._undone = self._undone or self._recover(), []
 
         def collect(run: Run, result: Result) -> Result:
             nonlocal cases
@@ -98,7 +102,10 @@ class Session:
         # The ledger comes last, to record what the others have added.
         everyone = [*observers, *self._connections(request), Hints(self.kernel), *self._entry(tree, span, cancel)]
         result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
-        return Outcome(result, cases)
+        return Outcome(result._replace(hints=undone + result.hints) if undone else result, cases)
+
+    def _recover(self) -> list[str]:
+        return backups.recover(self.policy.state, self.policy.workspace) if self._record else []
 
     def _gate(self, request: Request) -> Gate | None:
         return self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
@@ -120,9 +127,9 @@ class Session:
 
             result, cases = reports.attach(run, gate, result, self.kernel.masked, cancel)
         if run.scratch and (result.changes or result.changes_omitted):
-            from gaterunner.kernel import writeback
+            from . import fixers
 
-            result = writeback.collect(run, result)
+            result = fixers.collect(run, result)
         return Outcome(result, cases)
 
     def span(self, name: str, *, trial: bool = False) -> Span:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from gaterunner.cli import OK, options
 from gaterunner.kernel import leftovers, spills
 from gaterunner.kernel.supervise.usage import entries
-from gaterunner.session import caches
+from gaterunner.session import backups, caches
 from gaterunner.trees import approved_store
 from gaterunner.util import paths, state, text
 from gaterunner.vet.runs import work_folders
@@ -18,6 +18,7 @@ _LABELS = {
     "run_folders": "folders left by killed runs",
     "caches": "caches, outputs and copies",
     "approved": "approved trees that no pin uses",
+    "backups": "what fixers replaced, over a week ago",
     "quarantine": "the quarantine",
 }
 
@@ -37,6 +38,7 @@ def main(words: list[str]) -> int:
         "run_folders": _remove(left for base in _temporary_folders() for left in leftovers.find(base)),
         "caches": caches.prune(folder),
         "approved": approved_store.prune(folder),
+        "backups": _remove(backups.expired(folder)),
         "quarantine": _remove(quarantined) if chosen.quarantine else 0,
     }
     kept = sum(map(_size, quarantined))

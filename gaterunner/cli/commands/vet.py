@@ -14,6 +14,7 @@ from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options
 from gaterunner.cli.signals import run_in_thread
 from gaterunner.policy import load
 from gaterunner.policy import workspace as workspaces
+from gaterunner.session import backups
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.util import state
 from gaterunner.util.text import line
@@ -44,6 +45,8 @@ def main(words: list[str]) -> int:
         named_policy=options.from_shell(chosen.policy),
         options=load.options(chosen.mode, chosen.runner, chosen.accept_gap),
     )
+    for hint in backups.recover(state_folder, setting.workspace):
+        print(f"gaterunner: {hint}", file=sys.stderr)
     outputs = [file for file in (chosen.markdown, chosen.receipt) if file]
     if outputs and (clash := outfiles.clash(chosen, outputs)):
         print(line(f"gaterunner: {clash}; name another file"), file=sys.stderr)
