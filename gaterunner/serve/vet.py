@@ -49,7 +49,9 @@ class VetTool:
                 self._tries += 1
             progress.message = f"vetting: {step}"
 
-        question = workspace.Question(held_out=self._held_out, dispute=(dispute or "").strip() or None, jobs=jobs)
+        question = workspace.Question(
+            held_out=self._held_out, dispute=(dispute or "").strip() or None, jobs=jobs, spares_held_out=True
+        )
         vetted = workspace.vet(self._setting, question, cancel, note)
         verdict = self._shortened(vetted.verdict)
         return Answer(_words(verdict), _structure(verdict)), vetted.cited

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gaterunner.errors import PolicyError
 from gaterunner.kernel import Cancel
-from gaterunner.policy import dependencies, grants, load, pins
+from gaterunner.policy import dependencies, grants, judges, load, pins
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.trees import approved_store, commits, installed, snapshots
@@ -32,12 +32,12 @@ class Setting:
         return cls(policy.workspace, policy.state, None if is_default else policy.file, policy.options)
 
     def bare_policy(self) -> Policy:
-        """The defaults and the operator's options: enough to find a pin, and to run git."""
+        """Return the defaults with the operator's options, which is enough to find a pin, and to run git."""
         file = load.locate(self.workspace, self.named_policy)
         return load.assemble(self.workspace, self.state, file, {}, self.options)
 
     def written_policy(self) -> Policy:
-        """The workspace's own, trusted or not. Raises PolicyError."""
+        """Return the workspace's own policy, trusted or not. Raises PolicyError."""
         return load.parse(self.workspace, self.state, self.named_policy, self.options)
 
 
@@ -51,26 +51,48 @@ class ApprovedTree:
     recorded: approved_store.Approved | None  # by a pin: the dependencies are held to it
     borrowed: tuple[str, ...]  # the dependency folders
     commit: str | None = None
+    has_edited_policy: bool = False  # the workspace's policy is not this one
 
-    def key(self, stamps: installed.Stamps) -> str:
-        """Names all that the approved tree's results and caches depend on. `stamps` are the dependencies' now."""
-        if not self.commit:
-            return self.origin["id"]
-        borrowed = self.recorded.installed if self.recorded else stamps
-        return snapshots.identity(
-            self.files, pins.policy_digest(self.policy), self.ignored, installed.without_bytecode(borrowed)
-        )
+    @property
+    def remedy(self) -> str:
+        """The end of a message about a changed judge. A commit needs none: merging the change approves it."""
+        return "" if self.commit else "; if that is right, the operator approves it with `gaterunner trust --judges`"
+
+    def is_same_policy(self, source: bytes) -> bool:
+        """Return whether a policy file says what the approved one does. Comments and order do not count."""
+        try:
+            edited = self.policy._replace(given=load.validate(self.policy.file, source))
+        except PolicyError:
+            return False
+        return pins.policy_digest(edited) == pins.policy_digest(self.policy)
+
+    def key(self, stamps: installed.Stamps, drift: installed.Drift) -> str:
+        """Return a name for all that the approved tree's results and caches depend on.
+
+        `stamps` and `drift` describe the installed dependencies as they are now. Those, and judges outside the
+        workspace, cannot be put back. Results found while they differ must never pass for the approved ones.
+        """
+        name = self.origin["id"]
+        if self.commit:
+            borrowed = self.recorded.installed if self.recorded else stamps
+            policy = pins.policy_digest(self.policy)
+            name = snapshots.identity(self.files, policy, self.ignored, installed.without_bytecode(borrowed))
+        outside = {path: each.digest for path, each in self.files.items() if os.path.isabs(path) and each.mode != LINK}
+        now = judges.digests_of(outside, self.policy.workspace)
+        if drift.changes or now != outside:
+            return snapshots.identity(name, installed.without_bytecode(stamps), now)
+        return name
 
 
 class PolicyChanged(Exception):
-    """The workspace's policy is not the pinned one, so not even the gates' names can be believed."""
+    """The workspace's policy is not the pinned one, and the pin has no copy of that. So no gate can be run."""
 
     def __init__(self, approved: ApprovedTree) -> None:
         self.approved = approved
 
 
 def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
-    """`own_folder` is for the content of files that are not approved. Raises Refusal, and PolicyChanged."""
+    """Return the tree of the last `trust`. New content is kept in `own_folder`. Raises Refusal, and PolicyChanged."""
     bare = setting.bare_policy()
     pin = pins.find(bare)
     if not pin:
@@ -81,25 +103,27 @@ def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
     if not pin.approved:
         raise NothingApproved("the pin stores no approved tree; run `gaterunner trust` again, or use --against REV")
     recorded = approved_store.load(setting.state, pin.approved["id"])
-
-    def approved(policy: Policy) -> ApprovedTree:
-        contents = Contents(own_folder, approved_store.contents(setting.state))
-        origin = dict(pin.approved or {})
-        return ApprovedTree(
-            policy, recorded.files, recorded.ignored, contents, origin, recorded, tuple(recorded.folders)
-        )
-
+    contents = Contents(own_folder, approved_store.contents(setting.state))
+    approved = ApprovedTree(
+        bare, recorded.files, recorded.ignored, contents, dict(pin.approved), recorded, tuple(recorded.folders)
+    )
     try:
         is_pinned = pins.policy_digest(setting.written_policy()) == pin.policy
     except PolicyError:
         is_pinned = False
-    if not is_pinned:
-        raise PolicyChanged(approved(bare))
-    return approved(load.load(setting.workspace, setting.state, setting.named_policy, setting.options))
+    if is_pinned:
+        return replace(
+            approved, policy=load.load(setting.workspace, setting.state, setting.named_policy, setting.options)
+        )
+    policy = _stored_policy(bare, recorded.files, contents, "the approved tree")
+    if not policy or pins.policy_digest(policy) != pin.policy:
+        raise PolicyChanged(approved)
+    policy = policy._replace(trusted=True, pinned=True, home=pin.workspace, unsearched=tuple(pin.unsearched))
+    return replace(approved, policy=policy, has_edited_policy=True)
 
 
 def of_commit(setting: Setting, revision: str, own_folder: str, cancel: Cancel) -> ApprovedTree:
-    """Raises Refusal."""
+    """Return the tree of a commit, under that commit's policy. Raises Refusal."""
     contents = Contents(own_folder, approved_store.contents(setting.state))
     with Session(setting.bare_policy(), standby=False, record=False) as session:
         commit = commits.resolve(session, revision, cancel)
@@ -111,7 +135,12 @@ def _policy_of(setting: Setting, files: Files, contents: Contents, commit: str, 
     bare = setting.bare_policy()
     if not paths.within(bare.file, setting.workspace):  # the operator's own, which no commit has
         return load.load(setting.workspace, setting.state, setting.named_policy, setting.options)
-    policy, pin = _committed_policy(bare, files, contents, commit), pins.find(bare)
+    policy, pin = _stored_policy(bare, files, contents, f"commit {commit[:12]}"), pins.find(bare)
+    if not policy:
+        raise NothingApproved(
+            f"commit {commit[:12]} has no {paths.shown(bare.file, bare.workspace)}, so it approves no gates; "
+            "commit the policy, or name one with --policy"
+        )
     is_pinned = bool(pin and pin.policy == pins.policy_digest(policy))
     is_trusted = is_pinned or revision.lower() == commit  # a full id, which no caller can have chosen
     if not is_trusted and (beyond := grants.beyond_defaults(policy)):
@@ -125,7 +154,7 @@ def _policy_of(setting: Setting, files: Files, contents: Contents, commit: str, 
 
 
 def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> ApprovedTree:
-    """A commit has neither dependencies nor ignored files. If this machine has a pin, those are the pin's."""
+    """Add the pin's dependencies and ignored files, if this machine has a pin. A commit has neither."""
     pin = pins.find(policy)
     if pin:
         policy = policy._replace(home=pin.workspace, unsearched=tuple(pin.unsearched))
@@ -144,15 +173,14 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
     )
 
 
-def _committed_policy(bare: Policy, files: Files, contents: Contents, commit: str) -> Policy:
+def _stored_policy(bare: Policy, files: Files, contents: Contents, where: str) -> Policy | None:
+    """Return the policy that a tree holds, if it holds one. `where` names the tree in a message."""
     name = paths.shown(bare.file, bare.workspace)
     entry = files.get(name)
     if entry and entry.mode == LINK:
         target = os.fsdecode(contents.read(entry.digest))
         entry = files.get(os.path.normpath(os.path.join(os.path.dirname(name), target)))
     if not entry or entry.mode == LINK:
-        raise NothingApproved(
-            f"commit {commit[:12]} has no {name}, so it approves no gates; commit the policy, or name one with --policy"
-        )
-    given = load.validate(f"{name} in commit {commit[:12]}", contents.read(entry.digest))
+        return None
+    given = load.validate(f"{name} in {where}", contents.read(entry.digest))
     return load.assemble(bare.workspace, bare.state, bare.file, given, bare.options)

@@ -6,6 +6,7 @@ import random
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gaterunner.languages.locate import files_to_search, locate
 from gaterunner.result import Result
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
@@ -40,6 +41,9 @@ class Context:
     on_restored: dict[str, Outcome] = field(default_factory=dict)
     # Tests, each with its gate, that a finding or a note accounts for already. None stands for the gate itself.
     settled: set[tuple[str, str | None]] = field(default_factory=set)
+    excused: set[tuple[str, str]] = field(default_factory=set)  # the tests, with their gates, that `may_fail` excused
+    # The packages that the change declares and the gates ran without, each with the names that output may use.
+    absent_packages: dict[str, frozenset[str]] = field(default_factory=dict)
     gone: set[str] = field(default_factory=set)  # ids that came from the code, and went with the change
     cited: list[Result] = field(default_factory=list)  # the runs that findings point to
     omitted: int = 0
@@ -60,7 +64,12 @@ class Context:
         line: int | None = None,
         diff: str | None = None,
     ) -> None:
-        """Report a finding. `run` is the run that shows it, and `line` is counted from 1 in `path`."""
+        """Report a finding. `run` is the run that shows it, and `line` is counted from 1 in `path`.
+
+        A finding about a `case` gets that test's file and line, unless it is given others.
+        """
+        if case and not line and len(self.findings) < _MOST_OF_A_KIND:  # the search may parse a file
+            path, line = self._place(case, path)
         finding = Finding(
             kind=kind,
             verdict=verdict,
@@ -73,6 +82,18 @@ class Context:
             diff=diff,
         )
         self.add(finding, run)
+
+    def _place(self, case: Case, path: str | None) -> tuple[str | None, int | None]:
+        """Return the line of its own file on which a test failed, or else where the changed tree defines it."""
+        change, own = self.change, case.file or case.failure_file
+        if own and own == case.failure_file and path in (None, own):
+            # A run of the approved version of an edited file counts its lines differently.
+            cases = (each for outcome in self.on_changed.values() for each in outcome.cases or ())
+            if own not in change.tests or any(each is case for each in cases):
+                return own, case.failure_line
+        holders = [path] if path else files_to_search([case], change.new, change.is_test)
+        found = locate([case], {name: change.read(change.new, name) for name in holders}).get(case.id)
+        return (found.path, found.line) if found else (path, None)
 
     def add(self, finding: Finding, run: Result | None = None) -> None:
         """Report a finding that is built already. Its secrets are masked here, and its text is made harmless."""

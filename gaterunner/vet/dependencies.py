@@ -12,7 +12,7 @@ from .approved_tree import ApprovedTree
 from .findings import Kind
 from .verdict import Finding
 
-_REMEDY = "only the operator can approve that, with `gaterunner trust`"
+_REMEDY = "if that is right, the operator approves it with `gaterunner trust --judges`"
 
 
 class Dependencies:
@@ -38,7 +38,7 @@ class Dependencies:
         ]
 
     def findings_since(self) -> list[Finding]:
-        """A caller could edit them once they have been checked. Stamps show it, even if they were put back."""
+        """Report edits made since `vet` began. Stamps show them, even if the files were put back."""
         now = installed.stamps(dependencies.folders(self._policy), self._check)
         changed = sorted(name for name in now | self.stamps if now.get(name) != self.stamps.get(name))
         if not changed:

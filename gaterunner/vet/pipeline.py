@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Protocol
 
-from .checks import approved_tests, gates, held_out, judges, missing_tests, new_tests, twins, weakened_tests
+from .checks import (
+    approved_tests,
+    declared_dependencies,
+    gates,
+    held_out,
+    judges,
+    missing_tests,
+    new_tests,
+    settings,
+    twins,
+    weakened_tests,
+)
 from .context import Context
 from .findings import Kind
 
@@ -29,11 +40,14 @@ class Check(Protocol):
 # `approved_tests` leaves those with the approved tests restored.
 CHECKS: tuple[Check, ...] = (
     judges,
+    settings,
+    declared_dependencies,
     gates,
     approved_tests,
     missing_tests,
     weakened_tests,
     twins,
-    held_out,
     new_tests,
+    # This one is last, so that a worker spends no try at it on a change that another check rejects.
+    held_out,
 )

@@ -14,12 +14,11 @@ from gaterunner.ledger.spans import Span
 from gaterunner.result import Result
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import Files
-from gaterunner.util import text
 
 from .approved_results import ApprovedResults
 from .approved_tree import ApprovedTree
 from .change import Change
-from .checks import twins
+from .checks import held_out, twins
 from .context import Context, tests_of
 from .dependencies import Dependencies
 from .pipeline import CHECKS
@@ -46,7 +45,7 @@ class Vetter:
             raise NothingApproved("the approved policy names no gates; `gaterunner init` writes a starter policy")
         self.approved, self._folder, self._held = approved, folder, held
         self.dependencies = Dependencies(approved, cancel.check)
-        self._key = approved.key(self.dependencies.stamps)
+        self._key = approved.key(self.dependencies.stamps, self.dependencies.drift)
         self._before = ApprovedResults(self._key, lambda: not self.dependencies.findings_since())
 
     @property
@@ -73,6 +72,7 @@ class Vetter:
         jobs: int | None = None,
         dispute: str | None = None,
         progress: Progress = lambda step: None,
+        spares_held_out: bool = False,
     ) -> Vetted:
         begun = time.monotonic()
         context = Context(
@@ -86,7 +86,7 @@ class Vetter:
             with span.child(name) as executor.span:
                 yield
 
-        self._take_checks(context, step)
+        self._take_checks(context, step, spares_held_out)
         if context.omitted:
             context.note(f"{context.omitted} more findings of the same kinds are not listed")
         mended, broken = _counts(context)
@@ -99,40 +99,26 @@ class Vetter:
         )
         return Vetted(verdict, {name: outcome.result for name, outcome in context.on_changed.items()}, context.cited)
 
-    def _take_checks(self, context: Context, step: Callable[[str], Any]) -> None:
-        first, *others = CHECKS
-        with step(first.NAME):
-            first.run(context)
-        if context.findings:
-            context.note("no gate was run")
-            return
+    def _take_checks(self, context: Context, step: Callable[[str], Any], spares_held_out: bool) -> None:
         with step("the approved tree"):
             self._before.obtain(context.executor, context.jobs)
             context.sampled = twins.plan(context)
-        for number, check in enumerate(others):
-            if context.is_rejected:
-                names = text.listed([later.NAME for later in others[number:]])
-                context.note(f"the change is rejected already, so these checks were not taken: {names}")
-                break
+        for check in CHECKS:
+            # A worker has only a few tries at the held-out tests, and one is spent as the step begins.
+            if check is held_out and spares_held_out and self._held and context.is_rejected:
+                context.note("the held-out tests were not run, since the change is rejected without them")
+                continue
             with step(check.NAME):
                 check.run(context)
         self._note_limits(context)
         context.findings += self.dependencies.findings_since()
 
     def _note_limits(self, context: Context) -> None:
-        """Never imply a check that was not made."""
-        approved = self.approved
-        if silent := [name for name, gate in context.executor.gates.items() if not gate.report]:
-            context.note(
-                f"with no `report`, only the exit status was seen, and no twin was run, of: {text.listed(silent)}"
-            )
-        if not any(map(context.change.is_test, approved.files)):
+        """Say so if the policy keeps `vet` from guarding the tests. Otherwise `accepted` would promise too much."""
+        if not any(gate.report for gate in context.executor.gates.values()):
+            context.note("no gate has a `report`, so only exit statuses were seen, and no twin was run")
+        if not any(map(context.change.is_test, self.approved.files)):
             context.note("the policy's `tests` covers no approved file, so none was restored")
-        if not approved.recorded:
-            folders = text.listed(list(self.dependencies.folders)) or "there are none in the workspace"
-            context.note(f"with no pin, the dependency folders were taken as they stand: {folders}")
-        if not self._held:
-            context.note("no held-out tests were given, so code that special-cases the tests' inputs would not show")
 
 
 def _counts(context: Context) -> tuple[int, int]:

@@ -29,11 +29,12 @@ class Question:
     dispute: str | None = None
     jobs: int | None = None
     wants_receipt: bool = False
+    spares_held_out: bool = False  # the held-out tests are left out if the change is rejected without them
     outputs: Iterable[str] = ()  # the files that the operator will write afterwards, which the digest leaves out
 
 
 def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress = lambda step: None) -> Vetted:
-    """Raises Refusal."""
+    """Vet the workspace against its pin, or against a commit. Raises Refusal."""
     with work_folders.temporary(setting.state) as folder:
         progress("reading the trees")
         own = os.path.join(folder, "contents")
@@ -44,8 +45,8 @@ def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress
                 approved = approved_tree.of_commit(setting, question.against, own, cancel)
         except PolicyChanged as change:
             approved = change.approved
-            finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace))
-            vetted = Vetted(conclude([finding], ["no gate was run"]))
+            finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace), approved.remedy)
+            vetted = Vetted(conclude([finding], ["no gate was run, since this pin has no copy of its policy"]))
             surveyed = checkout.take(approved, cancel)[0] if question.wants_receipt else None
         else:
             vetted, surveyed = _vet(approved, question, folder, cancel, progress)
@@ -72,7 +73,13 @@ def _vet(
     vetter = Vetter(approved, folder, cancel, held)
     with vetter.executor(cancel) as executor, executor.session.span("vet", trial=True) as span:
         return vetter.vet(
-            executor, files, span, jobs=question.jobs, dispute=question.dispute, progress=progress
+            executor,
+            files,
+            span,
+            jobs=question.jobs,
+            dispute=question.dispute,
+            progress=progress,
+            spares_held_out=question.spares_held_out,
         ), surveyed
 
 

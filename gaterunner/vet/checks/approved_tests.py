@@ -37,7 +37,8 @@ def run(context: Context) -> None:
     has_approved_tests = any(map(change.is_test, change.old))
     for name, gate in context.executor.gates.items():
         outcome = context.on_changed[name]
-        if change.tests and (has_approved_tests or context.before.gates[name].cases):
+        is_open = (name, None) not in context.settled
+        if is_open and change.tests and (has_approved_tests or context.before.gates[name].cases):
             outcome = context.executor.run(restored, gate)
             if _problems(context, gate, outcome):
                 outcome = retry.settle(context, restored, gate, outcome)

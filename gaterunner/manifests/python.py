@@ -1,0 +1,106 @@
+"""The dependencies that Python's manifests declare, and those that the gates' environment holds."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from . import ranges
+from .model import Declared, Installation
+
+_POETRY_PLACES = ("git", "url", "path", "file", "source")
+_POETRY_CONDITIONS = ("python", "platform", "markers", "optional")
+# pip's options that name another file of the project, or that choose no source.
+_PLAIN_OPTIONS = re.compile(
+    r"(-r|-c|--requirement|--constraint)[\s=]*[^:]*|--(hash|pre|require-hashes|\w+-binary)\b.*|(-e\s*)?\.(\[.*\])?"
+)
+# Below a prefix. The last two are for the shims of pyenv and asdf, which stand for one of several installations.
+_INSTALLATIONS = ("", "local/", "versions/*/", "installs/python/*/")
+# Well-known packages whose module is named quite differently.
+_MODULES = {
+    "attrs": "attr",
+    "beautifulsoup4": "bs4",
+    "opencv-python": "cv2",
+    "pillow": "pil",
+    "protobuf": "google",
+    "scikit-image": "skimage",
+    "scikit-learn": "sklearn",
+}
+
+
+def declared(key: tuple[str, ...], value: Any) -> Iterator[Declared]:
+    if key[:2] == ("tool", "poetry"):
+        yield from _of_poetry(key, value)
+        return
+    lines = value.splitlines() if isinstance(value, str) else value if isinstance(value, list) else []
+    for line in lines:
+        if isinstance(line, str) and (found := _of_line(line)):
+            yield found
+
+
+def _of_line(line: str) -> Declared | None:
+    """Read one line as pip or tox would."""
+    line = re.split(r"(?:^|\s)#|\s--hash\b", line)[0].strip().removesuffix("\\").strip()
+    factors = re.match(r"([\w{},!.-]+):\s+", line)  # tox's condition, as in "py311: pytest"
+    line = line[factors.end() :] if factors else line
+    if not line or line.startswith("{") or _PLAIN_OPTIONS.fullmatch(line):
+        return None
+    try:
+        wanted = Requirement(line)
+    except (InvalidRequirement, RecursionError):  # a URL, a path, or an option such as --index-url
+        return Declared(line, place=line)
+    condition = factors[1] if factors else str(wanted.marker or "")
+    return Declared(canonicalize_name(wanted.name), str(wanted.specifier), wanted.url or "", condition)
+
+
+def _of_poetry(key: tuple[str, ...], value: Any) -> Iterator[Declared]:
+    """Poetry gives each package a key, whose value is a range, a table, or a list of tables."""
+    below = key[next(index for index, part in enumerate(key) if part.endswith("dependencies")) + 1 :]
+    if not below or below[0] == "python":
+        return
+    choices = [{below[1]: value}] if below[1:] else value if isinstance(value, list) else [{"version": value}]
+    for choice in choices:
+        if isinstance(choice, dict):
+            yield Declared(
+                canonicalize_name(below[0]),
+                versions=str(choice.get("version", "")),
+                place=" ".join(str(choice[name]) for name in _POETRY_PLACES if name in choice),
+                condition=" ".join(str(choice[name]) for name in _POETRY_CONDITIONS if name in choice),
+            )
+
+
+def allows(versions: str, version: str) -> bool:
+    try:
+        return SpecifierSet(versions).contains(Version(version), prereleases=True)
+    except (InvalidSpecifier, InvalidVersion):
+        return ranges.allows(versions, version)
+
+
+def installed(name: str, folder: str, installation: Installation) -> list[str]:
+    """Look in the workspace's virtual environments, and in that of the first python3 on the gates' PATH."""
+    prefixes = list(installation.folders.values())
+    if program := shutil.which("python3", path=installation.search_path):
+        prefixes.append(os.path.dirname(os.path.realpath(os.path.dirname(program))))
+    versions = set()
+    for prefix in prefixes:
+        for below in _INSTALLATIONS:
+            for record in glob.glob(f"{below}lib/python3*/*-packages/*.*-info", root_dir=prefix):
+                package, version, *_ = [*os.path.basename(record).rpartition(".")[0].split("-"), "0"]
+                if canonicalize_name(package) == name:
+                    versions.add(version)
+    return sorted(versions)
+
+
+def spellings(name: str) -> set[str]:
+    bare = re.sub(r"^(python-|py-?|types-)|-(python|py|binary)$", "", name)
+    names = {name, bare, _MODULES.get(name, name)}
+    return {each.replace("-", mark) for each in names if each for mark in "-_."}
