@@ -87,7 +87,7 @@ def locate(workspace: str, named: str | None) -> str:
 def parse(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
     """The policy as written, trusted or not."""
     file = locate(workspace, named)
-    given = _read(file) if named or os.path.lexists(file) else {}
+    given = validate(file, read(file)) if named or os.path.lexists(file) else {}
     return assemble(workspace, state_folder, file, given, overrides)
 
 
@@ -132,13 +132,13 @@ def _gate(name: str, table: dict[str, Any]) -> Gate:
     return Gate(name, env=_env(table), faults=faults, **keys.fields(keys.GATE, table))
 
 
-def _read(file: str) -> dict[str, Any]:
+def read(file: str) -> bytes:
+    """Read as much of a policy file as `validate` needs. Raises PolicyError."""
     try:
         with open(paths.open_regular(file), "rb") as stream:
-            source = stream.read(MAX_BYTES + 1)
+            return stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise PolicyError("BAD_POLICY", f"{file}: cannot be read: {error.strerror}") from None
-    return validate(file, source)
 
 
 def validate(file: str, source: bytes) -> dict[str, Any]:

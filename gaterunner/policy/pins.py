@@ -2,6 +2,7 @@
 
 A workspace has one folder under pins/, named by the SHA-256 of its path, and in it one JSON file for each policy,
 named the same way. The file holds a Pin's fields. Version 1 had only the first six, and covered no worktree.
+Version 2 had the first nine.
 """
 
 from __future__ import annotations
@@ -20,8 +21,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-VERSION = 2
-REMEDY = "restore it, or have the operator review it and run `gaterunner trust`"
+VERSION = 3
+REMEDY = "restore it, or have the operator review it and run `gaterunner trust --judges`"
 
 
 class Pin(Record):
@@ -34,9 +35,13 @@ class Pin(Record):
     tests: dict[str, str]  # the same for the approved tests
     approved: dict[str, Any] | None  # what `vet` needs of the approved tree, if that was stored
     unsearched: list[str]  # the dependency and build folders that `**` stays out of
+    text: str | None  # the policy file as it was approved, or "" if there was none. An older pin does not know
+    earlier: list[dict[str, Any]]  # the "id" and "text" of each pin that `trust --judges` has replaced since `trust`
+    tracked: list[str] | None  # the files named like secrets that git tracked. An older pin does not know
 
 
 _TYPES = {"workspace": str, "file": str, "policy": str, "judges": dict, "tests": dict, "unsearched": list}
+_TYPES |= {"earlier": list}
 
 
 def _path(state_folder: str, *keys: str) -> str:
@@ -79,8 +84,10 @@ def _parse(path: str, **known: str) -> Pin:
         fields = json.load(stream) | known
     if fields.get("version") == 1:
         fields |= {"tests": {}, "approved": None, "unsearched": []}
+    if fields.get("version") in (1, 2):
+        fields |= {"text": None, "earlier": [], "tracked": None}
     pin = Pin(**fields)
-    if pin.version not in (1, VERSION) or not all(isinstance(fields[name], _TYPES[name]) for name in _TYPES):
+    if pin.version not in (1, 2, VERSION) or not all(isinstance(fields[name], _TYPES[name]) for name in _TYPES):
         raise ValueError
     return pin
 
@@ -94,7 +101,7 @@ def covering(state_folder: str, workspace: str, file: str) -> Pin | None:
         return own
     for claim in worktrees.Homes(state_folder).claims(workspace):
         pin = read(state_folder, claim.home, paths.moved(file, workspace, claim.home))
-        if pin and pin.version == VERSION:
+        if pin and pin.version > 1:
             worktrees.join(state_folder, workspace, claim)
             return pin
     return None
@@ -112,7 +119,7 @@ def advice(policy: Policy) -> str | None:
         pin = read(policy.state, home, paths.moved(policy.file, policy.workspace, home)) if home else None
     except PolicyError:
         return None
-    if pin is None or pin.version == VERSION:
+    if pin is None or pin.version > 1:
         return None
     return (
         f"nothing is pinned here: this is a worktree of {home}, whose pin is too old to cover worktrees; "
@@ -120,16 +127,8 @@ def advice(policy: Policy) -> str | None:
     )
 
 
-def write(
-    policy: Policy,
-    digests: dict[str, str],
-    *,
-    tests: dict[str, str] | None = None,
-    approved: dict[str, Any] | None = None,
-) -> None:
-    """Pin the policy, with the digests that the operator was shown."""
-    import json
-
+def write(policy: Policy, digests: dict[str, str], **fields: Any) -> None:
+    """Pin the policy, with the judges' digests that the operator was shown. `fields` are the pin's other fields."""
     pin = Pin(
         version=VERSION,
         workspace=policy.workspace,
@@ -137,13 +136,22 @@ def write(
         present=os.path.lexists(policy.file),
         policy=policy_digest(policy),
         judges=digests,
-        tests=tests or {},
-        approved=approved,
+        tests={},
+        approved=None,
         unsearched=list(policy.unsearched),
+        text=None,
+        earlier=[],
+        tracked=None,
     )
     worktrees.register(policy.state, policy.workspace)
-    state.make(policy.state, "pins", paths.hashed(policy.workspace))
-    state.write(_path(policy.state, policy.workspace, policy.file), json.dumps(vars(pin)).encode())
+    save(policy.state, pin._replace(**fields))
+
+
+def save(state_folder: str, pin: Pin) -> None:
+    import json
+
+    state.make(state_folder, "pins", paths.hashed(pin.workspace))
+    state.write(_path(state_folder, pin.workspace, pin.file), json.dumps(vars(pin)).encode())
 
 
 def every(state_folder: str) -> list[Pin]:

@@ -152,10 +152,11 @@ def load(state_folder: str, name: str) -> Approved:
 def prune(state_folder: str, older_than_s: float = 600) -> int:
     """Remove the trees that no pin names, and what `vet` has remembered of them. Returns the bytes freed."""
     root = os.path.join(state_folder, "approved")
-    pinned = {pin.approved["id"] for pin in pins.every(state_folder) if pin.approved}
+    every = pins.every(state_folder)
+    pinned = {each["id"] for pin in every for each in (pin.approved, *pin.earlier) if each}
     newest = time.time() - older_than_s
     freed = 0
-    needed: set[str] = set()
+    needed = {digest for pin in every for digest in pin.judges.values()}  # an edited judge is compared with its content
     for entry in paths.listing(os.path.join(root, "trees")):
         name = entry.name.removesuffix(".json")
         if name not in pinned and (size := _remove_if_old(entry, newest)):

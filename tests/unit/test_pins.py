@@ -60,7 +60,7 @@ def test_a_pin_is_one_private_file(site):
     pins.write(policy, {"t/a": "digest"})
     assert vars(read(policy)) == json.loads(stored(policy).read_text())
     assert site.told(vars(read(policy))) == {
-        "version": 2,
+        "version": 3,
         "workspace": "@/ws",
         "file": "@/ws/gaterunner.toml",
         "present": False,
@@ -69,6 +69,9 @@ def test_a_pin_is_one_private_file(site):
         "tests": {},
         "approved": None,
         "unsearched": [],
+        "text": None,
+        "earlier": [],
+        "tracked": None,
     }
     assert [path.stat().st_mode & 0o777 for path in (stored(policy), stored(policy).parent)] == [0o600, 0o700]
 
@@ -146,7 +149,7 @@ def test_every_pin_that_can_be_read_is_listed(site):
     assert pins.every(site.state) == [read(policy)]
 
 
-@pytest.mark.parametrize("edit", [{"version": 3}, {"judges": []}, {"unsearched": None}])
+@pytest.mark.parametrize("edit", [{"version": 4}, {"earlier": None}, {"judges": []}, {"unsearched": None}])
 def test_a_pin_with_a_wrong_field_is_damaged(site, edit):
     policy = pin(site.policy())
     stored(policy).write_text(json.dumps(vars(read(policy)) | edit))
@@ -156,7 +159,17 @@ def test_a_pin_with_a_wrong_field_is_damaged(site, edit):
 def test_a_pin_of_version_1_approves_nothing(site):
     policy = pin(site.policy())
     stored(policy).write_text('{"version": 1, "present": false, "policy": "p", "judges": {"a": "b"}}')
-    assert read(policy) == pins.Pin(1, policy.workspace, policy.file, False, "p", {"a": "b"}, {}, None, [])
+    assert read(policy) == pins.Pin(
+        1, policy.workspace, policy.file, False, "p", {"a": "b"}, {}, None, [], None, [], None
+    )
+
+
+def test_a_pin_of_version_2_keeps_all_that_it_said(site):
+    policy = pin(site.policy())
+    said = {"version": 2, "workspace": policy.workspace, "file": policy.file, "present": True, "policy": "p"}
+    said |= {"judges": {"a": "b"}, "tests": {"t": "d"}, "approved": {"id": "i", "tree": "t"}, "unsearched": ["venv"]}
+    stored(policy).write_text(json.dumps(said))
+    assert vars(read(policy)) == said | {"text": None, "earlier": [], "tracked": None}
 
 
 def test_the_pin_says_where_the_search_for_judges_does_not_go(site):

@@ -12,6 +12,8 @@ from gaterunner.errors import PolicyError, Refusal
 from gaterunner.onboard import unguarded
 from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
 from gaterunner.policy.model import Gate, Policy
+from gaterunner.session.core import Session
+from gaterunner.session.git import git
 from gaterunner.trees import approved_store, unsearched
 from gaterunner.util import paths, state
 from gaterunner.util.text import line, listed, size
@@ -45,7 +47,10 @@ def main(words: list[str]) -> int:
     if chosen.revoke:
         return _revoke(state_folder, folder, load.locate(folder, named), chosen.json)
     # A pin covers the file alone: --mode and the like belong to one command.
-    policy = load.parse(folder, state_folder, named, {})
+    file = load.locate(folder, named)
+    source = load.read(file) if named or os.path.lexists(file) else b""
+    policy = load.assemble(folder, state_folder, file, load.validate(file, source), {})
+    text = source.decode()
     load.check_timeouts(policy)
     # git is asked about the tree before the operator has answered, so it gets none of the file's grants till then.
     agreed = policy if chosen.yes else policy._replace(read=(), write=(), accept_gaps=())
@@ -54,7 +59,7 @@ def main(words: list[str]) -> int:
     screen = sys.stderr if chosen.json else sys.stdout
     print(*map(line, _rows(policy, review)), sep="\n", file=screen, flush=True)
     status = OK if chosen.yes else _ask()
-    if status == OK and (warning := _pin(policy, review)):
+    if status == OK and (warning := _pin(policy, review, text)):
         review.warnings.append(warning)
         print(line(f"warning: {warning}"), file=screen)
     print("pinned" if status == OK else "nothing was pinned", file=screen)
@@ -63,15 +68,18 @@ def main(words: list[str]) -> int:
     return status
 
 
-def _pin(policy: Policy, review: _Review) -> str | None:
+def _pin(policy: Policy, review: _Review, text: str) -> str | None:
     """Returns a warning, if the tree could not be stored with it."""
     stored, warning = None, None
     try:
         stored = approved_store.record(policy)
+        with Session(policy, standby=False, record=False) as session:
+            if head := git(session, "rev-parse", "--verify", "--quiet", "HEAD^{commit}"):
+                stored["head"] = os.fsdecode(head).strip()
     except Refusal as refusal:
         warning = f"{refusal.message}; the pin holds, but `gaterunner vet` will need --against"
     try:
-        pins.write(policy, review.judges, tests=review.tests, approved=stored)
+        pins.write(policy, review.judges, tests=review.tests, approved=stored, text=text)
     except OSError as error:
         raise Refusal("INTERNAL", f"the pin could not be written in {policy.state}: {error.strerror}") from None
     return warning
