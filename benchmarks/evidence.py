@@ -20,7 +20,7 @@ import gaterunner
 from gaterunner.ledger.store import COLUMNS, FILE_NAME, link
 from gaterunner.policy.load import open_policy
 from gaterunner.session.core import Session
-from gaterunner.trees import tracked, tree
+from gaterunner.trees import tree
 
 GATES = ("lint", "types", "unit", "integration")
 IGNORED = "__pycache__/\n*.py[cod]\n/build/\n/dist/\n.venv/\n*.log\n!keep.log\n**/node_modules\n.coverage*\n"
@@ -62,7 +62,7 @@ def receipts(root, files, rounds):
     with Session(open_policy(str(workspace)), standby=False) as session:
 
         def digest():
-            found = tree.survey(session.policy, lambda folder: tracked.ask(session, folder), tree.Meter())
+            found = tree.survey(session.policy, tree.Meter())
             assert len(found.files) == files + 3
             return found.digest()
 

@@ -17,7 +17,7 @@ import sys
 from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
 
-from . import git_layout, globs, grants, judges
+from . import git_layout, globs, grants, judges, secrets
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Gate, Policy
 from .toolchains import Tools
 
@@ -99,14 +99,14 @@ def make_access(
     readable = tuple(path for path in readable if not paths.within_any(path, covered))
     links = tools.links | {link: to for route in reads + writes for link, to in route.links.items()}
     links = {link: to for link, to in links.items() if not paths.within_any(link, readable + outer)}
-    secrets = tuple(path for path in tools.secrets if path not in [route.real for route in reads])
+    shown = [route.real for route in reads]
     return Access(
         mode=mode,
         workspace=workspace,
         readable=readable,
         writable=writable,
         links=links,
-        secrets=secrets,
+        secrets=tuple(path for path in tools.secrets if path not in shown),
         network=policy.network,
         allow_syscalls=policy.allow_syscalls,
         tmp_bytes=policy.limits.tmp_bytes,
@@ -186,13 +186,8 @@ def protected_names(policy: Policy, call: Call | None) -> list[str]:
 
 
 def hidden_names(policy: Policy) -> list[str]:
-    """Every hidden path of the policy's and the workspace's, as named. A link hides its target."""
-    workspace, patterns = policy.workspace, tables.load("paths")["hidden"]
-    shown = [paths.absolute(entry, workspace) for entry in policy.read]
-    names = [name for name in os.listdir(workspace) if name.startswith(".") and globs.matches_any(name, patterns)]
-    files = [os.path.join(workspace, name) for name in names]
-    files = [file for file in files if file not in shown and os.path.isfile(file)]
-    files += globs.Search(policy.hide, workspace).found
+    """Return every hidden path of the policy's and the workspace's, as named. A link hides its target."""
+    files = secrets.in_workspace(policy) + globs.Search(policy.hide, policy.workspace).found
     return [file for file in files if not _leads_to_a_judge(file, policy)]
 
 

@@ -60,7 +60,8 @@ def _those_outside(entries: tuple[str, ...], workspace: str) -> object:
 
 
 def _those_outside_or_hidden(entries: tuple[str, ...], workspace: str) -> object:
-    return [entry for entry in entries if _if_outside(entry, workspace) or secrets.is_named(entry, workspace)]
+    hidden = [entry for entry in entries if secrets.is_named(paths.absolute(entry, workspace))]
+    return [entry for entry in entries if entry in hidden or _if_outside(entry, workspace)]
 
 
 def _those_named_by_path(interpreters: dict[str, str], workspace: str) -> object:

@@ -69,8 +69,14 @@ def load(workspace: str, state_folder: str, named: str | None, overrides: dict[s
         )
     check_timeouts(policy)
     if pin:
-        return policy._replace(trusted=True, pinned=True, home=pin.workspace, unsearched=tuple(pin.unsearched))
+        return under(pin, policy)._replace(trusted=True, pinned=True)
     return policy._replace(trusted=trusted)
+
+
+def under(pin: pins.Pin, policy: Policy) -> Policy:
+    """Return the policy with what a pin says of the workspace."""
+    tracked = None if pin.tracked is None else tuple(pin.tracked)
+    return policy._replace(home=pin.workspace, unsearched=tuple(pin.unsearched), tracked=tracked)
 
 
 def locate(workspace: str, named: str | None) -> str:

@@ -105,6 +105,7 @@ class Policy(Record):
     pinned: bool = False
     home: str = ""  # the checkout whose pin covers this workspace; else the workspace itself
     unsearched: tuple[str, ...] = ()  # from the pin: folders that a `**` in `judges` or `tests` does not enter
+    tracked: tuple[str, ...] | None = None  # from the pin: the files named like secrets that git tracked
 
 
 class Request(Record):

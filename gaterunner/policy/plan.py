@@ -8,7 +8,7 @@ from gaterunner.errors import Refusal
 from gaterunner.util import paths
 from gaterunner.util.record import Record
 
-from . import admit, environment, grants, pins, toolchains
+from . import admit, environment, grants, pins, secrets, toolchains
 from .access import Access, Guards, make_access, make_guards
 from .judges import Judges
 from .model import DANGER, READ_ONLY, SCRATCH, WORKSPACE_WRITE, Call, Policy, Request
@@ -71,7 +71,7 @@ class Planner:
             named = [name for name in policy.interpreters.values() if "/" in name and policy.trusted]
             programs = [paths.absolute(name, policy.workspace) for name in named]
             self._tools = toolchains.discover(policy.workspace, grants.untrusted(policy), self._environ, programs)
-        return self._tools
+        return self._tools._replace(secrets=paths.outermost(self._tools.secrets + secrets.on_host()))
 
     def outline(self, mode: str) -> Plan:
         """The plan that any script would get in this mode, for looking at. It cannot be run."""

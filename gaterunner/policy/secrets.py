@@ -1,15 +1,109 @@
-"""The workspace's secret files, which gates cannot read unless the policy names them."""
+"""Find the secret files that gates must not read: the workspace's `.env` files, and the host's closed files in /etc.
+
+Both are looked for afresh at each call, since a file can be saved, or its mode changed, between two calls.
+"""
 
 from __future__ import annotations
 
 import os
 
-from gaterunner.util import paths, tables
+from gaterunner.util import listings, paths, tables, work
 
-from . import globs
+from . import git_index, git_layout, globs
+from .model import Policy
+
+_READABLE_BY_ALL, _SEARCHABLE_BY_ALL = 0o004, 0o001
 
 
-def is_named(entry: str, workspace: str) -> bool:
-    """Return whether a path in the policy has the name of a secret file."""
-    folder, name = os.path.split(paths.absolute(entry, workspace))
-    return folder == workspace and globs.matches_any(name, tables.load("paths")["hidden"])
+def is_named(path: str) -> bool:
+    """Return whether a path has the name of a secret file, wherever it lies."""
+    return globs.matches_any(os.path.basename(path), tables.load("paths")["hidden"])
+
+
+def in_workspace(policy: Policy) -> list[str]:
+    """Return the workspace's secret files, and the folders that may hold one and cannot be listed."""
+    return among(policy, _search(policy))
+
+
+def among(policy: Policy, files: list[str]) -> list[str]:
+    """Return those of these files, named like secrets, that are neither tracked nor listed under `read`."""
+    workspace, always = policy.workspace, tables.load("paths")["hidden_if_tracked"]
+    at_root = [file for file in files if os.path.dirname(file) == workspace]
+    others = set(files).difference(file for file in at_root if globs.matches_any(os.path.basename(file), always))
+    tracked = _in_index(others) if policy.tracked is None else [f"{workspace}/{name}" for name in policy.tracked]
+    shown = others.intersection(tracked).union(paths.absolute(entry, workspace) for entry in policy.read)
+    return [file for file in files if file not in shown]
+
+
+def tracked_now(policy: Policy) -> tuple[str, ...]:
+    """Return the files that gates may read only because git tracks them, by their paths from the workspace."""
+    files = _search(policy)
+    hidden = among(policy._replace(tracked=None, read=()), files)
+    return tuple(paths.shown(file, policy.workspace) for file in files if file not in hidden)
+
+
+def _in_index(files: set[str]) -> list[str]:
+    """Ask the nearest repository about each file: it may be a submodule, or lie above the workspace."""
+    names: dict[str, list[str]] = {}
+    for file in files:
+        for checkout in git_layout.checkouts_around(file)[:1]:
+            names.setdefault(checkout, []).append(paths.shown(file, checkout))
+    return [os.path.join(top, name) for top in names for name in git_index.tracked(top, names[top], "secrets")]
+
+
+def _search(policy: Policy) -> list[str]:
+    """Walk the workspace through no link, but for its dependency and build folders."""
+    workspace, table = policy.workspace, tables.load("paths")["search"]
+    outputs = {paths.absolute(output, workspace) for gate in policy.gates.values() for output in gate.outputs}
+    telling = {*table["markers"], *table["manifests"]}
+    remembered = listings.Remembered(policy.state, repr((workspace, tables.load("paths")["hidden"], table)))
+    found, pending = [], [workspace]
+    for folder in pending:
+        work.check()
+        try:
+            folders, links, files = remembered.read(folder)
+        except OSError:
+            if os.access(folder, os.X_OK) or _is_own(folder):  # a gate that owns it can open it again
+                found.append(folder)
+            continue
+        if folder != workspace and any(name in files or name in folders for name in table["markers"]):
+            continue
+        found += filter(os.path.isfile, [f"{folder}/{name}" for name in _named(links + files)])
+        skipped = table["skipped"] + (table["builds"] if folders and not telling.isdisjoint(files) else [])
+        inner = [f"{folder}/{name}" for name in folders if name not in skipped]
+        pending += [path for path in inner if path not in outputs and path != policy.state]
+    remembered.save(lambda files: [*_named(files), *telling.intersection(files)])
+    return sorted(found)
+
+
+def _named(names: list[str]) -> list[str]:
+    return [name for name in names if name[0] == "." and is_named(name)]
+
+
+def _is_own(folder: str) -> bool:
+    return os.path.exists(folder) and os.stat(folder).st_uid == os.geteuid()
+
+
+def on_host() -> tuple[str, ...]:
+    """Return the system's files that this user can get at, and that are secret or closed to others.
+
+    Root needs no capability to read its own files, so all of /etc is searched for it. Any other user is stopped by
+    the files' modes, but for those of its groups, and is spared the cost.
+    """
+    table = tables.load("paths")
+    found, pending = list(table["secrets"]), list(table["secret_folders"])
+    for folder in pending:
+        for entry in paths.listing(folder):
+            if entry.is_symlink():
+                continue
+            wanted = _READABLE_BY_ALL | (_SEARCHABLE_BY_ALL if entry.is_dir() else 0)
+            try:
+                is_closed = entry.stat().st_mode & wanted != wanted
+            except OSError:
+                continue  # it has just been removed
+            if is_closed:
+                found.append(entry.path)
+            elif entry.is_dir() and os.geteuid() == 0 and entry.path not in table["secret_folders"]:
+                pending.append(entry.path)
+    # Hiding has a cost on both runners, so it is spent only on what this user could get at.
+    return tuple(os.path.realpath(path) for path in found if os.access(path, os.R_OK) or os.access(path, os.X_OK))

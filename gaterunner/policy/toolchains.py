@@ -68,11 +68,10 @@ def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], p
                 survey.expose(file)
     readable = paths.outermost(survey.readable)
     links = {link: to for link, to in survey.links.items() if not paths.within_any(link, readable)}
-    secrets = paths.outermost(survey.secrets + survey.system_secrets())
     return Tools(
         readable=readable,
         links=links,
-        secrets=secrets,
+        secrets=tuple(survey.secrets),
         env=env,
         path=path,
         stamps=survey.stamps,
@@ -250,13 +249,3 @@ class _Survey:
             key, _, home = map(str.strip, row.partition("="))
             if key == "home" and (base := self.expose(home)):
                 self.add_prefix(base)
-
-    def system_secrets(self) -> list[str]:
-        table = tables.load("paths")
-        for folder in [*table["secret_folders"], *map(os.path.dirname, table["secrets"])]:
-            self.watch(folder)
-        entries = [entry for folder in table["secret_folders"] for entry in paths.listing(folder)]
-        closed = [entry.path for entry in entries if not entry.is_symlink() and not entry.stat().st_mode & 4]
-        # Hiding has a cost on both runners, so it is spent only on what this user could get at.
-        found = [path for path in table["secrets"] + closed if os.access(path, os.R_OK) or os.access(path, os.X_OK)]
-        return [os.path.realpath(path) for path in found]

@@ -13,7 +13,7 @@ from gaterunner.policy.model import DANGER
 from gaterunner.result import Result
 from gaterunner.session.aio import cancellable
 from gaterunner.session.core import Session
-from gaterunner.trees import tracked, tree
+from gaterunner.trees import tree
 from gaterunner.trees.walk import NoDigest
 from gaterunner.util import text, work
 
@@ -54,12 +54,7 @@ async def attested(
 
 
 def _survey(session: Session, cancel: Cancel) -> tree.Tree:
-    def ask(folder: str) -> bytes | None:
-        listing = tracked.ask(session, folder, cancel)
-        cancel.check()  # or a cancelled git would be taken for a broken one
-        return listing
-
-    return tree.survey(session.policy, ask, tree.Meter(cancel.check))
+    return tree.survey(session.policy, tree.Meter(cancel.check))
 
 
 def _conclude(

@@ -12,8 +12,7 @@ from gaterunner.ledger import chain
 from gaterunner.ledger.store import LedgerError
 from gaterunner.policy import pins
 from gaterunner.policy.model import DANGER, Policy
-from gaterunner.session.core import Session
-from gaterunner.trees import tracked, tree
+from gaterunner.trees import tree
 from gaterunner.trees.walk import NoDigest
 from gaterunner.util import paths, text
 
@@ -166,15 +165,10 @@ def _gaps(policy: Policy, claims: dict[str, Any]) -> list[str]:
 
 
 def _tree(policy: Policy, said: dict[str, Any], given: list[str]) -> list[str]:
-    def ask(folder: str) -> bytes | None:
-        # No grant widens git's view until the operator has trusted it.
-        with Session(policy if policy.trusted else policy._replace(read=()), standby=False, record=False) as session:
-            return tracked.ask(session, folder)
-
     claims, signed = said["predicate"], said["subject"][0]["digest"]["sha256"]
     try:
         # The digest has the judges that the signer's pin searched for, and a clone has no pin.
-        now = tree.survey(policy._replace(unsearched=tuple(claims.get("unsearched", ()))), ask, tree.Meter())
+        now = tree.survey(policy._replace(unsearched=tuple(claims.get("unsearched", ()))), tree.Meter())
     except NoDigest as error:
         return [f"the workspace has no digest: {error}"]
     left_out = [os.fsencode(path) for path in claims["left_out"]]

@@ -20,10 +20,9 @@ from typing import Any
 from gaterunner.errors import Refusal
 from gaterunner.policy import dependencies, pins
 from gaterunner.policy.model import Policy
-from gaterunner.session.core import Session
 from gaterunner.util import paths, state, tables
 
-from . import ignored, installed, snapshots, tags, tracked, tree
+from . import ignored, installed, snapshots, tags, tree
 from .installed import Recorded
 from .snapshots import Contents, Entry, Files
 from .walk import NoDigest
@@ -54,8 +53,7 @@ def contents(state_folder: str) -> Contents:
 
 def survey(policy: Policy, check: Callable[[], None]) -> tree.Tree:
     """Read the files that the workspace's digest covers. Raises NoDigest."""
-    with Session(policy, standby=False, record=False) as session:
-        return tree.survey(policy, lambda folder: tracked.ask(session, folder), tree.Meter(check))
+    return tree.survey(policy, tree.Meter(check))
 
 
 def is_cache(path: str) -> bool:
@@ -118,8 +116,10 @@ def save(state_folder: str, approved: Approved) -> str:
     """Write a record whose files' contents are stored already, and return its id. Raises OSError."""
     document = {"version": VERSION, **vars(approved)}
     name = _id_of(document)
-    state.make(state_folder, "approved", "trees")
+    contents(state_folder).flush(entry.digest for entry in [*approved.files.values(), *approved.ignored.values()])
+    folder = state.make(state_folder, "approved", "trees")
     state.write(_record_path(state_folder, name), json.dumps(document).encode())
+    snapshots.flush(folder)
     return name
 
 

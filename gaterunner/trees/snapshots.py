@@ -9,9 +9,11 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from gaterunner.util import paths, state, text
+from gaterunner.errors import Refusal
+from gaterunner.util import paths, text
 
 from .tree import Tree
 from .walk import NoDigest
@@ -20,6 +22,7 @@ from .walk import NoDigest
 FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
 MOST_BYTES = 4 << 30  # of one tree
 _BLOCK = 1 << 18
+_FLUSHED_TOGETHER = 16
 
 
 class Entry(NamedTuple):
@@ -35,26 +38,50 @@ def digest_of(content: bytes) -> str:
 
 
 def identity(*parts: object) -> str:
-    """A name for some JSON values, such as snapshots."""
+    """Return a name for some JSON values, such as snapshots."""
     return digest_of(json.dumps(parts, sort_keys=True).encode())
 
 
 class Contents:
-    """A folder of files, each named by its digest. What it lacks is looked for in `shared`."""
+    """A folder of files, each named by its digest. What it lacks is looked for in `shared`.
+
+    A power cut can leave a stored file empty, and an approved test that is empty demands nothing. So no content is
+    handed out before it has been checked against its name.
+    """
 
     def __init__(self, folder: str, shared: Contents | None = None) -> None:
         self.folder = folder
         self._shared = shared
+        self._whole: set[str] = set()  # the digests that have been checked, or were written through this object
         os.makedirs(folder, 0o700, exist_ok=True)
 
-    def path(self, digest: str) -> str:
-        own = os.path.join(self.folder, digest)
-        if self._shared and not os.path.exists(own):
-            return self._shared.path(digest)
-        return own
+    def _holder(self, digest: str) -> Contents:
+        if self._shared and not os.path.exists(os.path.join(self.folder, digest)):
+            return self._shared._holder(digest)
+        return self
 
     def has(self, digest: str) -> bool:
-        return os.path.exists(self.path(digest))
+        """Return whether this content is stored, and undamaged."""
+        holder = self._holder(digest)
+        if digest not in holder._whole:
+            try:
+                if paths.digest(os.path.join(holder.folder, digest)) != digest:
+                    return False
+            except OSError:
+                return False
+            holder._whole.add(digest)
+        return True
+
+    def path(self, digest: str) -> str:
+        """Return the file that holds this content. Raises Refusal if it is gone or damaged."""
+        path = os.path.join(self._holder(digest).folder, digest)
+        if not self.has(digest):
+            raise Refusal(
+                "POLICY_UNTRUSTED",
+                f"a stored file of the approved tree, {path}, is gone or damaged; "
+                "put the workspace back as it was approved, and run `gaterunner trust` again",
+            )
+        return path
 
     def size(self, digest: str) -> int:
         return os.path.getsize(self.path(digest))
@@ -65,12 +92,16 @@ class Contents:
 
     def add(self, content: bytes) -> str:
         digest = digest_of(content)
-        if not self.has(digest):
-            state.write(os.path.join(self.folder, digest), content, durable=False)
-        return digest
+        return digest if self.has(digest) else self.add_blocks([content])
+
+    def flush(self, digests: Iterable[str]) -> None:
+        """Wait until these contents are on the disk. Linux merges flushes that are asked for together."""
+        with ThreadPoolExecutor(_FLUSHED_TOGETHER) as threads:
+            list(threads.map(flush, (os.path.join(self.folder, digest) for digest in set(digests))))
+        flush(self.folder)
 
     def add_blocks(self, blocks: Iterable[bytes]) -> str:
-        """`add`, in flat memory."""
+        """Store a content that may be too large to hold in memory."""
         draft, hasher = os.path.join(self.folder, os.urandom(8).hex() + ".part"), hashlib.sha256()
         try:
             with open(draft, "xb") as file:
@@ -81,6 +112,7 @@ class Contents:
         finally:
             if os.path.exists(draft):
                 os.unlink(draft)
+        self._whole.add(hasher.hexdigest())
         return hasher.hexdigest()
 
     def add_file(self, path: str, check: Callable[[], None]) -> Entry:
@@ -95,6 +127,15 @@ class Contents:
             os.close(fd)
 
 
+def flush(path: str) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
 def _blocks(fd: int, check: Callable[[], None]) -> Iterator[bytes]:
     total = 0
     while block := os.read(fd, _BLOCK):
@@ -106,12 +147,12 @@ def _blocks(fd: int, check: Callable[[], None]) -> Iterator[bytes]:
 
 
 def entries(tree: Tree) -> Files:
-    """What a survey found. Judges outside the workspace keep their absolute paths."""
+    """Return the files that a survey found. Judges outside the workspace keep their absolute paths."""
     return {os.fsdecode(path): Entry(*content.decode().split()) for path, content in tree.contents.items()}
 
 
 def keep(workspace: str, files: Files, contents: Contents, check: Callable[[], None]) -> None:
-    """Copy the content of surveyed files. Raises NoDigest if one is no longer what the survey read."""
+    """Store the surveyed files that are missing or damaged. Raises NoDigest if one has changed since the survey."""
     total = 0
     for name, entry in files.items():
         if contents.has(entry.digest):
@@ -128,13 +169,13 @@ def keep(workspace: str, files: Files, contents: Contents, check: Callable[[], N
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """For a path from the workspace, nearest first."""
+    """Yield the folders above a path from the workspace, nearest first."""
     while path := path.rpartition("/")[0]:
         yield path
 
 
 def overlay(base: Mapping[str, Entry], top: Mapping[str, Entry]) -> Files:
-    """`top` laid over `base`. Where one has a folder and the other a file or a link of that name, `top` wins."""
+    """Lay `top` over `base`. Where one has a folder and the other a file or a link of that name, `top` wins."""
     needed = {folder for path in top for folder in folders_above(path)}
     kept = {
         path: entry

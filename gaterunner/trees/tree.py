@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from gaterunner.errors import Refusal
-from gaterunner.policy import judges
+from gaterunner.policy import judges, secrets
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.util import paths, text, work
 
-from . import tracked
 from .walk import Folder, NoDigest, Walk
 
 MAX_ENTRIES = 2_000_000
@@ -61,11 +60,11 @@ class Meter:
             )
 
 
-def survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> Tree:
+def survey(policy: Policy, meter: Meter) -> Tree:
     """Read every covered file. Raises NoDigest: one that cannot be read is never passed over."""
     try:
         with work.cancellable(meter.check):
-            return _survey(policy, ask, meter)
+            return _survey(policy, meter)
     except OSError as error:
         name = paths.shown(os.fsdecode(error.filename or policy.workspace), policy.workspace)
         raise NoDigest(f"{text.line(name)} could not be read: {error.strerror}") from None
@@ -75,10 +74,13 @@ def survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> 
         raise NoDigest(refusal.message) from None
 
 
-def _survey(policy: Policy, ask: Callable[[str], bytes | None], meter: Meter) -> Tree:
+def _survey(policy: Policy, meter: Meter) -> Tree:
     root = os.fsencode(policy.workspace)
-    walk = Walk(policy, ask, meter.count)
+    walk = Walk(policy, meter.count)
     deciding = {os.fsencode(paths.shown(path, policy.workspace)): path for path in judges.find(policy).files}
+    # An untracked secret is never read, even where a glob makes it a judge.
+    unread = {name for name in walk.hidden.difference(walk.files) if secrets.is_named(os.fsdecode(name))}
+    deciding = {name: path for name, path in deciding.items() if name not in unread}
     extra = {name: os.lstat(path) for name, path in deciding.items() if name not in walk.files}
     files = walk.files | extra
     meter.count(len(extra), sum(found.st_size for found in files.values()))
@@ -96,7 +98,7 @@ def _content(path: bytes, found: os.stat_result) -> bytes:
 def fingerprint(session: Session) -> str | None:
     """The digest that a receipt would have, for the ledger. None if the tree is large or cannot be read."""
     try:
-        return survey(session.policy, lambda folder: tracked.recall(session, folder), Meter(bounded=True)).digest()
+        return survey(session.policy, Meter(bounded=True)).digest()
     except NoDigest:
         return None
 

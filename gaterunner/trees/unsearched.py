@@ -11,10 +11,8 @@ import os
 
 from gaterunner.policy import globs, judges
 from gaterunner.policy.model import Policy
-from gaterunner.session.core import Session
 from gaterunner.util import paths, tables, work
 
-from . import tracked
 from .walk import NoDigest, Walk
 
 LARGE = 1000  # entries, at any depth
@@ -27,8 +25,7 @@ def choose(policy: Policy) -> tuple[str, ...]:
     if not (policy.tests or any("**" in globs.base(pattern, workspace)[1] for pattern in policy.judges)):
         return ()
     try:
-        with Session(policy, standby=False, record=False) as session:
-            walk = Walk(policy, lambda folder: tracked.ask(session, folder), lambda _: work.check())
+        walk = Walk(policy, lambda _: work.check())
     except (NoDigest, OSError):
         return ()  # searching everything is slower, and hides nothing
     table = tables.load("paths")["unsearched"]

@@ -1,8 +1,8 @@
 """Which files the digest covers. Paths are bytes, from the workspace, as git has them.
 
 The walk reads .gitignore files as git does, and leaves out what they exclude. A file that git tracks counts
-whatever they say, so git is asked for its list, but only once something has been excluded. A repository inside
-the workspace has its own patterns and its own list.
+whatever they say, so git's index is read, but only once something has been excluded. A repository inside the
+workspace has its own patterns and its own index.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from gaterunner.policy import access, judges
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths, text
 
+from . import split_index
 from .ignore import Rules
 
 _MAX_IGNORE_BYTES = 1 << 18  # fifty times a long one; it is compiled in one piece
@@ -32,24 +33,25 @@ class Folder:
 
 
 class _Repository:
-    def __init__(self, base: bytes, ask: Callable[[], bytes | None]) -> None:
-        self._base, self._ask = base, ask
+    def __init__(self, root: bytes, base: bytes) -> None:
+        self._root, self._base = root, base
         self._paths: set[bytes] | None = None
 
     def tracks(self, path: bytes) -> bool:
-        """With a closing slash: whether it tracks anything in that folder."""
+        """Return whether the index lists a file, or for a path with a closing slash, anything in that folder."""
         if self._paths is None:
             self._paths = self._read()
         return path[len(self._base) :] in self._paths
 
     def _read(self) -> set[bytes]:
-        listing = self._ask()
-        if listing is None:
+        try:
+            files = set(map(os.fsencode, split_index.all_paths(os.fsdecode(self._root + self._base))))
+        except (OSError, ValueError):
             raise NoDigest(
-                f"git could not list the files that {text.line(os.fsdecode(self._base))}.git tracks, so ignored ones "
-                "cannot be told from them; see that `git status` works there, and what `gaterunner doctor` says"
-            )
-        files, folders = set(listing.split(b"\0")), set()
+                f"the index of {text.line(os.fsdecode(self._base))}.git could not be read, so ignored files cannot be "
+                "told from tracked ones; see that `git status` works there"
+            ) from None
+        folders = set()
         for path in files:
             while (path := path.rpartition(b"/")[0]) and path + b"/" not in folders:
                 folders.add(path + b"/")
@@ -57,22 +59,24 @@ class _Repository:
 
 
 class Walk:
-    """Follows no link, and opens nothing but folders and .gitignore files. Raises NoDigest and OSError.
+    """Lists the covered files. It follows no link. Raises NoDigest and OSError.
 
-    `ask` lists what the repository in a folder tracks. `tick` is told how many entries each folder has.
+    `tick` is told how many entries each folder has.
     """
 
-    def __init__(self, policy: Policy, ask: Callable[[str], bytes | None], tick: Callable[[int], None]) -> None:
+    def __init__(self, policy: Policy, tick: Callable[[int], None]) -> None:
         self.files: dict[bytes, os.stat_result] = {}
         self.folders: dict[bytes, Folder] = {}
         self.ignored_folders: list[bytes] = []  # those that were not entered
         self._rules: dict[bytes, tuple[Rules, ...] | None] = {}  # for each folder that was
-        self._policy, self._ask, self._tick = policy, ask, tick
+        self._policy, self._tick = policy, tick
         self._root = os.fsencode(os.path.join(policy.workspace, ""))
         # Leave hidden files such as .env out: they cannot affect a result, a fresh clone lacks them, and the hash
         # could help someone to guess a secret.
         hidden = {name: paths.Route(name) for name in access.hidden_names(policy)}
-        self._hidden = {self._named(name) for name in hidden if not os.path.islink(name)}
+        # A folder is also hidden if it cannot be listed. That one must fail the walk, and not drop out of it.
+        closed = {name for name in hidden if os.path.isdir(name) and not os.access(name, os.R_OK)}
+        self.hidden = {self._named(name) for name in hidden if not (os.path.islink(name) or name in closed)}
         self._state = self._named(policy.state)
         # Rules are None in an excluded folder, where no pattern can include a file again.
         self._pending: list[tuple[bytes, tuple[Rules, ...] | None, tuple[_Repository, ...]]] = [(b"", (), ())]
@@ -118,14 +122,14 @@ class Walk:
         self.folders[base] = Folder(found, frozenset((name, entry.inode()) for name, entry in entries.items()))
         if entries.pop(b".git", None) and (rules is not None or any(each.tracks(base[:-1]) for each in repositories)):
             # As in git, the patterns of an outer repository stop at an inner one.
-            rules, repositories = (), (*repositories, _Repository(base, lambda: self._ask(os.fsdecode(folder))))
+            rules, repositories = (), (*repositories, _Repository(self._root, base))
         if rules is not None and (own := entries.get(b".gitignore")) and own.is_file(follow_symlinks=False):
             rules = self._with_own(base, rules, bool(repositories))
         self._rules[base] = rules
         for name, entry in entries.items():
             self._tick(0)  # under a very long .gitignore, one folder is too long to wait for a cancellation
             path, is_folder = base + name, entry.is_dir(follow_symlinks=False)
-            excluded = rules is None or path in self._hidden or _excludes(rules, path, name, is_folder)
+            excluded = rules is None or path in self.hidden or _excludes(rules, path, name, is_folder)
             if excluded and not any(each.tracks(path) or each.tracks(path + b"/") for each in repositories):
                 if is_folder:
                     self.ignored_folders.append(path)

@@ -73,7 +73,7 @@ def test_no_walker_recurses_on_a_trees_depth(box, cli, define):
         lambda policy: paths.digest(policy.file),
         lambda policy: globs.expand("**/x", policy.workspace),
         lambda policy: git_layout.hooks(policy.workspace),
-        lambda policy: tree.survey(policy, lambda _: b"", tree.Meter()),
+        lambda policy: tree.survey(policy, tree.Meter()),
     ],
 )
 def test_long_work_can_be_cancelled(box, define, job):

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaterunner.trees import tracked, tree
+from gaterunner.trees import split_index, tree
 
 
 @pytest.fixture
 def survey(box):
     def read():
         with box.session(standby=False) as session:
-            return tree.survey(session.policy, lambda folder: tracked.ask(session, folder), tree.Meter())
+            return tree.survey(session.policy, tree.Meter())
 
     return read
 
@@ -102,10 +102,28 @@ def test_patterns_mean_what_they_mean_to_git(box):
     def agree(patterns):
         box.write(".gitignore", "\n".join(patterns).encode())
         listed = box.git("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore")
-        covered = tree.survey(policy, lambda folder: b"", tree.Meter()).files
+        covered = tree.survey(policy, tree.Meter()).files
         assert set(covered) == set(listed.encode().split(b"\0")) - {b""}
 
     agree()
+
+
+@pytest.mark.parametrize("form", ["--index-version=2", "--index-version=4", "--split-index"])
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_the_index_lists_what_it_lists_to_git(box, form, hashes):
+    box.git("init", "-q", f"--object-format={hashes}")
+    assert split_index.all_paths(str(box.workspace)) == []
+    for number in range(400):
+        box.write(f"d{number // 200}/f{number:03}")
+    box.write("l" * 200 + "/" + "o" * 200)
+    box.git("add", ".")
+    box.git("config", "splitIndex.maxPercentChange", "100")
+    box.git("update-index", form)
+    box.git("rm", "-qr", "--cached", "d0", "d1/f333")
+    box.git("add", box.write("d1/f300", "edited"), box.write("né w"))
+    box.git("add", "--intent-to-add", box.write("planned"))
+    listed = box.git("ls-files", "-z").split("\0")[:-1]
+    assert (len(listed), sorted(split_index.all_paths(str(box.workspace)))) == (202, sorted(listed))
 
 
 def test_nothing_from_the_workspace_runs_outside_the_sandbox(box, define, issue, failures, monkeypatch):
@@ -140,7 +158,7 @@ def test_what_cannot_be_read_is_never_passed_over(box, cli, define, issue, failu
     assert ("has changed" if os.access(locked, os.R_OK) else "locked could not be read") in failures(receipt)["tree"]
     locked.unlink()
     box.write(".git/index", "damaged")
-    assert "git could not list" in failures(receipt)["tree"]
+    assert "the index of .git could not be read" in failures(receipt)["tree"]
     box.write(".gitignore", "#" * (1 << 20))
     assert ".gitignore is larger than" in failures(receipt)["tree"]
     done = cli("check", "--json", "--receipt", receipt)

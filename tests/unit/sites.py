@@ -112,3 +112,18 @@ def plan(policy, access, guards):
 def table(names, rows):
     """`parametrize`, from a dict whose keys say what each row is about."""
     return pytest.mark.parametrize(names, list(rows.values()), ids=list(rows))
+
+
+def index(*names, version=2, id_size=20, extended=False):
+    """A git index that lists these paths."""
+    body, before = b"DIRC" + version.to_bytes(4) + len(names).to_bytes(4), b""
+    for name in map(os.fsencode, names):
+        entry = b"\xff" * (40 + id_size) + (b"\x40\1\1\1" if extended else b"\xbf\xff")
+        if version == 4:
+            shared = len(os.path.commonprefix([before, name]))  # noqa: RUF071  (git shares bytes)
+            dropped, before = len(before) - shared, name
+            number = [dropped] if dropped < 128 else [127 + dropped // 128, dropped % 128]
+            body += entry + bytes(number) + name[shared:] + b"\0"
+        else:
+            body += entry + name + bytes(8 - len(entry + name) % 8)
+    return body + b"\xff" * id_size

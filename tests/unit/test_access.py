@@ -119,11 +119,7 @@ def guarded(site):
 @table(
     "text, tree, hidden",
     {
-        "the defaults, at the root only": (
-            "",
-            [".env", ".env.local", ".env.a.local", ".env.example", "sub/.env"],
-            [".env", ".env.a.local", ".env.local"],
-        ),
+        "the defaults": ("", [".env", ".env.example", "sub/.env"], [".env", ".env.example", "sub/.env"]),
         "a folder named .env is no secret": ("", [".env/"], []),
         "its exact name shows a default": ("read = ['.', '.env']", [".env", ".env.local"], [".env.local"]),
         "a link hides its target": ("", [".env -> real", "real"], ["real"]),

@@ -56,9 +56,17 @@ def test_a_workspace_that_cannot_be_read_is_refused(site, closed):
 def test_the_host_is_surveyed_again_only_when_it_has_changed(site):
     planner = site.planner()
     first = planner.tools()
-    assert planner.tools() is first
+    assert planner.tools().stamps is first.stamps
     site.make("@/home/.pyenv/")
     assert site.told(planner.tools().readable) == ("@/home/.pyenv", "@/usr")
+
+
+def test_each_plan_sees_the_modes_in_etc_as_they_are_then(site):
+    site.make("@/etc/token", "@/g/.netrc")
+    planner = site.planner(environ={"GOROOT": "@/g"})
+    assert site.told(planner.plan(Request("gate.py")).access.secrets) == ("@/g/.netrc",)
+    os.chmod(site.at("@/etc/token"), 0o600)
+    assert site.told(planner.plan(Request("gate.py")).access.secrets) == ("@/etc/token", "@/g/.netrc")
 
 
 @pytest.mark.parametrize("trusted", [True, False])

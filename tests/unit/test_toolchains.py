@@ -211,16 +211,6 @@ def test_a_toolchains_credentials_are_hidden(site):
     assert site.told(discover(site, JAVA_HOME="@/j", GOROOT="@/g").secrets) == ("@/g/pip.conf", "@/j/.netrc")
 
 
-@pytest.mark.parametrize("reach, is_hidden", [(os.R_OK, True), (os.X_OK, True), (0, False)])
-def test_a_systems_secrets_are_hidden_if_this_user_could_get_at_them(site, monkeypatch, reach, is_hidden):
-    site.make("@/etc/shadow", "@/etc/passwd", "@/etc/closed", "@/etc/link -> ../own", "@/own")
-    site.make("@/etc/ssl/private -> ../../keys", "@/keys/")
-    os.chmod(site.at("@/etc/closed"), 0o773)
-    os.chmod(site.at("@/own"), 0o600)
-    monkeypatch.setattr(os, "access", lambda path, how: bool(how & reach))
-    assert site.told(discover(site).secrets) == ("@/etc/closed", "@/etc/shadow", "@/keys") * is_hidden
-
-
 @table(
     "tree, change, is_noticed",
     {
@@ -232,7 +222,6 @@ def test_a_systems_secrets_are_hidden_if_this_user_could_get_at_them(site, monke
         "a link's target appears": (["@/usr/", "@/t/"], "@/bin -> t", True),
         "a tool is installed": ([], "@/home/.cargo/", True),
         "its settings appear": (["@/home/.cargo/"], "@/home/.cargo/config", True),
-        "a secret appears": (["@/etc/ssl/"], "@/etc/ssl/private/", True),
         "a secret's folder appears": (["@/etc/"], "@/etc/ssl/", True),
         "a credential appears in a toolchain": (["@/home/.pyenv/etc/"], "@/home/.pyenv/etc/npmrc", True),
     },
@@ -249,15 +238,6 @@ def test_a_survey_knows_when_it_is_out_of_date(site, tree, change, is_noticed):
         assert tools.is_current()
         site.make(change)
         assert tools.is_current() is not is_noticed
-
-
-def test_a_survey_knows_when_a_secrets_folder_appears_deep_in_a_system_folder(site):
-    site.tables["paths"]["secrets"] = [site.at("@/etc/pki/tls/private")]
-    site.make("@/etc/pki/")
-    tools = discover(site)
-    assert tools.is_current()
-    site.make("@/etc/pki/tls/private/")
-    assert not tools.is_current()
 
 
 def test_a_link_with_no_target_is_something_where_nothing_was(site):

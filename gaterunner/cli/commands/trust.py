@@ -10,7 +10,7 @@ from typing import Any
 from gaterunner.cli import FINDING, OK, USAGE, options
 from gaterunner.errors import PolicyError, Refusal
 from gaterunner.onboard import unguarded
-from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
+from gaterunner.policy import admit, grants, judges, load, pins, secrets, workspace, worktrees
 from gaterunner.policy.model import Gate, Policy
 from gaterunner.session.core import Session
 from gaterunner.session.git import git
@@ -52,9 +52,8 @@ def main(words: list[str]) -> int:
     policy = load.assemble(folder, state_folder, file, load.validate(file, source), {})
     text = source.decode()
     load.check_timeouts(policy)
-    # git is asked about the tree before the operator has answered, so it gets none of the file's grants till then.
-    agreed = policy if chosen.yes else policy._replace(read=(), write=(), accept_gaps=())
-    policy = policy._replace(unsearched=unsearched.choose(agreed))
+    policy = policy._replace(tracked=secrets.tracked_now(policy))
+    policy = policy._replace(unsearched=unsearched.choose(policy))
     review = _review(policy)
     screen = sys.stderr if chosen.json else sys.stdout
     print(*map(line, _rows(policy, review)), sep="\n", file=screen, flush=True)
@@ -79,7 +78,7 @@ def _pin(policy: Policy, review: _Review, text: str) -> str | None:
     except Refusal as refusal:
         warning = f"{refusal.message}; the pin holds, but `gaterunner vet` will need --against"
     try:
-        pins.write(policy, review.judges, tests=review.tests, approved=stored, text=text)
+        pins.write(policy, review.judges, tests=review.tests, approved=stored, text=text, tracked=policy.tracked)
     except OSError as error:
         raise Refusal("INTERNAL", f"the pin could not be written in {policy.state}: {error.strerror}") from None
     return warning
