@@ -7,11 +7,12 @@ import functools
 import heapq
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import trio
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel import Observer
 from gaterunner.ledger.spans import Span
 from gaterunner.policy import access, admit, pins
 from gaterunner.policy.model import DANGER, MODES, SCRATCH, Gate, Policy, Request
@@ -43,12 +44,13 @@ async def check(
     progress: Progress | None = None,
     staging: Staging = IN_PLACE,
     span: Span | None = None,
+    observers: Mapping[str, Observer] | None = None,
 ) -> Report:
     """Run these gates, or all but the manual ones, with their needs. Cancelling kills and reaps them first.
 
     `changed` is a git revision, and `shard` is (I, N) with I from 1. For the ledger, `tree` is the workspace's
-    digest, and `span` is the work that this check is part of. Raises Refusal for an unknown name, or if nothing is
-    selected.
+    digest, and `span` is the work that this check is part of. `observers` has one for each gate that is to be
+    watched. Raises Refusal for an unknown name, or if nothing is selected.
     """
     policy, notes = session.policy, []
     chosen = select(policy, names)
@@ -71,7 +73,9 @@ async def check(
         else:
             chosen = narrow(selection.with_needs(policy, hit), f"no input changed since {quoted(changed)}")
     with contextlib.nullcontext(span) if span else session.span("check") as span:
-        schedule = _Schedule(session, chosen, staging=staging, span=span, tree=tree, progress=progress)
+        schedule = _Schedule(
+            session, chosen, staging=staging, span=span, tree=tree, progress=progress, observers=observers or {}
+        )
         await schedule.run(max(jobs or default_jobs(), 1))
     changed_tests = []
     if policy.tests and not staging.source:
@@ -119,12 +123,14 @@ class _Schedule:
         span: Span,
         tree: str | None,
         progress: Progress | None,
+        observers: Mapping[str, Observer],
     ) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.blocked: dict[str, str] = {}
         self._session = session
         self._staging = staging
         self._span = span
+        self._observers = observers
         self._tree = tree
         self._progress: Progress = progress or (lambda name, event: None)
         self._gates = {name: session.policy.gates[name] for name in names}
@@ -183,9 +189,15 @@ class _Schedule:
             nursery.start_soon(self._call, name, ended)
 
     async def _call(self, name: str, ended: trio.MemorySendChannel[str]) -> None:
+        observers = [self._observers[name]] if name in self._observers else []
         self.outcomes[name] = await aio.cancellable(
             functools.partial(
-                self._session.run, Request(gate=name), staging=self._staging, tree=self._tree, span=self._span
+                self._session.run,
+                Request(gate=name),
+                observers=observers,
+                staging=self._staging,
+                tree=self._tree,
+                span=self._span,
             )
         )
         self._progress(name, self.outcomes[name].result)
