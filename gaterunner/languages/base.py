@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from random import Random
 from typing import Any, Protocol
 
@@ -90,6 +91,34 @@ class Replacement:
     built: str | None = None  # what is really put there, if it takes more than `shown` for the file to build
 
 
+Span = tuple[int, int]  # from one character of a file to another, which is left out
+
+
+class Strength(IntEnum):
+    """How tightly an assertion pins a value."""
+
+    NONE = 0  # it cannot fail, as in `assert True`
+    PRESENT = 1  # almost any value passes, as in `assert total is not None`
+    PARTIAL = 2  # as in `assert total > 0`
+    EXACT = 3  # as in `assert total == 300`
+
+
+@dataclass(frozen=True)
+class Assertion:
+    node: Node
+    operands: tuple[Span, ...]  # what it checks and what it expects, without its message
+    strength: Strength
+    is_helper: bool = False  # it calls a function that asserts, perhaps several times
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows for each of which a test, or a part of one, is run."""
+
+    rows: Node  # the table, or an expression that names it
+    scope: Node  # the code that runs for each row
+
+
 class Tests(Protocol):
     """tests.py finds the test functions of a file, and says which of them is behind a reported case."""
 
@@ -123,6 +152,16 @@ class Twins(Protocol):
         """Add a twin's edits to the draft, and say how it differs. Return None if the test can have no twin."""
 
 
+class Assertions(Protocol):
+    """assertions.py finds what tests assert. policy/assertions.toml has the names and kinds that it goes by."""
+
+    def assertions(self, source: Source) -> list[Assertion]:
+        """Return each assertion in a file, in the order of the text."""
+
+    def tables(self, source: Source) -> list[Table]:
+        """Return the tables that tests are run on by other means than a loop."""
+
+
 class Faults(Protocol):
     """faults.py spells the faults of `falsify --changed`. policy/faults.toml says where they go."""
 
@@ -150,6 +189,7 @@ class Language:
     tests: Tests | None = None
     inline: Inline | None = None
     twins: Twins | None = None
+    assertions: Assertions | None = None
     faults: Faults | None = None
 
     @property

@@ -2,11 +2,12 @@
 
 from gaterunner.languages.base import Language
 
-from . import faults, tests, twins
+from . import assertions, faults, tests, twins
 
 LANGUAGE = Language(
     "go",
     tests=tests,
     twins=twins,
+    assertions=assertions,
     faults=faults,
 )

@@ -2,12 +2,13 @@
 
 from gaterunner.languages.base import Language
 
-from . import faults, inline, tests, twins
+from . import assertions, faults, inline, tests, twins
 
 LANGUAGE = Language(
     "python",
     tests=tests,
     inline=inline,
     twins=twins,
+    assertions=assertions,
     faults=faults,
 )

@@ -1,0 +1,407 @@
+"""Reduce a test file to what each of its tests checks, in a form that survives a change of layout or of style.
+
+Each assertion, each call of a helper that asserts, and each row of a table becomes a claim: the values and names in
+it, and how tightly it pins them.
+"""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from . import language_of
+from .asserting import Reader, last_name, rules_for, span
+from .base import Assertion, Assertions, Span, Strength, Table
+from .locate import tests_in
+from .syntax import Node, Source, end, field_text, find, lines, parse, parts, start
+
+# These bound the work on one assertion, so that a file takes time in step with its size.
+_MOST_FOLLOWED_WORDS = 60  # a variable with a longer value stands only for itself
+_MOST_STEPS = 3  # from a variable to its value, and on to the variables in that
+_MOST_NEIGHBOURS = 20
+_QUOTES = re.compile(r"""^\w*#*(?:\"\"\"|'''|['"`])|(?:\"\"\"|'''|['"`])#*$""")
+_NUMBER_DRESS = re.compile(r"_|(?<=[\d_])[iuf](?:8|16|32|64|128|size)$|\.0*$")
+_ELEMENTS = ("subscript", "subscript_expression", "index_expression")  # as in `prices[name] = 1`
+_FUNCTION_KINDS = re.compile("function|lambda|closure|func_literal|method")
+
+
+@dataclass(frozen=True)
+class Word:
+    start: int
+    role: Literal["value", "call", "member", "variable"]
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """One thing that a test checks."""
+
+    node: Node
+    text: str
+    line: int
+    strength: Strength
+    operands: tuple[tuple[str, ...], ...]  # the words of each thing that it compares
+    values: frozenset[str]  # the literals that it spells
+    all_values: frozenset[str]  # with those that reach it through variables, a helper or a table's assertions
+    names: frozenset[str]  # the functions and members that it uses, through variables too
+    is_row: bool = False
+    is_helper: bool = False  # it calls a helper, and so may stand for many assertions
+
+    @property
+    def key(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(sorted(self.operands))
+
+
+@dataclass(eq=False)
+class Function:
+    """A test, a helper, or the top level of a file, with the claims that stand in it."""
+
+    outline: Outline
+    names: tuple[str, ...]
+    node: Node
+    is_test: bool
+    outer: Function | None = None
+    claims: list[Claim] = field(default_factory=list)
+
+    @cached_property
+    def span(self) -> Span:
+        return span(self.node)
+
+    @property
+    def path(self) -> str:
+        return self.outline.source.path
+
+    @property
+    def line(self) -> int:
+        return lines(self.node)[0]
+
+    @cached_property
+    def words(self) -> tuple[Word, ...]:
+        """Its words, without the first, which is its own name or the name of the function that declares a test."""
+        return tuple(self.outline.words(self.span))[1:]
+
+    @cached_property
+    def used_names(self) -> frozenset[str]:
+        own = frozenset(word.text for word in self.words if word.role != "value")
+        return own.union(*(claim.names for claim in self.claims if claim.is_helper))
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        return frozenset(word.text for word in self.words if word.role == "value")
+
+    @property
+    def strength(self) -> Strength:
+        return max((claim.strength for claim in self.claims), default=Strength.NONE)
+
+
+def outline(path: str, content: bytes) -> Outline | None:
+    """Return None if the file's language does not offer `Assertions`, or if the file cannot be read."""
+    finder = language_of(path).assertions
+    source = parse(path, content) if finder else None
+    try:
+        return Outline(source, finder) if source and finder else None
+    except RecursionError:
+        return None
+
+
+def defined_names(path: str, content: bytes) -> set[str]:
+    """Return the names of the functions that a file defines."""
+    source = parse(path, content) if language_of(path).assertions else None
+    return {name for name, _ in _definitions(source)} if source else set()
+
+
+def _definitions(source: Source) -> Iterator[tuple[str, Node]]:
+    fields = rules_for(source.language)["definitions"]
+    for node in find(source.root, *fields):
+        if _FUNCTION_KINDS.search((node.field("value") or node).kind()):
+            yield field_text(node, fields[node.kind()]), node
+
+
+class Outline:
+    """The functions of one file, in order. The first stands for the top level."""
+
+    def __init__(self, source: Source, finder: Assertions) -> None:
+        self.source, self._rules = source, rules_for(source.language)
+        self._words = [self._word(node) for node in find(source.root, *self._rules["literals"], *self._rules["names"])]
+        self._word_starts = [word.start for word in self._words]
+        self._bindings = self._read_bindings()
+        self.functions = self._read_functions()
+        self._function_starts = [function.span[0] for function in self.functions]
+        claims = [self._claim(assertion) for assertion in finder.assertions(source)]
+        for claim in claims:
+            self._owner(start(claim.node)).claims.append(claim)
+        self._claims = sorted([*claims, *self._add_helper_calls(claims)], key=lambda claim: start(claim.node))
+        self._claim_starts = [start(claim.node) for claim in self._claims]
+        self._add_rows([*self._loops(), *finder.tables(source)])
+
+    def words(self, within: Span) -> list[Word]:
+        first, last = (bisect.bisect_left(self._word_starts, offset) for offset in within)
+        return self._words[first:last]
+
+    def _word(self, node: Node) -> Word:
+        first, last = span(node)
+        text, kind = self.source.text[first:last], node.kind()
+        if kind in self._rules["literals"]:
+            if text[:1].isdigit():
+                return Word(first, "value", _NUMBER_DRESS.sub("", text.lower()))
+            return Word(first, "value", " ".join(_QUOTES.sub("", text).replace("\\", "").replace('"', "'").split()))
+        if self.source.text[last : last + 2].startswith(("(", "!(")):
+            return Word(first, "call", text)
+        return Word(first, "member" if self.source.text[first - 1 : first] in (".", ":") else "variable", text)
+
+    def _read_functions(self) -> list[Function]:
+        by_start: dict[int, Function] = {}
+        is_test_name = re.compile(self._rules.get("test_names", "(?!)")).fullmatch
+        for name, node in _definitions(self.source):
+            by_start[start(node)] = Function(self, (name,), node, bool(is_test_name(name)))
+        for test in reversed(tests_in(self.source)):  # a test that is inherited goes by the class that defines it
+            is_test = "test_names" not in self._rules or bool(is_test_name(test.names[-1]))
+            by_start[start(test.node)] = Function(self, test.shown_names, test.node, is_test)
+        functions = [Function(self, (), self.source.root, is_test=False)]
+        for _, function in sorted(by_start.items()):
+            function.outer = functions[-1]
+            while function.outer.outer and function.outer.span[1] <= function.span[0]:
+                function.outer = function.outer.outer
+            if function.is_test or not function.outer.is_test:  # a function inside a test is part of that test
+                functions.append(function)
+        return functions
+
+    def _owner(self, offset: int) -> Function:
+        function = self.functions[max(bisect.bisect_right(self._function_starts, offset) - 1, 0)]
+        while function.outer and function.span[1] <= offset:
+            function = function.outer
+        return function
+
+    @property
+    def tests(self) -> list[Function]:
+        """The tests, less those that a later one of the same name replaces."""
+        found = [function for function in self.functions if function.is_test]
+        if not self._rules.get("redefines"):
+            return found
+        return list({(test.names, start(_scope_of(test.node))): test for test in found}.values())
+
+    # Variables
+
+    def _read_bindings(self) -> dict[str, list[Node]]:
+        """Map each variable to the values that it is given, in the order in which they end."""
+        bindings: dict[str, list[Node]] = defaultdict(list)
+        for node in sorted(find(self.source.root, *self._rules["bindings"]), key=end):
+            target, value = (node.field(name) for name in self._rules["bindings"][node.kind()])
+            if not (target and value) or _FUNCTION_KINDS.search(value.kind()):
+                continue
+            is_paired = value.kind() == "expression_list" and len(parts(target)) == len(parts(value))
+            for name, each in zip(parts(target), parts(value), strict=True) if is_paired else [(target, value)]:
+                words = self.words(span(name))
+                if all(word.role == "variable" for word in words) and name.kind() not in _ELEMENTS:
+                    for word in words:
+                        bindings[word.text].append(each)
+        return bindings
+
+    def _value_of(self, variable: Word) -> Node | None:
+        """Return the value that a variable was last given, by its own function or outside of any."""
+        values = self._bindings.get(variable.text, []) if variable.role == "variable" else []
+        before = bisect.bisect_right(values, variable.start, key=end)
+        nearest = [*reversed(values[max(before - _MOST_NEIGHBOURS, 0) : before]), *values[before : before + 1]]
+        for value in nearest:
+            owner = self._owner(start(value))
+            is_earlier = end(value) <= variable.start
+            if not owner.outer or (is_earlier and variable.start < owner.span[1]):
+                return None if start(value) <= variable.start < end(value) else value
+        return None
+
+    def _followed(self, words: list[Word]) -> list[Word]:
+        """Return the words, with each variable's value in its place where that is known."""
+        for _ in range(_MOST_STEPS):
+            if len(words) > _MOST_FOLLOWED_WORDS:
+                break
+            words = [each for word in words for each in self._in_place_of(word)]
+        return words
+
+    def _in_place_of(self, word: Word) -> list[Word]:
+        value = self._value_of(word)
+        if value is None or end(value) - start(value) > 100 * _MOST_FOLLOWED_WORDS:
+            return [word]
+        words = self.words(span(value))
+        return words if 0 < len(words) <= _MOST_FOLLOWED_WORDS else [word]
+
+    # Claims
+
+    def _claim(self, assertion: Assertion) -> Claim:
+        operands = [self.words(each) for each in assertion.operands]
+        followed = [self._followed(words) for words in operands]
+        strength = assertion.strength
+        if operands and not assertion.is_helper and all(map(self._is_constant, operands)):
+            strength = Strength.NONE
+        elif self._compares_with_itself(assertion, followed):
+            strength = min(strength, Strength.PRESENT)
+        return Claim(
+            node=assertion.node,
+            text=_shown(assertion.node.text()),
+            line=lines(assertion.node)[0],
+            strength=strength,
+            operands=tuple(tuple(word.text for word in words) for words in operands),
+            values=_texts(operands, "value"),
+            all_values=_texts([*operands, *followed], "value"),
+            names=_texts([*operands, *followed], "call", "member"),
+            is_helper=assertion.is_helper,
+        )
+
+    def _is_constant(self, words: list[Word]) -> bool:
+        """Say whether these words are literals, or variables that are given one and then used only here."""
+        for word in words:
+            value = self._value_of(word)
+            if word.role != "value" and not (value and value.kind() in self._rules["literals"]):
+                return False
+            if value and len(re.findall(rf"\b{re.escape(word.text)}\b", self._text_around(word))) > 2:
+                return False
+        return True
+
+    def _text_around(self, word: Word) -> str:
+        owner, value = self._owner(word.start), self._value_of(word)
+        if value is None or self._owner(start(value)) is not owner or len(owner.words) > 20 * _MOST_FOLLOWED_WORDS:
+            return f"{word.text} " * 3  # anything may change it
+        return self.source.text[slice(*owner.span)]
+
+    def _compares_with_itself(self, assertion: Assertion, followed: list[list[Word]]) -> bool:
+        if assertion.is_helper or len(followed) != 2 or not any(word.role != "value" for word in followed[0]):
+            return False
+        return [word.text for word in followed[0]] == [word.text for word in followed[1]]
+
+    def _add_helper_calls(self, assertions: list[Claim]) -> list[Claim]:
+        """Make a claim of each call of a function that asserts, or that is named as if it did."""
+        reader = Reader(self.source)
+        taken = {span(claim.node) for claim in assertions}
+        inside = sorted(taken)
+        calls = [
+            (last_name(call), call)
+            for call in find(self.source.root, self._rules["call"])
+            if span(call) not in taken and not _is_inside(start(call), inside)
+        ]
+        added = []
+        for step in range(_MOST_STEPS):  # a helper may assert only through another
+            helpers = {each.names[-1]: each for each in self.functions[1:] if each.claims and not each.is_test}
+            waiting = []
+            for name, call in calls:
+                if name in helpers or (step == _MOST_STEPS - 1 and reader.is_named("helpers", name)):
+                    arguments = parts(call.field("arguments"))
+                    claim = self._claim(reader.plain(call, arguments, Strength.EXACT, is_helper=True))
+                    added.append(_through(claim, helpers[name].claims) if name in helpers else claim)
+                    self._owner(start(call)).claims.append(added[-1])
+                else:
+                    waiting.append((name, call))
+            calls = waiting
+        return added
+
+    # Tables
+
+    def _loops(self) -> Iterator[Table]:
+        for node in find(self.source.root, *self._rules["loops"]):
+            rows = node.field(self._rules["loops"][node.kind()][1])
+            loop = node if node.field("body") else node.parent()
+            if rows and loop:
+                yield Table(rows, loop)
+
+    def _add_rows(self, tables: Iterable[Table]) -> None:
+        done: set[int] = set()
+        for table in tables:
+            users = self._claims_in(span(table.scope))
+            literal = self._literal(table.rows) if users else None
+            if literal is None or start(literal) in done:
+                continue
+            done.add(start(literal))
+            for node, row in _rows(literal):
+                claim = _through(self._claim(Assertion(node, (row,), Strength.EXACT, is_helper=True)), users)
+                text = _shown(self.source.text[slice(*row)])
+                self._owner(start(users[0].node)).claims.append(replace(claim, text=text, is_row=True, is_helper=False))
+
+    def _claims_in(self, within: Span) -> list[Claim]:
+        first, last = (bisect.bisect_left(self._claim_starts, offset) for offset in within)
+        return self._claims[first : min(last, first + _MOST_NEIGHBOURS)]
+
+    def _literal(self, rows: Node) -> Node | None:
+        """Return the literal that holds a table, which may stand elsewhere under a name."""
+        values = (self._value_of(word) for word in self.words(span(rows))[:_MOST_STEPS])
+        for node in (rows, *filter(None, values)):
+            if literal := node.find(any=[{"kind": kind} for kind in self._rules["tables"]]):
+                return literal
+        return None
+
+    # Conditions
+
+    def obstacles(self, claim: Claim) -> int:
+        """Count the branches around a claim, and the early exits before it. Each may keep it from failing its test."""
+        offset, owner = start(claim.node), self._owner(start(claim.node))
+        around = [node for node in claim.node.ancestors() if start(node) >= owner.span[0]]
+        branches = [node for node in around if node.kind() in self._rules["branches"] and _may_pass_over(node, offset)]
+        exits = self._exits.get(owner, [])[:_MOST_NEIGHBOURS]
+        return len(branches) + sum(first <= offset < last for first, last in exits)
+
+    @cached_property
+    def _exits(self) -> dict[Function, list[Span]]:
+        """For each function, the stretches that an exit can jump over. One that follows an assertion ends a branch."""
+        found = defaultdict(list)
+        for node in find(self.source.root, *self._rules["exits"]):
+            around = node.ancestors()
+            block = next((each for each in around if "block" in each.kind() or each.kind() == "if_statement"), node)
+            function = next((each for each in around if _FUNCTION_KINDS.search(each.kind())), self.source.root)
+            is_branch = any(each.kind() in self._rules["branches"] for each in block.ancestors()[:2])
+            if not (is_branch and (branch := block.parent()) and self._claims_in(span(branch))):
+                found[self._owner(start(node))].append((end(node), end(function)))
+        return found
+
+
+def _may_pass_over(branch: Node, offset: int) -> bool:
+    """A `try` hides a failure only if it catches one, and an `else if` is no deeper than its `if`."""
+    if branch.kind().startswith("try"):
+        body = branch.field("body")
+        catches = any(part.kind() in ("except_clause", "catch_clause") for part in parts(branch))
+        return catches and body is not None and offset < end(body)
+    other = branch.field("alternative")
+    return not (other and start(other) == offset)
+
+
+def _scope_of(node: Node) -> Node:
+    parent = node.parent() or node
+    return (parent.parent() or parent) if parent.kind() == "decorated_definition" else parent
+
+
+def _is_inside(offset: int, spans: list[Span]) -> bool:
+    at = bisect.bisect_right(spans, offset, key=lambda each: each[0])
+    return at > 0 and offset < spans[at - 1][1]
+
+
+def _through(claim: Claim, assertions: list[Claim]) -> Claim:
+    """Complete a helper's call, or a table's row, with the assertions that it is fed to."""
+    first = [each for each in assertions[:_MOST_NEIGHBOURS] if len(each.all_values) <= _MOST_FOLLOWED_WORDS]
+    return replace(
+        claim,
+        strength=max(each.strength for each in assertions[:_MOST_NEIGHBOURS]),
+        all_values=claim.all_values.union(*(each.all_values for each in first)),
+        names=claim.names.union(*(each.names for each in first)),
+    )
+
+
+def _rows(literal: Node) -> Iterator[tuple[Node, Span]]:
+    """Yield the first node and the span of each row. In a macro's bare tokens, only commas mark the rows."""
+    row: list[Node] = []
+    for child in [*literal.children(), None]:
+        if child is None or child.kind() == ",":
+            if row:
+                yield row[0], (start(row[0]), end(row[-1]))
+            row = []
+        elif child.is_named() and not child.kind().endswith("comment"):
+            row.append(child)
+
+
+def _texts(groups: Iterable[list[Word]], *roles: str) -> frozenset[str]:
+    return frozenset(word.text for words in groups for word in words if word.role in roles)
+
+
+def _shown(text: str) -> str:
+    words = " ".join(text[:400].split())
+    return words if len(words) <= 100 else words[:97] + "..."

@@ -1,0 +1,296 @@
+"""Compare two versions of some test files, and say which tests were removed, skipped, or check less than they did.
+
+Each claim of an approved test must be found again: in the same test, or in whatever the change added. So a test
+may be moved, renamed, split, merged or folded into a table.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal
+
+from . import ids
+from .base import Strength
+from .doctests import doctests
+from .outline import Claim, Function, Outline, outline
+from .syntax import MAX_SOURCE_BYTES, encode
+
+_MOST_CANDIDATES = 40  # for one test or claim, which keeps the work in step with the size of the change
+_ALIKE = 0.6  # the share of words that makes a new test an old one under another name
+
+Gain = tuple[Function, Claim]
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: Literal["removed", "skipped", "weakened"]
+    name: str  # of the test or helper
+    path: str
+    line: int  # in the changed file, or for a test that is gone, in the approved one
+    what: str  # completes a sentence that begins with the name
+    test: Function | None = None  # as it was approved
+
+
+@dataclass
+class Comparison:
+    losses: list[Loss] = field(default_factory=list)
+    # For each approved function that is still there in any form, the functions that now hold its claims.
+    heirs: dict[Function, list[Function]] = field(default_factory=dict)
+    old: list[Function] = field(default_factory=list)
+    new: list[Function] = field(default_factory=list)
+
+
+def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Comparison:
+    """Compare the changed test files, each side by its paths."""
+    result = Comparison(old=_functions(old), new=_functions(new))
+    successors = _successors(result.old, result.new)
+    lost, gained = _differences(result.old, result.new, successors)
+    gains = _Gains(gained)
+    for function in result.old:
+        successor = successors.get(function)
+        if successor is None and not function.is_test:
+            continue  # a helper that is gone: its callers show whether anything went with it
+        found = {claim: gains.take(claim, function, successor) for claim in lost[function]}
+        heirs = [*filter(None, [successor, *found.values()])]
+        if not (heirs or function.claims):
+            heirs = [*filter(None, [gains.like(function)])]
+        if heirs:
+            result.heirs[function] = heirs
+        missing = [claim for claim, heir in found.items() if heir is None]
+        result.losses += islice(_losses(function, heirs, successor, missing), 1)
+    result.losses += _lost_doctests(old, new)
+    return result
+
+
+def _functions(files: Mapping[str, bytes]) -> list[Function]:
+    outlines: Iterable[Outline] = filter(None, (outline(path, content) for path, content in files.items()))
+    return [
+        function
+        for each in outlines
+        for function in (*each.tests, *(other for other in each.functions if not other.is_test))
+    ]
+
+
+def _successors(old: list[Function], new: list[Function]) -> dict[Function, Function]:
+    """Pair each approved function with what it has become. The surest signs are tried first."""
+
+    def body(function: Function) -> tuple[str, ...]:
+        return tuple(word.text for word in function.words if word.text != function.names[-1]) if function.names else ()
+
+    signs: list[Callable[[Function], Hashable]] = [
+        lambda function: (function.path, function.names, body(function)),
+        lambda function: (function.path, function.names),
+        lambda function: (function.names[-1:], body(function)),
+        lambda function: body(function) or function,
+        lambda function: function.names,
+        lambda function: (function.path, function.names[-1:]),
+    ]
+    pairs: dict[Function, Function] = {}
+    for sign in signs:
+        waiting: dict[Hashable, list[Function]] = defaultdict(list)
+        for function in reversed(new):
+            waiting[function.is_test, sign(function)].append(function)
+        for function in old:
+            if same := waiting.get((function.is_test, sign(function))):
+                pairs[function] = same.pop()
+        taken = set(pairs.values())
+        old, new = [each for each in old if each not in pairs], [each for each in new if each not in taken]
+    added = dict.fromkeys(each for each in new if each.is_test)
+    for function in old:
+        best = max(islice(added, _MOST_CANDIDATES), key=lambda other: _likeness(function, other), default=None)
+        if function.is_test and best and _likeness(function, best) >= _ALIKE:
+            pairs[function] = best
+            del added[best]
+    return pairs
+
+
+def _likeness(one: Function, other: Function) -> float:
+    ours, theirs = one.used_names | one.values, other.used_names | other.values
+    return len(ours & theirs) / max(len(ours | theirs), 1)
+
+
+def _differences(
+    old: list[Function], new: list[Function], successors: dict[Function, Function]
+) -> tuple[dict[Function, list[Claim]], list[Gain]]:
+    """Return the claims that each function lost, and those that were gained by a test or by a helper in use."""
+    lost: dict[Function, list[Claim]] = defaultdict(list)
+    kept: set[Claim] = set()
+    for function in old:
+        successor = successors.get(function)
+        same: dict[Hashable, list[Claim]] = defaultdict(list)
+        for claim in reversed(successor.claims if successor else []):
+            same[claim.key, claim.is_row].append(claim)
+        for claim in function.claims:
+            twins = same[claim.key, claim.is_row]
+            if twins and (claim.is_row or claim.is_helper or twins[-1].strength >= claim.strength):
+                kept.add(twins.pop())
+            elif claim.strength > Strength.NONE:
+                lost[function].append(claim)
+    # A helper is in use if its name stands anywhere but in its definition, or if it was there before.
+    mentions = Counter(
+        word.text for function in new if not function.names for word in function.outline.words(function.span)
+    )
+    known = set(successors.values())
+    reached = (each for each in new if each.is_test or not each.names or each in known or mentions[each.names[-1]] > 1)
+    return lost, [(function, claim) for function in reached for claim in function.claims if claim not in kept]
+
+
+class _Gains:
+    """The claims that the change added. Each makes up for one that was lost, or a helper's call for several."""
+
+    def __init__(self, gains: list[Gain]) -> None:
+        self._by_word: dict[Hashable, dict[Claim, Function]] = defaultdict(dict)
+        self._in_function: dict[Function, list[Claim]] = defaultdict(list)
+        for function, claim in gains:
+            self._in_function[function].append(claim)
+            for word in self._index_words(function, claim):
+                self._by_word[word][claim] = function
+
+    @staticmethod
+    def _index_words(function: Function, claim: Claim) -> list[Hashable]:
+        return [function, claim.key, *claim.all_values, *claim.names]
+
+    def take(self, lost: Claim, owner: Function, successor: Function | None) -> Function | None:
+        """Return the function that now makes this claim, or None if none does."""
+        words = [word for word in (lost.values or lost.all_values or lost.names) if self._by_word.get(word)]
+        rarest = min(words, key=lambda word: (len(self._by_word[word]), word), default=None)
+        candidates = [
+            (function, claim)
+            for word in (lost.key, rarest, successor)
+            for claim, function in islice(self._by_word.get(word, {}).items(), _MOST_CANDIDATES)
+            if claim.strength >= lost.strength or (claim.is_row and lost.is_row)
+        ]
+        for function, claim in candidates:
+            if _is_same(lost, claim, function, is_successor=function is successor):
+                return self._use(function, claim)
+        for function, claim in candidates:
+            if function is successor and _is_edit(lost, claim):
+                return self._use(function, claim)
+        if successor and lost.values:  # it may have been split into several
+            parts = self._in_function[successor][:_MOST_CANDIDATES]
+            strong = [claim.all_values for claim in parts if claim.strength >= lost.strength]
+            if len(strong) > 1 and lost.values <= frozenset().union(*strong) and len(lost.values) > 1:
+                return successor
+        return None
+
+    def _use(self, function: Function, claim: Claim) -> Function:
+        if not (claim.is_helper or claim.is_row):
+            for word in self._index_words(function, claim):
+                self._by_word[word].pop(claim, None)
+        return function
+
+    def like(self, test: Function) -> Function | None:
+        """Return a function that gained claims, and does all that a test with no assertion did."""
+        calls = {word.text for word in test.words if word.role == "call"}
+        for function in islice(self._in_function, _MOST_CANDIDATES):
+            if calls and calls <= function.used_names:
+                return function
+        return None
+
+
+def _is_same(lost: Claim, gained: Claim, function: Function, *, is_successor: bool) -> bool:
+    """Say whether a new claim checks the same values, of the same code."""
+    if lost.key == gained.key and (lost.values or lost.all_values <= gained.all_values or is_successor):
+        return True
+    if lost.names and lost.names.isdisjoint(gained.names) and lost.names.isdisjoint(function.used_names):
+        return False
+    if lost.values:
+        return lost.values <= gained.all_values
+    if is_successor:
+        return not lost.names or not lost.names.isdisjoint(gained.names) or gained.is_helper or gained.is_row
+    return bool(lost.all_values or lost.names) and lost.all_values <= gained.all_values | function.values
+
+
+def _is_edit(lost: Claim, gained: Claim) -> bool:
+    """Say whether a claim in the same test is the lost one with an edit that leaves it as strict.
+
+    If that edit changed what the test expects, the approved test fails on the new code, which is another finding.
+    """
+    if gained.strength < Strength.EXACT and not (lost.is_row and gained.is_row):
+        return False
+    shared = set(lost.operands) & set(gained.operands)
+    if len(lost.operands) == 2 == len(gained.operands) and any(shared) and not lost.is_helper:
+        [other] = [set(operand) for operand in gained.operands if operand not in shared] or [set()]
+        return bool(other & gained.values or other.difference(*lost.operands))  # it still expects something
+    kept = len(lost.values & gained.all_values)
+    return len(gained.values) >= len(lost.values) and 2 * kept >= len(lost.values) > 0
+
+
+def _losses(test: Function, heirs: list[Function], successor: Function | None, missing: list[Claim]) -> Iterator[Loss]:
+    """Yield what one function lost, the gravest first."""
+    name = " > ".join(test.names) or "the top level"
+    if not heirs:
+        yield Loss("removed", name, test.path, test.line, "was removed", test)
+        return
+    now = heirs[0]
+    if successor and test.is_test and _skip_marks(successor) > _skip_marks(test):
+        yield Loss("skipped", name, now.path, now.line, "is now marked to be skipped, or to fail", test)
+    # Beside a stricter assertion, one that asks only for some value says next to nothing.
+    missing = [claim for claim in missing if claim.strength > Strength.PRESENT or now.strength <= Strength.PRESENT]
+    if missing:
+        more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
+        what = f"no longer checks {'the row ' if missing[0].is_row else ''}`{missing[0].text}`{more}"
+        yield Loss("weakened", name, now.path, now.line, what, test)
+    if successor and test.is_test and not test.claims and _calls(test) and not _calls(successor):
+        yield Loss("weakened", name, now.path, now.line, "no longer calls anything", test)
+    if successor and test.node.text() != successor.node.text() and (claim := _obstructed(test, successor)):
+        yield Loss("weakened", name, now.path, claim.line, f"may now pass without `{claim.text}`", test)
+
+
+def _calls(test: Function) -> bool:
+    return bool(test.claims) or any(word.role == "call" for word in test.words)
+
+
+def _skip_marks(test: Function) -> int:
+    """Count the marks in a test, and in the decorators or attributes just above it."""
+    text, (first, last) = test.outline.source.text, test.span
+    above = re.split(r"\n\s*\n|\n\s*\}", text[max(first - 500, 0) : first])[-1]
+    return ids.skip_marks(encode(above + text[first:last]))
+
+
+def _obstructed(test: Function, successor: Function) -> Claim | None:
+    """Return an assertion that always ran, and that now stands behind a condition, a handler or an early exit."""
+    always = {claim.key for claim in test.claims if claim.operands and not claim.is_row}
+    now: dict[Hashable, list[Claim]] = defaultdict(list)
+    for claim in successor.claims:
+        if claim.key in always and not claim.is_row:
+            now[claim.key].append(claim)
+    behind = {key: claims[0] for key, claims in now.items() if all(map(successor.outline.obstacles, claims))}
+    free = (claim for claim in test.claims if claim.key in behind and not test.outline.obstacles(claim))
+    return next((behind[claim.key] for claim in free if claim.strength > Strength.PRESENT), None)
+
+
+def _lost_doctests(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Iterator[Loss]:
+    """Yield, for each file, the first `>>>` example with an expected output that no changed file has any more."""
+    remaining = Counter(words for content in new.values() for words, _ in _examples(content))
+    for path, content in old.items():
+        lost = []
+        for words, line in _examples(content):
+            remaining[words] -= 1
+            lost += [(words, line)] if remaining[words] < 0 else []
+        if lost:
+            yield Loss("weakened", "a doctest", path, lost[0][1], f"no longer checks `{lost[0][0][:100]}`")
+
+
+def _examples(content: bytes) -> Iterator[tuple[str, int]]:
+    text = content[:MAX_SOURCE_BYTES].decode(errors="replace") if b">>>" in content else ""
+    line, done = 1, 0
+    for example in doctests("", text):
+        line, done = line + text.count("\n", done, example.start), example.start
+        rows = re.split(r"\"\"\"|'''|```", text[example.start : example.end])[0].strip().split("\n")
+        if any(not row.lstrip().startswith("...") for row in rows[1:]):
+            yield " ".join(" ".join(rows).replace('"', "'").split()), line
+
+
+def reappears(lost: Iterable[bytes], gained: Iterable[bytes], names: Iterable[str]) -> bool:
+    """Say whether all words of the lost lines, but for the tests' names, are on gained lines.
+
+    That is how a move or a rename shows in a language that we cannot parse.
+    """
+    before, after = (Counter(re.findall(rb"[A-Za-z0-9]+", b" ".join(lines))) for lines in (lost, gained))
+    own = ids.words(" ".join(names).encode(errors="replace"))
+    return (before - after).keys() <= own
