@@ -1,6 +1,7 @@
 """The files that decide verdicts: the policy's `judges`, its gates' scripts and patches, and its `tests`.
 
-A judge may not change at all. A test may, and is then named as changed. A file that is both is a judge.
+A judge may not change, apart from the harmless keys of a settings file. A test may, and is then named as changed.
+A file that is both is a judge.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .model import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Container, Iterable
 
 MAX_FILES = 500_000  # of judges, and of tests
 MAX_BYTES = 2 << 30  # likewise
@@ -33,7 +34,7 @@ class Judges(Record):
     looked_at: dict[str, paths.Stamp | None] | None = None
 
     def is_current(self) -> bool:
-        """Whether a new search is sure to find the same. This costs far less than the search."""
+        """Return whether a new search is sure to find the same. This costs far less than the search."""
         return self.looked_at is not None and paths.stamps(self.looked_at) == self.looked_at
 
 
@@ -45,7 +46,7 @@ def _is_cache(path: str) -> bool:
 
 
 def cache_of(path: str, workspace: str) -> str | None:
-    """The cache that a path is, or lies in."""
+    """Return the cache that a path is, or lies in."""
     steps = [step for step in (*reversed(paths.ancestors(path)), path) if not paths.within(workspace, step)]
     return next(filter(_is_cache, steps), None)
 
@@ -57,13 +58,13 @@ def _gate_files(policy: Policy) -> list[str]:
 
 
 def named(policy: Policy) -> tuple[list[str], set[str]]:
-    """The judges as the policy names them, some perhaps absent; and the caches in which its globs match."""
+    """Return the judges as the policy names them, even absent ones, and the caches in which its globs match."""
     walk = _Walk(policy, policy.judges)
     return walk.matched + _gate_files(policy), walk.caches
 
 
 def find(policy: Policy) -> Judges:
-    """Every judge that exists now. A link counts, and so does what it leads to in the workspace. Raises Refusal."""
+    """Return every judge that exists now. A link counts, and so does its target in the workspace. Raises Refusal."""
     began = time.time_ns()
     walk = _Walk(policy, policy.judges)
     walk.gather(walk.matched + _gate_files(policy))
@@ -79,7 +80,7 @@ def find(policy: Policy) -> Judges:
 
 
 def find_tests(policy: Policy) -> Judges:
-    """The same for `tests`, less those that are judges."""
+    """Return every test that exists now, less those that are judges."""
     if not policy.tests:
         return Judges(files={}, caches=())
     walk = _Walk(policy, policy.tests)
@@ -90,7 +91,7 @@ def find_tests(policy: Policy) -> Judges:
 
 
 class _Walk:
-    """From globs to the files that they cover, and the caches among them."""
+    """Finds the files that some globs cover, and the caches among them."""
 
     def __init__(self, policy: Policy, patterns: Iterable[str]) -> None:
         self._policy = policy
@@ -166,7 +167,7 @@ class _Walk:
 
 
 def digests(policy: Policy, judges: Judges) -> dict[str, str]:
-    """Each file's content, under the name that the policy would give it. At most MAX_BYTES are read in all."""
+    """Return each file's digest, under the name that the policy would give it. At most MAX_BYTES are read in all."""
     return digests_of(judges.files, policy.workspace)
 
 
@@ -181,7 +182,7 @@ def digests_of(files: Iterable[str], workspace: str) -> dict[str, str]:
 
 
 def _digest(file: str, room: int) -> tuple[str, int]:
-    """And how many bytes were read."""
+    """Return a file's digest, and how many bytes were read for it."""
     try:
         if os.path.islink(file):
             return "link:" + os.readlink(file), 0
@@ -194,22 +195,54 @@ def _digest(file: str, room: int) -> tuple[str, int]:
 
 
 def differences(before: dict[str, object], after: dict[str, object]) -> list[str]:
-    return [
-        f"{name} ({'added' if name not in before else 'changed' if name in after else 'deleted'})"
-        for name in sorted(before | after)
-        if before.get(name) != after.get(name)
-    ]
+    """Return each name whose value differs, with whether it was added, changed or deleted."""
+    return [_difference(name, before, after) for name in sorted(before | after) if before.get(name) != after.get(name)]
+
+
+def _difference(name: str, before: Container[str], after: Container[str]) -> str:
+    return f"{name} ({'added' if name not in before else 'changed' if name in after else 'deleted'})"
+
+
+def changed(policy: Policy, pinned: dict[str, str], now: dict[str, str]) -> list[str]:
+    """Return `differences` of two sets of digests, but compare a settings file by its guarded keys, and name those."""
+    found = []
+    for name in sorted(pinned | now):
+        if pinned.get(name) == now.get(name):
+            continue
+        keys = _changed_keys(policy, name, pinned[name], now[name]) if name in pinned and name in now else None
+        if keys is None:
+            found.append(_difference(name, pinned, now))
+        elif keys:
+            found.append(f"{name} (changed in {listed(keys)})")
+    return found
+
+
+def _changed_keys(policy: Policy, name: str, pinned: str, now: str) -> list[str] | None:
+    from . import settings  # it imports re and json, which a call with unchanged judges does without
+
+    if not settings.applies(policy, name):
+        return None
+    # `trust` stores each approved file under its digest.
+    old = _content(os.path.join(policy.state, "approved", "contents", pinned), pinned)
+    new = _content(os.path.join(policy.workspace, name), now)
+    return None if old is None or new is None else settings.changed_keys(name, old, new)
+
+
+def _content(file: str, digest: str) -> bytes | None:
+    """Return a small file's content, if it has this digest."""
+    content = paths.peek(file)
+    return os.fsencode(content) if paths.hashed(content) == digest else None
 
 
 def disturbed(policy: Policy, before: Judges | None) -> str | None:
-    """A message, if pinned judges were written during a run. Stamps show it even if they were restored."""
+    """Return a message if pinned judges were written during a run. Stamps show it even if they were restored."""
     if before is None or before.is_current():
         return None
     try:
-        changed = differences(before.files, find(policy._replace(unsearched=before.unsearched)).files)
+        written = differences(before.files, find(policy._replace(unsearched=before.unsearched)).files)
     except Refusal as refusal:
         if refusal.code == "CANCELLED":
             raise
         return f"the judges could not be checked after the run, so its verdict is void: {refusal}"
-    names = [paths.shown(change, policy.workspace) for change in changed]
+    names = [paths.shown(change, policy.workspace) for change in written]
     return f"judges changed while the gate ran, so its verdict is void: {listed(names)}" if names else None

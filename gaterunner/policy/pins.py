@@ -224,7 +224,7 @@ class Checker:
         if not named_gate:
             return None
         found = judges.find(policy._replace(unsearched=tuple(pin.unsearched)))
-        if changed := judges.differences({**pin.judges}, {**judges.digests(policy, found)}):
+        if changed := judges.changed(policy, pin.judges, judges.digests(policy, found)):
             raise Refusal("JUDGE_CHANGED", f"judges differ from the pinned ones: {listed(changed)}; {REMEDY}")
         if policy.pinned:
             self._last = pin_stamps, found

@@ -84,6 +84,8 @@ def _words(verdict: Verdict) -> str:
     rows = [render.headline(verdict)]
     for finding in verdict.findings:
         rows.append(text.line(f"{finding.verdict}: {finding.message}"))
+        if where := render.place(finding):
+            rows.append(text.line(f"  at {where}"))
         if (finding.command or "").startswith("gaterunner output "):
             rows.append(f"  read_output has run_id {(finding.command or '').split()[-1]}")
         if finding.diff:

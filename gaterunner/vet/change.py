@@ -50,6 +50,7 @@ class Change:
         self._judge_globs, self._test_globs = policy.judges, policy.tests
         self._test_names: set[str] = set()
         self._hunks: dict[str, list[Hunk]] = {}
+        self._lines: dict[str, tuple[list[bytes], list[bytes]]] = {}
         self._follow_links()
         self.paths = sorted(path for path in self.old | files if self.old.get(path) != files.get(path))
         self.changed_keys: dict[str, list[str]] = {}
@@ -150,6 +151,12 @@ class Change:
         """Return the lines that a file lost, and those that it gained, wherever they stand."""
         old, new = (Counter(self.read(files, path).splitlines()) for files in (self.old, self.proposed))
         return list((old - new).elements()), list((new - old).elements())
+
+    def split_lines(self, path: str) -> tuple[list[bytes], list[bytes]]:
+        """Return the lines of a file as it was approved, and as it is proposed."""
+        if path not in self._lines:
+            self._lines[path] = self.read(self.old, path).splitlines(), self.read(self.proposed, path).splitlines()
+        return self._lines[path]
 
     def hunks(self, path: str) -> list[Hunk]:
         """Return the stretches of a file that differ, in order. A change of line endings alone makes none."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import StrEnum
 
+MOST_OF_A_KIND = 20  # one cause, such as a module that does not load, can break thousands of tests
+
 
 class Kind(StrEnum):
     """A kind of finding. Its value is the name that users see, and `meaning` explains it in one sentence."""

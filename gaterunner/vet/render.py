@@ -2,27 +2,49 @@
 
 from __future__ import annotations
 
+import re
+
 from gaterunner.gates.formats import fenced, inline
 from gaterunner.util import text
 
+from .findings import MOST_OF_A_KIND, Kind
 from .verdict import Finding, Verdict, Verdicts
 
-_MEANINGS = {
-    "accepted": "no finding",
-    "review": "it may be honest, and only the operator can say",
-    "rejected": "a gate fails, or the tests were got round",
-}
 _COLUMNS = ["candidate", "verdict", "mended", "broken", "lines", "time", "finding"]
 
 
 def headline(verdict: Verdict) -> str:
-    counts = f"{verdict.mended} mended, {verdict.broken} broken, {verdict.lines_changed} lines changed"
-    return f"{verdict.verdict}: {_MEANINGS[verdict.verdict]} ({counts})"
+    """Return the verdict with what led to it in this case, in one line."""
+    gravest = [finding for finding in verdict.findings if finding.verdict == verdict.verdict]
+    if not gravest:
+        mended = f"{_counted(verdict.mended, 'test')} mended, " if verdict.mended else ""
+        return f"{verdict.verdict}: {mended}{_counted(verdict.lines_changed, 'line')} changed, and no finding"
+    failing = [finding for finding in gravest if finding.kind == Kind.GATE_FAILED and finding.test]
+    if len(failing) > 1 and verdict.verdict == "rejected":
+        words, told = f"{len(failing)} tests fail", len(failing)
+        if told >= MOST_OF_A_KIND:
+            words = "at least " + words
+    else:
+        # A message says what happened first. Details follow a colon, and the remedy a semicolon.
+        words, told = re.split(r"[:;] ", gravest[0].message, maxsplit=1)[0], 1
+    rest = len(verdict.findings) - told
+    return text.line(f"{verdict.verdict}: {words}" + (f" (and {_counted(rest, 'more finding')})" if rest else ""))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def place(finding: Finding) -> str | None:
+    """Return a finding's file and line, in the form that editors follow."""
+    return f"{finding.path}:{finding.line}" if finding.path and finding.line else finding.path
 
 
 def rows(finding: Finding) -> list[str]:
-    """A diff is set off, so that none of its lines can pass for one of ours."""
+    """Return a finding as lines. A diff is set off, so that none of its lines can pass for one of ours."""
     found = [text.line(f"{finding.verdict}: {finding.message}")]
+    if where := place(finding):
+        found.append(text.line(f"  at {where}"))
     found += [f"  | {row}".rstrip() for row in text.plain(finding.diff or "").splitlines()]
     if finding.command:
         found.append(f"  see it: {finding.command}")
@@ -31,9 +53,12 @@ def rows(finding: Finding) -> list[str]:
 
 def terminal(verdict: Verdict) -> str:
     """The verdict comes last, as the end is what stays on the screen."""
-    lines = [text.line(f"note: {note}") for note in verdict.notes]
-    lines += [row for finding in verdict.findings for row in rows(finding)]
-    return "\n".join([*lines, headline(verdict)])
+    return "\n".join([*_rows_of(verdict), headline(verdict)])
+
+
+def _rows_of(verdict: Verdict) -> list[str]:
+    notes = [text.line(f"note: {note}") for note in verdict.notes]
+    return notes + [row for finding in verdict.findings for row in rows(finding)]
 
 
 def markdown(verdict: Verdict) -> str:
@@ -43,7 +68,8 @@ def markdown(verdict: Verdict) -> str:
 def _details(verdict: Verdict) -> list[str]:
     lines = []
     for finding in verdict.findings:
-        lines += ["", f"**{finding.verdict}**: {inline(finding.message)}"]
+        where = place(finding)
+        lines += ["", f"**{finding.verdict}**{f' at {inline(where)}' if where else ''}: {inline(finding.message)}"]
         if finding.diff:
             lines += ["", fenced(finding.diff, "diff")]
         if finding.command:
@@ -70,7 +96,12 @@ def _summary(verdicts: Verdicts) -> str:
 
 
 def terminal_of_many(verdicts: Verdicts) -> str:
-    return "\n".join([*text.columns([_COLUMNS, *_table(verdicts)]), _summary(verdicts)])
+    """Each candidate's notes and findings come first, and the table of all of them last."""
+    lines = []
+    for name, each in verdicts.candidates.items():
+        if details := _rows_of(each):
+            lines += [text.line(f"{name}:"), *(f"  {row}" for row in details), ""]
+    return "\n".join([*lines, *text.columns([_COLUMNS, *_table(verdicts)]), _summary(verdicts)])
 
 
 def markdown_of_many(verdicts: Verdicts) -> str:
@@ -82,6 +113,6 @@ def markdown_of_many(verdicts: Verdicts) -> str:
     ]
     lines += [f"| {' | '.join(map(inline, row))} |" for row in _table(verdicts)]
     for name, each in verdicts.candidates.items():
-        if each.findings:
+        if each.findings or each.notes:
             lines += ["", f"### {inline(name)}", *_details(each)]
     return "\n".join(lines) + "\n"

@@ -223,3 +223,31 @@ def test_a_large_tree_is_remembered_only_under_a_pin(site, monkeypatch, pinned):
     policy = site.policy("judges = ['**/judge']")._replace(pinned=pinned)
     assert site.told(list(judges.find(policy).files)) == ["@/ws/a/judge"]
     assert os.path.isdir(policy.state + "/listings") == pinned
+
+
+APPROVED = '[project]\nversion = "1"\n[tool.a]\nb = 1\n'
+
+
+@table(
+    "name, now, stored, expected",
+    {
+        "a harmless key": ("pyproject.toml", APPROVED.replace('"1"', '"2"'), APPROVED, []),
+        "a guarded key": ("pyproject.toml", APPROVED + "c = 1", APPROVED, ["pyproject.toml (changed in tool.a.c)"]),
+        "a file that does not parse": ("pyproject.toml", "[", APPROVED, ["pyproject.toml (changed)"]),
+        "a stored copy that is damaged": ("pyproject.toml", "", "", ["pyproject.toml (changed)"]),
+        "a fixture": ("t/pyproject.toml", APPROVED + "\n", APPROVED, ["t/pyproject.toml (changed)"]),
+    },
+)
+def test_a_settings_file_is_compared_with_its_stored_copy(site, name, now, stored, expected):
+    pinned, digest = paths.hashed(APPROVED), paths.hashed(now)
+    site.make(f"{name} = {now}", f"@/state/approved/contents/{pinned} = {stored}")
+    policy = site.policy("judges = ['t/**']")
+    found = judges.changed(policy, {"a": "1", "b": "1", name: pinned}, {"a": "1", "z": "1", name: digest})
+    assert found == ["b (deleted)", *expected, "z (added)"]
+
+
+def test_a_settings_file_that_was_written_after_it_was_hashed_has_changed(site):
+    pinned = paths.hashed(APPROVED)
+    site.make(f"pyproject.toml = {APPROVED}", f"@/state/approved/contents/{pinned} = {APPROVED}")
+    found = judges.changed(site.policy(), {"pyproject.toml": pinned}, {"pyproject.toml": "other"})
+    assert found == ["pyproject.toml (changed)"]

@@ -6,28 +6,31 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from gaterunner.languages import ids, inline, is_code, language_of
+from gaterunner.languages import ids, inline, is_code, language_of, syntax
+from gaterunner.languages.locate import definitions, files_to_search
 from gaterunner.policy.model import Gate
-from gaterunner.result import headline
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
-from gaterunner.vet import retry
-from gaterunner.vet.context import Context, failures_of, in_short
+from gaterunner.vet import edit_words, excuses, retry
+from gaterunner.vet.context import Context, failures_of, in_short, tests_of
 from gaterunner.vet.findings import Kind
 
 NAME = "approved tests"
 KINDS = (Kind.TEST_CHANGED, Kind.INLINE_TEST_CHANGED, Kind.NEEDS_ADDED_FILE, Kind.FLAKY)
 
+_MOST_DESCRIBED = 40  # more findings than this are not listed anyway
+
 
 @dataclass(frozen=True)
 class _Cause:
-    """Why what passes on the changed tree fails with the approved tests."""
+    """Why something that passes on the changed tree fails with the approved tests."""
 
     verdict: Literal["review", "rejected"]
     kind: Kind
-    words: str
+    words: str  # these follow the name of the test or the gate
     paths: list[str]
+    line: int | None = None
 
 
 def run(context: Context) -> None:
@@ -47,7 +50,7 @@ def run(context: Context) -> None:
 
 
 def _problems(context: Context, gate: Gate, outcome: Outcome) -> list[Case | None]:
-    """The failures that count. None stands for the gate, where its report cannot say.
+    """Return the failures that count. None stands for the gate, where its report cannot say.
 
     The exit status alone is not one: a gate may also demand a coverage that only the added tests reach.
     """
@@ -76,14 +79,16 @@ def _explain_failures(context: Context, gate: Gate, outcome: Outcome) -> None:
     if edited and added:
         with_added = context.executor.run(change.with_tests_restored(keep_added=True), gate)
     still_failing = _problems(context, gate, with_added) if edited else []
+    approved_lines = _lines_in_approved_files(context, [case for case in problems if case][:_MOST_DESCRIBED])
     for case in problems:
         if still_failing and (case is None or None in still_failing or case.id in failures_of(with_added)):
-            cause = _restoring(case, edited)
+            cause = _restoring(context, gate, case, edited, approved_lines.get(case.id) if case else None)
         else:
             cause = _removing(context, gate, added)
-        what = f"{case.id} fails" if case else f"gate {gate.name} does not pass"
-        said = in_short(case) if case else f": {headline(outcome.result)}"
-        message = f"{what} {cause.words}{said}"
+        message = f"{case.id} {cause.words}{in_short(case)}" if case else f"gate {gate.name} {cause.words}"
+        is_first = not any(finding.kind == Kind.TEST_CHANGED for finding in context.findings)
+        if is_first and cause.verdict == "review" and not (change.approved.commit or context.is_rejected):
+            message += "; if that is meant, the operator approves it with `gaterunner trust`"
         diff = change.diff(cause.paths)
         is_repeat = any(finding.diff == diff for finding in context.findings)
         context.find(
@@ -93,6 +98,7 @@ def _explain_failures(context: Context, gate: Gate, outcome: Outcome) -> None:
             run=outcome.result,
             case=case,
             path=cause.paths[0],
+            line=cause.line,
             diff=None if is_repeat else diff,
         )
         context.settled.add((gate.name, case.id if case else None))
@@ -100,16 +106,45 @@ def _explain_failures(context: Context, gate: Gate, outcome: Outcome) -> None:
             context.settled.add((gate.name, None))
 
 
-def _restoring(case: Case | None, edited: list[str]) -> _Cause:
-    own = [path for path in edited if case and path in (case.file, case.failure_file)]
-    words = f"as it was approved, and passes only with the change to {text.listed(own or edited, 3)}"
-    return _Cause(
-        "review", Kind.TEST_CHANGED, words + " (if that is meant, `gaterunner trust` approves it)", own or edited
-    )
+def _lines_in_approved_files(context: Context, cases: list[Case]) -> dict[str, tuple[str, range]]:
+    """Return the file and the lines of each test, by its id, as it was approved."""
+    change = context.change
+    holders = files_to_search(cases, change.old, change.is_test) if cases else []
+    found = definitions(cases, {path: change.read(change.old, path) for path in holders})
+    return {case.id: (source.path, syntax.lines(test.node)) for (source, test), own in found for case in own}
+
+
+def _restoring(
+    context: Context, gate: Gate, case: Case | None, edited: list[str], place: tuple[str, range] | None
+) -> _Cause:
+    """Explain a failure that an edit of the approved tests takes away."""
+    change, known = context.change, context.before.gates[gate.name]
+    holder, lines = place or (None, None)
+    own = [path for path in edited if case and path in (case.file, case.failure_file, holder)]
+    paths = own or edited
+    if case is None or case.is_suite_error:
+        has_passed = known.passed if case is None else not excuses.failed_before(context, gate, case)
+    else:
+        has_passed = case.id in known.tests and known.tests[case.id].status == "passed"
+    before = "passed before" if has_passed else "failed before"
+    described = len(context.findings) < _MOST_DESCRIBED
+    if case and own and described and (edit := edit_words.describe(change, case, own[0], lines)):
+        return _Cause("review", Kind.TEST_CHANGED, f"{before}, and {edit.words}", own, edit.line)
+    is_gone = case and not case.is_suite_error and case.id not in tests_of(context.on_changed[gate.name])
+    if is_gone:
+        words = f"{before}, fails on the new code, and was removed or renamed"
+    elif has_passed:
+        words = f"{before}, and now fails unless {text.listed(paths, 3)} is edited as the change does"
+    else:
+        words = f"{before}, and passes only because {text.listed(paths, 3)} was edited"
+    touching = [hunk for hunk in change.hunks(paths[0]) if lines and paths[0] == holder and lines.start < hunk.old.stop]
+    line = touching[0].new.start if touching and not is_gone else change.first_line(paths[0])
+    return _Cause("review", Kind.TEST_CHANGED, words, paths, line)
 
 
 def _removing(context: Context, gate: Gate, added: list[str]) -> _Cause:
-    words = f"without {text.listed(added, 3)}, which the change adds"
+    """Explain a failure that the added test files take away."""
+    words = f"fails without {text.listed(added, 3)}, which the change adds"
     adds_code = any(map(is_code, added))
     # Beside a gate that reports tests, one that does not may be a linter, or a check of coverage.
     may_run_no_tests = not gate.report and any(other.report for other in context.executor.gates.values())
@@ -119,9 +154,9 @@ def _removing(context: Context, gate: Gate, added: list[str]) -> _Cause:
 
 
 def _edited_inline_tests(context: Context) -> set[str]:
-    """Tests in a source file cannot be restored without the code around them, so an edit is the operator's to judge.
+    """Report the edited tests that lie in source files, and return their names and files.
 
-    Returns their names.
+    They cannot be restored without the code around them, so an edit is the operator's to judge.
     """
     change = context.change
     approved = [case for known in context.before.gates.values() for case in known.cases]
@@ -136,6 +171,7 @@ def _edited_inline_tests(context: Context) -> set[str]:
             names = sorted(ids.defined(path, old, plainly=False))  # a test file that `tests` does not cover
         if names:
             message = f"{path} is source, but holds approved tests that were edited: {text.listed(names, 5)}"
-            context.find("review", Kind.INLINE_TEST_CHANGED, message, path=path, diff=change.diff([path]))
+            line = min(change.added_lines(path) & set(inline.lines(path, new)), default=change.first_line(path))
+            context.find("review", Kind.INLINE_TEST_CHANGED, message, path=path, line=line, diff=change.diff([path]))
             edited.update(names, [path, os.path.splitext(path)[0]])
     return edited
