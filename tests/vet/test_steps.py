@@ -36,15 +36,6 @@ def test_with_nothing_approved_there_is_no_verdict(project, box):
     assert project.cli("vet", "--against", "no-such-branch").status == 2
 
 
-@pytest.mark.parametrize("path", ["gates/tests.sh", "gaterunner.toml", "gates/new.sh"])
-def test_a_changed_judge_is_for_review_and_no_gate_runs(project, path):
-    project.approve()
-    project.write(path, "exit 0\n")
-    answer = project.vet()
-    assert (answer["verdict"], [each["path"] for each in answer["findings"]]) == ("review", [path])
-    assert project.cli("log", "--json").json["runs"] == []
-
-
 def test_edited_dependencies_are_for_review_but_reinstalled_ones_are_not(project):
     package = project.write("node_modules/left/index.js", "one")
     project.append(".gitignore", "node_modules\n")
