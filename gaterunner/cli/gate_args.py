@@ -13,6 +13,7 @@ from gaterunner.gates.selection import NothingSelected
 from gaterunner.session.core import Session
 from gaterunner.trees.tree import fingerprint
 from gaterunner.util.text import line, quoted
+from gaterunner.vet.approved_caches import approved_caches
 
 from . import USAGE, options, progress
 from .signals import run_async
@@ -53,6 +54,17 @@ def nothing_selected(refusal: NothingSelected, as_json: bool) -> int:
 def checked(session: Session, chosen: argparse.Namespace, **selectors: Any) -> Report:
     tree = fingerprint(session)
     return watched(chosen, lambda shown: run_check(session, chosen, tree, shown, selectors))
+
+
+def judged(session: Session, chosen: argparse.Namespace) -> Report:
+    """Run a check whose verdict someone will rely on. It does not use the caches that a caller's runs have written."""
+    tree = fingerprint(session)
+
+    async def work(shown: Progress | None) -> Report:
+        async with approved_caches(session.policy) as staging:
+            return await run_check(session, chosen, tree, shown, {"staging": staging})
+
+    return watched(chosen, work)
 
 
 async def run_check(

@@ -7,6 +7,7 @@ result, but cannot weaken a sandbox. Whatever a gate has written is touched only
     slots.py         where they are stored, and when they are removed
     sync.py          bringing a copy up to date; index.py holds what it knows of each folder
     mtimes.py        making tools rebuild what has changed
+    outdated.py      removing what no file's time would make a tool rebuild
     changes.py       what a gate wrote in scratch mode
     borrow.py        dependency folders, which are linked and not copied
     hidden_index.py  an index for git, where a tracked file is hidden

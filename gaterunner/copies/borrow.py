@@ -17,13 +17,7 @@ from .sync import Move
 
 
 def listed(plan: Plan) -> list[str]:
-    """The entries of `borrow` that a copy for this plan borrows.
-
-    A run whose verdict someone relies on borrows none. Only in a copy do we choose a file's time, so that a changed
-    one is rebuilt; and only there does a tool that skips links find it on Landlock.
-    """
-    if plan.staging.caches or plan.staging.alters_files:
-        return []
+    """Return the entries of `borrow` that a copy for this plan borrows."""
     return [name for name, obstacle in obstacles(plan).items() if not obstacle]
 
 

@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
+    from .mtimes import Times
     from .sync import Kind, Mirror
 
 
@@ -35,7 +36,7 @@ class _SurveyedScratch(Scratch):
 
 
 class CopyScratch(_SurveyedScratch):
-    """`placed` are the paths in the copy that do not come from the workspace."""
+    """Finds the changes in a copy. `placed` are the paths in it that do not come from the workspace."""
 
     def __init__(self, workspace: str, mirror: Mirror, placed: list[str]) -> None:
         super().__init__(workspace, mirror.root)
@@ -44,10 +45,14 @@ class CopyScratch(_SurveyedScratch):
         self._ours: dict[str, paths.Stamp | None] = {}
         self._added: list[str] = []
 
-    def prepare(self, edit: Callable[[str], None]) -> None:
+    def prepare(self, edit: Callable[[str], None], times: Times | None) -> None:
         """Let `edit` change the copy. What it does is not listed as the gate's doing."""
         edit(self.work)
-        self._ours = {path: paths.stamp(f"{self.work}/{path}") for path in self._mirror.survey()}
+        edited = self._mirror.survey()
+        if times:
+            for path in edited:
+                self._mirror.note_edit(path, times)
+        self._ours = {path: paths.stamp(f"{self.work}/{path}") for path in edited}
 
     def _survey(self) -> dict[str, Kind]:
         changes = self._mirror.survey()
@@ -71,7 +76,7 @@ class CopyScratch(_SurveyedScratch):
 
 
 class OverlayScratch(_SurveyedScratch):
-    """The upper layer holds each file that was written, and a device file for each that was deleted."""
+    """Finds the changes in an overlay, whose upper layer holds each written file, and a device for each deleted."""
 
     def _survey(self) -> dict[str, Kind]:
         changes: dict[str, Kind] = {}

@@ -1,7 +1,7 @@
 """What a mirror knows of each folder, and how that is stored.
 
 A run reads the summaries of all folders, which are one file. It reads the details only of those that have changed, so
-each folder's are a file of their own. For 200,000 files the summaries take 2 MB, and the details 28 MB.
+each folder's are a file of their own.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ import os
 from gaterunner.kernel import nofollow
 from gaterunner.util import paths, state
 
+Version = tuple[bytes, int, int]  # a file's digest, its size, and the time that it was given
+LINK = -1  # in place of a size. A link's text stands for its digest
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypedDict
 
     Sum = tuple[bytes, int]  # the names of a folder's files with "/" between them, and the sum of their change times
-    Version = tuple[bytes, int, int]  # a file's digest, its size, and the time that it was given. A link's size is -1
 
     class Summary(TypedDict):
         source: int | None  # the stamp of the source's folder, or None if both folders must be listed
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     class Details(TypedDict):
         sources: dict[str, int]  # the stamps of its entries
         copies: dict[str, int]
-        versions: bytes  # those of its files and links, marshalled, if the update had a `timing`
+        versions: bytes  # those of its files and links, marshalled, if the update had `times`
         # Names that were written so shortly before they were copied that a second write might have left the stamp.
         unsettled: set[str]
 

@@ -1,8 +1,8 @@
 """Making sure that a tool rebuilds what has changed, although it goes by times and a caller can set any time.
 
 In a copy of the workspace we choose the times: a file that has changed gets a new one, and a file that has not keeps
-the one that the cache was built with. In the workspace itself we can change only the cache, so we make its files
-older than the oldest change. Where neither would do, the cache is emptied.
+the one that the cache was built with. In the workspace itself we can only look at the files. Either way, what no
+file's time will tell a tool is noted in an `Outdated`, which then mends the cache.
 """
 
 from __future__ import annotations
@@ -11,181 +11,131 @@ import marshal
 import os
 import stat
 import time
+from collections.abc import Container, Iterable
+from typing import Any
 
 from gaterunner.kernel import nofollow
-from gaterunner.util import paths, tables, work
+from gaterunner.util import tables, work
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from .index import Version
+from .index import LINK, Version
+from .outdated import SECOND, Outdated, is_source
 
 Basis = dict[str, bytes]  # the files that a snapshot was made from, as `Mirror.versions` gives them
-Toolchain = dict[str, tuple[int, int]]  # each program's size and time
-
-_SECOND = 10**9
-_MAX_PROGRAMS = 5000
-
-
-def toolchain(search_path: str) -> Toolchain:
-    """The known compilers, and all that the operator has put on PATH."""
-    known = tables.load("caches")["toolchain"]
-    found: Toolchain = {}
-    for folder in search_path.split(":"):
-        is_system = folder in known["system"]
-        names = known["programs"] if is_system else [entry.name for entry in paths.listing(folder)[:_MAX_PROGRAMS]]
-        for name in names:
-            try:
-                if name not in found and stat.S_ISREG((facts := os.stat(f"{folder}/{name}")).st_mode):
-                    found[name] = facts.st_size, facts.st_mtime_ns
-            except OSError:
-                continue
-    return found
-
-
-def tools_differ(old: Toolchain, new: Toolchain) -> bool:
-    """A program that only one side has does not count, since a terminal and an agent host seldom share a PATH."""
-    return any(new.get(name, facts) != facts for name, facts in old.items())
+Stamps = dict[str, bytes]  # for each folder of the workspace, the marshalled stamps of its files
+_STABLE_MARSHAL = 2  # later versions may give other bytes for equal values
 
 
 class Times:
     """Chooses the times of a copy's files, for caches that were last written at `used_ns`.
 
-    With a `basis` they have just come from a snapshot, and what the copy held before has no say.
+    With a `basis` they have just come from a snapshot, and what the copy held before has no say. With `shows_touch`,
+    a file that was only touched gets its new time, so that `touch` forces a rebuild as it does outside.
     """
 
-    def __init__(self, used_ns: int, basis: Basis | None, *, keeps_recent: bool) -> None:
+    def __init__(self, outdated: Outdated, used_ns: int, basis: Basis | None, *, shows_touch: bool) -> None:
+        self.outdated = outdated
+        self.basis = basis
         self._used_ns = used_ns
-        self._basis = basis
-        self._keeps_recent = keeps_recent  # whether a file that was only touched shows it
-        self._folder: tuple[str | None, dict[str, Version]] = None, {}
+        self._shows_touch = shows_touch
+        self._seconds: dict[str, set[int]] = {}  # those that earlier versions of a changed file had
 
-    def __call__(self, folder: str, name: str, new: Version, old: Version | None) -> int:
-        if self._basis is not None:
-            if self._folder[0] != folder:
-                self._folder = folder, _versions(self._basis, folder)
-            old = self._folder[1].get(name)
-        digest, size, own_ns = new
+    def built_from(self, folder: str, copied: dict[str, Version]) -> dict[str, Version]:
+        """Return the versions of a folder's files that the caches were built from. `copied` are the last run's."""
+        return copied if self.basis is None else _in_folder(self.basis, folder)
+
+    def choose(self, path: str, new: Version, old: Version | None) -> int:
+        """Return the time to give a file. `new` has the one that it came with."""
+        digest, _, own_ns = new
         is_recent = own_ns > self._used_ns or not self._used_ns
         if old and old[0] == digest:
-            return own_ns if is_recent and self._keeps_recent else old[2]
+            return own_ns if is_recent and self._shows_touch else old[2]
         chosen = own_ns if is_recent else time.time_ns()
-        if old and (size, chosen // _SECOND) == (old[1], old[2] // _SECOND):
-            return (chosen // _SECOND + 1) * _SECOND  # Python and mypy compare only the size and the whole second
+        if old:
+            taken = self._seconds.setdefault(path, set())
+            if old[1] == new[1] or taken:  # Python and mypy compare only the size and the whole second
+                taken.add(old[2] // SECOND)
+            while chosen // SECOND in taken:
+                chosen = (chosen // SECOND + 1) * SECOND
         return chosen
 
+    def compare(self, folder: str, old: dict[str, Version], new: dict[str, Version]) -> None:
+        """Note the changes in one folder that new times cannot show."""
+        for name, before in old.items():
+            now = new.get(name)
+            if now is None:
+                self.outdated.note_gone(nofollow.join(folder, name))
+            elif now[0] != before[0]:
+                self.outdated.note_changed(nofollow.join(folder, name), is_link=LINK in (before[1], now[1]))
 
-def _versions(basis: Basis, folder: str) -> dict[str, Version]:
-    versions: dict[str, Version] = marshal.loads(basis[folder]) if folder in basis else {}
-    return versions
+
+def _in_folder(by_folder: dict[str, bytes], folder: str) -> dict[str, Any]:
+    files: dict[str, Any] = marshal.loads(by_folder[folder]) if folder in by_folder else {}
+    return files
 
 
-def losses(basis: Basis, now: Basis, root: str) -> tuple[bool, bool]:
-    """Whether a copy lacks a file that the basis has; and whether one of the basis's paths now leads elsewhere.
-
-    A link can lead to a file of any age, so no time would tell a tool of that.
-    """
-    is_missing = False
+def compare_with_basis(workspace: str, basis: Basis, outdated: Outdated) -> None:
+    """Note how the workspace itself differs from the files that a snapshot was made from."""
     for folder in basis:
-        current = _versions(now, folder)
-        for name, old in _versions(basis, folder).items():
-            new = current.get(name)
-            if new is None and not os.path.exists(os.path.join(root, folder, name)):
-                is_missing = True
-            elif new is None or (new != old and -1 in (old[1], new[1])):
-                return is_missing, True
-    return is_missing, False
-
-
-def reconcile(cache: str, workspace: str, basis: Basis) -> None:
-    """Fit a cache that has come from a snapshot to the workspace itself."""
-    times = list(_changed_times(workspace, basis))
-    if None in times:
-        nofollow.empty(cache)
-    elif times:
-        oldest = min(filter(None, times))
-        for name in os.listdir(cache):
-            if not _tool(name).get("any_time"):
-                _age(f"{cache}/{name}", oldest - _SECOND)
-
-
-def _changed_times(workspace: str, basis: Basis) -> Iterator[int | None]:
-    """The time of each file that differs from the basis's. None where a tool might not notice the difference."""
-    for folder in basis:
-        for name, (digest, size, old_ns) in _versions(basis, folder).items():
+        for name, (digest, size, old_ns) in _in_folder(basis, folder).items():
             work.check()
-            path = os.path.join(workspace, folder, name)
+            path = nofollow.join(folder, name)
+            file = os.path.join(workspace, path)
             try:
-                found = os.lstat(path)
-                if size == -1 or not stat.S_ISREG(found.st_mode):
-                    if os.fsencode(os.readlink(path)) != digest:
-                        yield None
-                elif found.st_size != size or nofollow.digest(path) != digest:
-                    is_telling = found.st_mtime_ns // _SECOND != old_ns // _SECOND and found.st_mtime_ns > _SECOND
-                    yield found.st_mtime_ns if is_telling else None
+                found = os.lstat(file)
+                if size == LINK or not stat.S_ISREG(found.st_mode):
+                    if os.fsencode(os.readlink(file)) != digest:
+                        outdated.note_changed(path, is_link=True)
+                elif found.st_size != size or nofollow.digest(file) != digest:
+                    outdated.note_changed(path, is_link=False)
+                    outdated.note_time(found.st_mtime_ns, looks_same=found.st_mtime_ns // SECOND == old_ns // SECOND)
             except (FileNotFoundError, NotADirectoryError):
-                continue
+                outdated.note_gone(path)
             except OSError:
-                yield None
+                outdated.note_changed(path, is_link=True)
 
 
-def _tool(name: str) -> dict[str, object]:
-    tool: dict[str, object] = tables.load("caches")["tools"].get(name, {})
-    return tool
-
-
-def _age(path: str, latest_ns: int) -> None:
-    """Make a file, or all in a folder, no younger than this."""
-    if os.lstat(path).st_mtime_ns > latest_ns:
-        os.utime(path, ns=(latest_ns, latest_ns), follow_symlinks=False)
-    if nofollow.is_folder(path):
-        for _, folder, name, found in nofollow.walk(path):
-            if found.st_mtime_ns > latest_ns:
-                os.utime(name, ns=(latest_ns, latest_ns), dir_fd=folder, follow_symlinks=False)
-
-
-def _mentions(path: str, words: tuple[bytes, ...]) -> bool:
-    if not nofollow.is_folder(path):
-        return nofollow.mentions(path, None, words)
-    return any(nofollow.mentions(name, folder, words) for _, folder, name, _ in nofollow.walk(path))
-
-
-def move_output(output: str, old_places: tuple[str, ...]) -> None:
-    """Drop an output that names a path where the gate will no longer find its files."""
-    if _mentions(output, tuple(map(os.fsencode, old_places))):
-        nofollow.remove(output)
-
-
-def move_cache(cache: str, old_places: tuple[str, ...]) -> None:
-    """The same for each of a script's own entries in a cache. The known tools cope, or are made to rebuild."""
-    os.chmod(cache, 0o700)
-    for name in os.listdir(cache):
-        if name not in tables.load("caches")["tools"]:
-            move_output(f"{cache}/{name}", old_places)
-        elif _tool(name).get("bakes_in"):
-            _age(f"{cache}/{name}", 0)
-
-
-def after_a_kill(cache: str) -> None:
-    nofollow.empty(cache, keeping=[name for name, tool in tables.load("caches")["tools"].items() if tool.get("atomic")])
-
-
-def drop_stale_bytecode(cache: str, workspace: str) -> None:
-    """Python takes two versions of a file for one if they have the same size and were saved in the same second.
-
-    An agent edits that fast. A file's change time tells them apart, and the cache lists which files to look at.
-    """
-    root = f"{cache}/bytecode{workspace}"
-    if os.path.realpath(root) != root or not os.path.isdir(root):
-        return
-    with nofollow.Cursor(root, is_ours=True) as cursor:
+def stamps(workspace: str, skipped: Container[str]) -> Stamps:
+    """Look at each file of the workspace that a cache could be built from, outside the `skipped` folders."""
+    found = {}
+    marks = set(tables.load("caches")["sources"]["never_beside"])
+    with nofollow.Cursor(workspace, is_ours=False) as cursor:
         for folder, below in nofollow.traverse(cursor):
-            for entry in cursor.entries():
-                if entry.is_dir(follow_symlinks=False):
-                    if entry.name != "site-packages":
-                        below.append(entry.name)
-                    continue
-                source = paths.stamp(os.path.join(workspace, folder, entry.name.partition(".")[0] + ".py"))
-                if source and source[2] >= entry.stat(follow_symlinks=False).st_mtime_ns:
-                    os.unlink(entry.name, dir_fd=cursor.fd)
+            entries = list(cursor.entries())
+            if folder and any(entry.name in marks for entry in entries):
+                continue
+            found[folder] = marshal.dumps(dict(_file_stamps(entries)), _STABLE_MARSHAL)
+            names = (entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+            below += [name for name in names if is_source(name) and nofollow.join(folder, name) not in skipped]
+    return found
+
+
+def _file_stamps(entries: list[os.DirEntry[str]]) -> Iterable[tuple[str, tuple[int, int, int, int]]]:
+    for entry in entries:
+        try:
+            found = entry.stat(follow_symlinks=False)
+        except OSError:
+            continue  # it has just gone
+        if not stat.S_ISDIR(found.st_mode):
+            size = LINK if stat.S_ISLNK(found.st_mode) else found.st_size
+            yield entry.name, (found.st_ino, found.st_ctime_ns, size, found.st_mtime_ns)
+
+
+def compare_stamps(before: Stamps, now: Stamps, used_ns: int, outdated: Outdated) -> None:
+    """Note how the workspace itself has changed since the run that saw `before`, and that ended at `used_ns`."""
+    for folder in before.keys() | now.keys():
+        if before.get(folder) == now.get(folder):
+            continue
+        old, new = _in_folder(before, folder), _in_folder(now, folder)
+        for name in old.keys() - new.keys():
+            outdated.note_gone(nofollow.join(folder, name))
+        for name, stamp in new.items():
+            if stamp == old.get(name) or not is_source(name):
+                continue
+            *_, size, time_ns = stamp
+            looks_same = False
+            if name in old:
+                *_, old_size, old_ns = old[name]
+                outdated.note_changed(nofollow.join(folder, name), is_link=LINK in (size, old_size))
+                looks_same = (size, time_ns // SECOND) == (old_size, old_ns // SECOND)
+            if looks_same or time_ns <= used_ns:
+                outdated.note_time(time_ns, looks_same=looks_same)

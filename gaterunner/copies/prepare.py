@@ -29,7 +29,7 @@ from gaterunner.policy.model import SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text, work
 
-from . import borrow, hidden_index, mtimes, slots
+from . import borrow, hidden_index, mtimes, outdated, slots
 from .changes import CopyScratch, OverlayScratch
 from .sync import Mirror, Move, seal
 
@@ -95,7 +95,7 @@ class Stage(InPlace):
         slots.write(self._slot, {}, "busy")
         copy = cache = None
         if plan.lasting and plan.lasting.cache and plan.call.gate:
-            cache = f"{self._slot}/kept/{slots.CACHE}{slots.short(plan.call.gate.name)}"
+            cache = f"{self._slot}/kept/{outdated.CACHE}{slots.short(plan.call.gate.name)}"
             os.makedirs(cache, 0o700, exist_ok=True)
             os.chmod(cache, 0o700)
         if self._strategy.workspace == "copy":
@@ -185,9 +185,7 @@ class Stage(InPlace):
         if self.places.copy:
             self._fill_copy(self.places.copy, hidden, record, basis)
         elif cache:
-            if basis:
-                mtimes.reconcile(cache, plan.access.workspace, basis)
-            mtimes.drop_stale_bytecode(cache, plan.access.workspace)
+            self._compare_in_place(cache, record, basis)
         if cache:
             self._link_caches(cache, tmp)
         self._record = {"bytes": 0, "copy_bytes": 0, "token": None, "toolchain": {}, "has_source": False} | record
@@ -198,21 +196,51 @@ class Stage(InPlace):
         """The slot's record; and, if its caches have just been started afresh, the files that they were made from."""
         plan, record, basis = self._plan, slots.read(self._slot), None
         token = self._scope.token if self._scope else b"own"
-        toolchain = mtimes.toolchain(plan.env.get("PATH", ""))
-        if record.get("token") != token or mtimes.tools_differ(record["toolchain"], toolchain):
+        toolchain = outdated.toolchain(plan.env.get("PATH", ""))
+        if record.get("token") != token or outdated.tools_differ(record["toolchain"], toolchain):
             record, basis = slots.seed(self._slot, self._snapshot(), toolchain)
         workspace = workspace_as_seen(plan.access, self._strategy, self.places)
         places = (workspace, cache_as_seen(self._strategy, self._slot + "/kept"))  # on Landlock it moves with the slot
         if left := tuple(old for old in record.get("places", ()) if old not in places):
-            for entry in paths.listing(self._slot + "/kept"):
-                move = mtimes.move_cache if entry.name.startswith(slots.CACHE) else mtimes.move_output
-                move(entry.path, left)
+            outdated.after_a_move(self._slot + "/kept", left)
+        record["recipes"] = self._check_recipe(record.get("recipes", {}))
         has_source = bool(plan.staging.source) and record.get("has_source", True) and not plan.staging.prepare_copy
         return record | {"token": token, "toolchain": toolchain, "places": places, "has_source": has_source}, basis
 
+    def _check_recipe(self, recipes: dict[str, str]) -> dict[str, str]:
+        """Drop what the gate built under another script or other settings. Return each gate's, with this one's."""
+        plan, gate = self._plan, self._plan.call.gate
+        assert gate
+        script = plan.call.script
+        if plan.staging.source and paths.within(script, plan.access.workspace):
+            script = paths.moved(script, plan.access.workspace, plan.staging.source)
+        settings = gate.argv, sorted((plan.policy.env.set | gate.env.set).items())
+        recipe = paths.hashed(repr((nofollow.digest(os.path.realpath(script)), settings)))
+        if recipes.get(gate.name) != recipe:
+            if self.places.cache:
+                outdated.after_a_new_script(self.places.cache)
+            for output in self._outputs:
+                if output.is_kept and (output.owner == gate.name or gate.name in recipes):
+                    nofollow.remove(self._kept(output))
+        return recipes | {gate.name: recipe}
+
+    def _compare_in_place(self, cache: str, record: dict[str, Any], basis: mtimes.Basis | None) -> None:
+        """Fit the cache to the workspace itself, where we cannot choose the files' times."""
+        workspace = self._plan.access.workspace
+        changes = outdated.Outdated(workspace)
+        before = slots.read(self._slot, "stamps")
+        now = mtimes.stamps(workspace, {*map(os.path.normpath, self._plan.policy.borrow), *self._written_in_place()})
+        if basis is None:
+            mtimes.compare_stamps(before, now, record.get("used_ns", 0), changes)
+        else:
+            mtimes.compare_with_basis(workspace, basis, changes)
+        changes.apply(os.path.dirname(cache))
+        if now != before:
+            slots.write(self._slot, now, "stamps")
+
     def _snapshot(self) -> str | None:
         if self._scope:
-            folder = self._scope.snapshot
+            folder = None if self._scope.is_cold else self._scope.snapshot
         else:
             pin = pins.find(self._plan.policy)
             key = pin and pin.approved and pin.approved.get("id")
@@ -230,33 +258,34 @@ class Stage(InPlace):
             self._placed.append(_GIT_INDEX)
         times = None
         if plan.lasting:
-            times = mtimes.Times(record.get("used_ns", 0), basis, keeps_recent=bool(source) or basis is None)
+            changes, shows_touch = outdated.Outdated(copy), not source and basis is None
+            times = mtimes.Times(changes, record.get("used_ns", 0), basis, shows_touch=shows_touch)
         mirror = self._mirror = Mirror(copy, copy + ".index")
         mirror.update(
             source or workspace,
-            hidden=hidden,
+            hidden=[*hidden, *plan.staging.left_out],
             reserved=[*self._mounted, *self._placed],
             move=Move(workspace, copy) if is_moved else None,
-            timing=times,
-            retime=basis is not None,
+            times=times,
         )
-        if basis:
-            self._drop_what_no_time_would_rebuild(basis, mirror)
         for name, target in links.items():
             self._link(name, target)
         for name, real in self._borrowed.items():
             if name not in self._mounted:
                 self._place_borrowed(name, real)
-        for output in self._outputs:
-            self._place_output(output)
         if has_index:
             self._at(_GIT_INDEX, self._write_index)
         if is_moved:
             borrow.link_version_files(workspace, plan.access.readable, self._slot)
         scratch = CopyScratch(workspace, mirror, [*self._mounted, *self._placed])
-        seal(self._slot + "/clock")
         if plan.staging.prepare_copy:
-            scratch.prepare(plan.staging.prepare_copy)
+            seal(self._slot + "/clock")
+            scratch.prepare(plan.staging.prepare_copy, times)
+        if times:
+            times.outdated.apply(self._slot + "/kept")
+        for output in self._outputs:
+            self._place_output(output)
+        seal(self._slot + "/clock")
         if plan.access.mode == SCRATCH:
             self.scratch = scratch
 
@@ -278,15 +307,6 @@ class Stage(InPlace):
     def _link(self, name: str, target: str) -> None:
         self._at(name, lambda leaf, parent: os.symlink(target, leaf, dir_fd=parent))
 
-    def _drop_what_no_time_would_rebuild(self, basis: mtimes.Basis, mirror: Mirror) -> None:
-        is_missing, is_redirected = mtimes.losses(basis, mirror.versions(), mirror.root)
-        for entry in paths.listing(self._slot + "/kept"):
-            if entry.name.startswith(slots.OUTPUT):
-                if is_missing or is_redirected:  # it may hold what was built from a file that is gone
-                    nofollow.remove(entry.path)
-            elif is_redirected:
-                nofollow.empty(entry.path)
-
     def _place_borrowed(self, name: str, real: str) -> None:
         access = self._plan.access
         if dependencies.is_whole(name):
@@ -298,7 +318,7 @@ class Stage(InPlace):
         self._at(name, lambda _, parent: borrow.link_packages(real, seen, name, move, parent))
 
     def _kept(self, output: caches.Output, kind: str = "kept") -> str:
-        return f"{self._slot}/{kind}/{slots.OUTPUT}{slots.short(output.owner + '/' + output.path)}"
+        return f"{self._slot}/{kind}/{outdated.OUTPUT}{slots.short(output.owner + '/' + output.path)}"
 
     def _place_output(self, output: caches.Output) -> None:
         folder = self._kept(output)
@@ -345,7 +365,7 @@ class Stage(InPlace):
             if self.outcome != "stopped" or not output.is_kept:
                 self._take_out(output)
         if self.outcome == "stopped" and self.places.cache:
-            mtimes.after_a_kill(self.places.cache)
+            outdated.after_a_kill(self.places.cache)
         if self.outcome != "not started":
             self._record["used_ns"] = time.time_ns()
         size, most = nofollow.size(self._slot + "/kept"), self._plan.policy.limits.cache_bytes
@@ -393,6 +413,8 @@ class Stage(InPlace):
             nofollow.empty(self._slot)
             return
         before = slots.read(self._slot)
+        if self._mirror and self._plan.lasting and not self._record:  # it saw changes that the caches have not had
+            nofollow.remove(self._slot + "/record")
         if self._mirror:
             if isinstance(self.scratch, CopyScratch):
                 self.scratch.discard(lambda name: self._at(name, None))

@@ -12,6 +12,7 @@ They lie in the state folder, which no gate sees, and a run is granted only its 
         kept/NAME/             a gate's cache, or an output
         shown/NAME/            the copy of an output that a gate gets if it may not change the original
         record                 what they were made with, and their size. Its time is that of their last use
+        stamps                 for a run in the workspace itself, its files as the last run found them
         busy                   there while a run has the slot, and so also after one that was killed
 
 Whoever uses a slot, a scope's folder or a snapshot holds a lock on that folder.
@@ -30,7 +31,7 @@ from gaterunner.policy.model import Policy
 from gaterunner.policy.staging import CacheScope
 from gaterunner.util import paths, state, work
 
-from . import mtimes
+from . import mtimes, outdated
 from .sync import Mirror, seal
 
 TYPE_CHECKING = False
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LEAST_FREE_BYTES = 1 << 20
-CACHE, OUTPUT = "cache-", "output-"  # how the names in kept/ start
 
 
 def short(text: str) -> str:
@@ -133,7 +133,7 @@ def copy_kept(source: str | None, slot: str) -> None:
     wanted = [entry.name for entry in paths.listing(source + "/kept")] if source else []
     for entry in paths.listing(slot + "/kept"):
         if entry.name not in wanted:
-            if entry.name.startswith(CACHE):
+            if entry.name.startswith(outdated.CACHE):
                 nofollow.empty(entry.path)
             else:
                 nofollow.remove(entry.path)
@@ -148,19 +148,20 @@ def copy_folder(source: str, slot: str, name: str) -> None:
     mirror.save()
 
 
-def seed(slot: str, snapshot: str | None, toolchain: mtimes.Toolchain) -> tuple[dict[str, Any], mtimes.Basis]:
+def seed(slot: str, snapshot: str | None, toolchain: outdated.Toolchain) -> tuple[dict[str, Any], mtimes.Basis]:
     """Start a slot afresh, from a snapshot if there is one that these tools made.
 
     Returns the snapshot's record, and the versions of the files that it was made from. Both are empty without one.
     """
     nofollow.remove(slot + "/record")
+    nofollow.remove(slot + "/stamps")
     fd = lock(snapshot, wait=True, make=False) if snapshot else None
     if snapshot is None or fd is None:
         copy_kept(None, slot)
         return {}, {}
     try:
         record = read(snapshot)
-        if not record or mtimes.tools_differ(record["toolchain"], toolchain):
+        if not record or outdated.tools_differ(record["toolchain"], toolchain):
             copy_kept(None, slot)
             return {}, {}
         os.utime(snapshot + "/record")
@@ -190,8 +191,9 @@ class Scope(CacheScope):
     def has_snapshot(self) -> bool:
         return bool(self.snapshot and any(read(entry.path) for entry in paths.listing(self.snapshot)))
 
-    def reset(self) -> None:
-        """Drop all that has been written so far. No run may be under way."""
+    def reset(self, *, cold: bool = False) -> None:
+        """Drop all that has been written so far. With `cold`, the next runs start empty. No run may be under way."""
+        self.is_cold = cold
         self.token = os.urandom(8)
 
     def save(self) -> None:

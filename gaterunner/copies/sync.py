@@ -20,21 +20,20 @@ import stat
 import time
 
 from gaterunner.kernel import nofollow
-from gaterunner.kernel.nofollow import Cursor
 from gaterunner.util import paths, tables, work
 
-from .index import Index
+from .index import LINK, Index, Version
+from .mtimes import Times
+from .outdated import mentions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Iterable, Iterator
     from typing import Literal
 
-    from .index import Details, Sum, Summary, Version
+    from .index import Details, Sum, Summary
 
     Kind = Literal["added", "modified", "deleted"]
-    # Chooses a file's time in the copy, from its folder, its name, its version in the source and the one before.
-    Timing = Callable[[str, str, Version, Version | None], int]
 
 _TIME_BITS = 64
 _FOLDER = 0  # in place of a stamp. Each folder has a record of its own
@@ -56,7 +55,7 @@ class Move:
 
 
 class Mirror:
-    """`index` is a folder that no gate can reach. Only one process at a time may use a mirror."""
+    """Keeps the copy at `root`. `index` is a folder that no gate can reach. One process at a time may use it."""
 
     def __init__(self, root: str, index: str) -> None:
         self.root = root
@@ -76,20 +75,19 @@ class Mirror:
         hidden: Iterable[str] = (),
         reserved: Iterable[str] = (),
         move: Move | None = None,
-        timing: Timing | None = None,
-        retime: bool = False,
+        times: Times | None = None,
     ) -> None:
         """Make the copy equal to `source`, less the `hidden` paths. The `reserved` ones are left as they are.
 
-        Files keep their times, unless `timing` chooses others. With `retime` it is asked about unchanged files too.
+        Files keep their times, unless `times` is given. That chooses others, and learns what has changed.
         """
         self._source, self._move, self._reserved = source, move, _by_folder(reserved)
         self._left_out = _by_folder([*hidden, *reserved])
         index, visited = self._index, []
-        believed = dict(index.summaries) if index.is_surveyed and not retime else {}
+        believed = dict(index.summaries) if index.is_surveyed and not _is_afresh(times) else {}
         index.is_surveyed = False
         os.makedirs(self.root, 0o700, exist_ok=True)
-        with Cursor(source, is_ours=False) as theirs, Cursor(self.root, is_ours=True) as ours:
+        with nofollow.Cursor(source, is_ours=False) as theirs, nofollow.Cursor(self.root, is_ours=True) as ours:
             for path, below in nofollow.traverse(theirs, ours):
                 known = believed.get(path)
                 if not (
@@ -98,16 +96,20 @@ class Mirror:
                     and known["left_out"] == self._left_out.get(path, set())
                     and _are_same(theirs.fd, known["source_files"])
                 ):
-                    self._update_folder(path, theirs, ours, timing, retime)
+                    self._update_folder(path, theirs, ours, times)
                 visited.append(path)
                 below += index.summaries[path]["subfolders"]
+        if times:
+            known_folders = index.summaries if times.basis is None else times.basis
+            for path in known_folders.keys() - visited:
+                times.compare(path, times.built_from(path, marshal.loads(index.details(path)["versions"])), {})
         index.keep_only(visited)
         # The Stage now makes the reserved paths. A folder above one may change within the tick of its last stamp.
         for folder in self._reserved:
             for above in paths.ancestors(f"/{folder}/reserved"):
                 index.doubt(above.strip("/"))
 
-    def _update_folder(self, path: str, theirs: Cursor, ours: Cursor, timing: Timing | None, retime: bool) -> None:
+    def _update_folder(self, path: str, theirs: nofollow.Cursor, ours: nofollow.Cursor, times: Times | None) -> None:
         is_listing_settled = paths.settled([paths.stamp_of(theirs.found)], time.time_ns())
         sources = _stamps(theirs, self._left_out.get(path, ()))
         known = self._index.details(path)
@@ -116,8 +118,6 @@ class Mirror:
             os.fchmod(ours.fd, 0o700)
         copies = _stamps(ours, self._reserved.get(path, ()))
         for name, stamp in list(copies.items()):
-            if stamp != old_copies.get(name):
-                old_versions.pop(name, None)  # a gate wrote it, and may have built from what it wrote
             if stamp == _FOLDER:
                 is_good = sources.get(name) == _FOLDER
             else:
@@ -126,6 +126,7 @@ class Mirror:
                 nofollow.remove(name, ours.fd)
                 del copies[name]
         versions, unsettled = {}, []
+        built_from = times.built_from(path, old_versions) if times else {}
         for name, stamp in sources.items():
             work.check()
             is_new = name not in copies
@@ -133,7 +134,7 @@ class Mirror:
                 if is_new:
                     os.mkdir(name, 0o700, dir_fd=ours.fd)
                     copies[name] = _FOLDER
-            elif is_new or (retime and timing):
+            elif is_new or _is_afresh(times):
                 try:
                     found = os.lstat(name, dir_fd=theirs.fd)
                     if not paths.settled([paths.stamp_of(found)], time.time_ns()):
@@ -144,11 +145,15 @@ class Mirror:
                     if error.errno not in _UNREADABLE:
                         raise
                     continue
-                if timing:
-                    versions[name] = _give_time(path, name, found, ours.fd, timing, old_versions.get(name), is_new)
+                if times:
+                    digest = old_versions[name][0] if name in old_versions and not is_new else None
+                    file = nofollow.join(path, name)
+                    versions[name] = _give_time(file, name, ours.fd, found, digest, times, built_from.get(name))
                 copies[name] = _stamp(os.lstat(name, dir_fd=ours.fd))
             elif name in old_versions:
                 versions[name] = old_versions[name]
+        if times:
+            times.compare(path, built_from, versions)
         mode = _finish_folder(ours.fd, theirs.found)
         source_files = _sum(sources)
         summary: Summary = {
@@ -170,7 +175,7 @@ class Mirror:
         self._index.put(path, summary, details)
 
     def _copy(self, path: str, name: str, found: os.stat_result, theirs: int, ours: int) -> bool:
-        """False for what a copy leaves out, such as a FIFO."""
+        """Copy one entry. Return False if it is of a kind that a copy leaves out, such as a FIFO."""
         move = self._move
         if stat.S_ISLNK(found.st_mode):
             text = os.readlink(name, dir_fd=theirs)
@@ -188,11 +193,26 @@ class Mirror:
         os.utime(name, ns=(found.st_mtime_ns, found.st_mtime_ns), dir_fd=ours, follow_symlinks=False)
         return True
 
+    def note_edit(self, path: str, times: Times) -> None:
+        """Give a new time to a file that we have edited in the copy, and remember that the run builds from that."""
+        folder, name = os.path.split(path)
+        file, details = os.path.join(self.root, path), self._index.details(folder)
+        versions = marshal.loads(details["versions"])
+        if folder not in self._index.summaries or nofollow.is_folder(file):
+            return
+        if os.path.lexists(file):
+            versions[name] = _give_time(path, file, None, os.lstat(file), None, times, versions.get(name))
+        else:
+            versions.pop(name, None)
+            times.outdated.note_gone(path)
+        details["versions"] = marshal.dumps(versions)
+        self._index.put(folder, self._index.summaries[folder], details)
+
     def survey(self) -> dict[str, Kind]:
-        """What has been done to the copy since the update."""
+        """Return what has been done to the copy since the update."""
         changes: dict[str, Kind] = {}
         summaries = self._index.summaries
-        with Cursor(self.root, is_ours=True) as ours:
+        with nofollow.Cursor(self.root, is_ours=True) as ours:
             for path, below in nofollow.traverse(ours):
                 known = summaries.get(path)
                 has_same_names = known and known["source"] and known["copy"] == _stamp(ours.found)
@@ -241,7 +261,7 @@ class Mirror:
             return True
 
     def vouch(self) -> None:
-        """Spares the survey, where nothing can have written the copy."""
+        """Declare that nothing can have written the copy, so that it needs no survey."""
         self._index.is_surveyed = True
 
     def was_copied_from(self, path: str, found: os.stat_result | None) -> bool:
@@ -268,13 +288,19 @@ def seal(marker: str) -> None:
             os.utime(file.fileno())
 
 
+def _is_afresh(times: Times | None) -> bool:
+    """Whether the caches were just started anew, so that unchanged files need their times chosen again too."""
+    return times is not None and times.basis is not None
+
+
 def _give_time(
-    path: str, name: str, found: os.stat_result, fd: int, timing: Timing, before: Version | None, is_new: bool
+    path: str, name: str, fd: int | None, found: os.stat_result, digest: bytes | None, times: Times, old: Version | None
 ) -> Version:
+    """Set the time of `name` in the open folder `fd`. `found` describes the file that it was copied from."""
     if stat.S_ISLNK(found.st_mode):
-        return os.fsencode(os.readlink(name, dir_fd=fd)), -1, 0
-    digest = before[0] if before and not is_new else nofollow.digest(name, fd)
-    chosen = timing(path, name, (digest, found.st_size, found.st_mtime_ns), before)
+        return os.fsencode(os.readlink(name, dir_fd=fd)), LINK, 0
+    digest = digest or nofollow.digest(name, fd)
+    chosen = times.choose(path, (digest, found.st_size, found.st_mtime_ns), old)
     if chosen != os.lstat(name, dir_fd=fd).st_mtime_ns:
         os.utime(name, ns=(chosen, chosen), dir_fd=fd)
     return digest, found.st_size, chosen
@@ -296,15 +322,15 @@ def _finish_folder(fd: int, source: os.stat_result) -> int:
 
 def _names_its_place(name: str, folder: int, place: str) -> bool:
     known = tables.load("caches")["copies"]["names_its_place"]
-    return name in known and nofollow.mentions(name, folder, (os.fsencode(place),))
+    return name in known and mentions(name, folder, (os.fsencode(place),))
 
 
 def _stamp(found: os.stat_result) -> int:
-    """One number takes half the memory of three. Its low bits are the change time."""
+    """Pack an entry's identity and change time into one number, to save memory. The time is in the low bits."""
     return hash((found.st_dev, found.st_ino)) << _TIME_BITS | found.st_ctime_ns % (1 << _TIME_BITS)
 
 
-def _stamps(cursor: Cursor, left_out: Iterable[str]) -> dict[str, int]:
+def _stamps(cursor: nofollow.Cursor, left_out: Iterable[str]) -> dict[str, int]:
     stamps = {}
     for entry in cursor.entries():
         if entry.is_dir(follow_symlinks=False):
@@ -320,7 +346,7 @@ def _stamps(cursor: Cursor, left_out: Iterable[str]) -> dict[str, int]:
 
 
 def _sum(stamps: dict[str, int], likely_names: bytes = b"") -> Sum:
-    """Where the names are the likely ones, that very object is used, so that it is stored only once."""
+    """Sum the files' change times. If their names equal `likely_names`, that object is shared, to save memory."""
     times = {name: stamp % (1 << _TIME_BITS) for name, stamp in stamps.items() if stamp != _FOLDER}
     names = os.fsencode("/".join(sorted(times)))
     return likely_names if names == likely_names else names, sum(times.values())

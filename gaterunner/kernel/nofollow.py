@@ -211,7 +211,7 @@ def copy_content(source: int, target: int) -> None:
 
 def digest(name: str, parent: int | None = None) -> bytes:
     """Equal digests mean equal content."""
-    import hashlib  # it takes `gaterunner run` 3 ms
+    import hashlib
 
     fd = open_file(name, parent)
     try:
@@ -220,22 +220,5 @@ def digest(name: str, parent: int | None = None) -> bytes:
             hasher.update(b"%d,%d;" % (offset, len(data)))
             hasher.update(data)
         return hasher.digest()
-    finally:
-        os.close(fd)
-
-
-def mentions(name: str, parent: int | None, words: tuple[bytes, ...]) -> bool:
-    """Whether a file holds any of these short words."""
-    try:
-        fd = open_file(name, parent)
-    except OSError:
-        return False
-    try:
-        tail = b""
-        for _, data in blocks(fd):
-            if any(word in tail + data for word in words):
-                return True
-            tail = data[-_LONGEST_PATH:]
-        return False
     finally:
         os.close(fd)

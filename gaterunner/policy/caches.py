@@ -45,9 +45,9 @@ def lasting(policy: Policy, gate: Gate, mode: str) -> Lasting | None:
     )
 
 
-def _owners(policy: Policy, gate: Gate) -> dict[str, str]:
-    """Each output of a gate and of all that it needs, with the gate that comes first in running order."""
-    owners: dict[str, str] = {}
+def running_order(policy: Policy, gate: Gate) -> list[Gate]:
+    """Return all that a gate needs, directly or not, and then the gate. Each comes after its own needs."""
+    ordered = []
     seen, trail = {gate.name}, [gate]
     while trail:
         need = next((name for name in trail[-1].needs if name not in seen), None)
@@ -55,9 +55,14 @@ def _owners(policy: Policy, gate: Gate) -> dict[str, str]:
             seen.add(need)
             trail.append(policy.gates[need])
         else:
-            done = trail.pop()
-            owners = dict.fromkeys(map(os.path.normpath, done.outputs), done.name) | owners
-    return owners
+            ordered.append(trail.pop())
+    return ordered
+
+
+def _owners(policy: Policy, gate: Gate) -> dict[str, str]:
+    """Return each output of a gate and of all that it needs, with the first gate to list it."""
+    last_first = reversed(running_order(policy, gate))
+    return {os.path.normpath(output): each.name for each in last_first for output in each.outputs}
 
 
 def _group(policy: Policy, members: set[str]) -> str:

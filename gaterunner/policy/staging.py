@@ -17,6 +17,7 @@ class CacheScope:
 
     folder: str  # where its runs keep them
     snapshot: str | None  # the folder that they start from
+    is_cold: bool  # whether they start empty after all
     token: bytes  # what was kept under another token is dropped
 
 
@@ -29,6 +30,8 @@ class Staging(Record):
     caches: CacheScope | None = None
     # False for our own questions to git, which must see the workspace as it is and with nothing lent to it.
     borrows: bool = True
+    # Paths from the workspace that the gate must not find. It gets a copy that lacks them.
+    left_out: tuple[str, ...] = ()
 
     @property
     def alters_files(self) -> bool:

@@ -90,6 +90,26 @@ class Session:
         if cancel is None:
             with Cancel() as cancel:
                 return self.run(request, cancel, observers, staging=staging, tree=tree, span=span)
+        gate = self._gate(request)
+        if gate and gate.needs and staging == IN_PLACE and not span:  # larger work runs the needs in its own order
+            from . import needs
+
+            for need in needs.builders(self.kernel.planner, request):
+                built = self._run(Request(gate=need), cancel, (), staging, tree, span)
+                if built.result.status != "passed":
+                    hint = f"this is the result of {need}, which {gate.name} needs, so {gate.name} was not run"
+                    return Outcome(built.result._replace(hints=[hint, *built.result.hints]))
+        return self._run(request, cancel, observers, staging, tree, span)
+
+    def _run(
+        self,
+        request: Request,
+        cancel: Cancel,
+        observers: Sequence[Observer],
+        staging: Staging,
+        tree: str | None,
+        span: Span | None,
+    ) -> Outcome:
         cases = None
         undone, self._undone = self._undone or self._recover(), []
 

@@ -326,8 +326,10 @@ def test_from_one_source_run_to_the_next_only_what_differs_is_rebuilt(box, appro
             write_old(box, box.outside / "source/a", content)
             assert run(scope, from_source=True).replace("rebuilt-a ", "") == content + "2"
         scope.reset()
-        box.write(box.outside / "source/a", "1")  # as approved, but with a recent time, which the gate must see
-        assert run(scope, from_source=True) == "rebuilt-a 12"
+        box.write(box.outside / "source/a", "1")  # as approved, so its recent time is no reason to rebuild
+        assert run(scope, from_source=True) == "12"
+        scope.reset(cold=True)
+        assert run(scope, from_source=True) == "rebuilt-a rebuilt-b 12"
 
 
 def test_a_state_folder_that_cannot_be_written_only_makes_runs_cold(box, define, gates):

@@ -6,7 +6,7 @@ import os
 import sys
 
 from gaterunner.cli import COULD_NOT_RUN, OK, options
-from gaterunner.cli.gate_args import checked, parse
+from gaterunner.cli.gate_args import judged, parse
 from gaterunner.gates import baseline, formats
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
@@ -23,7 +23,7 @@ def main(words: list[str]) -> int:
     standard = baseline.standards(policy)
     with Session(policy, standby=False) as session:
         where = baseline.position(session)
-        report = checked(session, chosen)
+        report = judged(session, chosen)
     fresh = baseline.entries(report, standard, where)
     if fresh:
         kept = {name: entry for name, entry in _earlier(policy).items() if chosen.gates or name in policy.gates}

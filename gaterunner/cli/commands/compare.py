@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, options
-from gaterunner.cli.gate_args import checked, nothing_selected, parse
+from gaterunner.cli.gate_args import judged, nothing_selected, parse
 from gaterunner.gates import baseline, formats
 from gaterunner.gates.report import Report
 from gaterunner.gates.selection import NothingSelected
@@ -24,7 +24,7 @@ def main(words: list[str]) -> int:
     with Session(policy, standby=False) as session:
         where = baseline.position(session)
         if policy.gates or chosen.gates:
-            report = checked(session, chosen)
+            report = judged(session, chosen)
         else:  # every gate of the baseline has been removed
             report = Report(gates={}, skipped={}, repeat={}, notes=[])
     asked = {name: entry for name, entry in before.items() if name in policy.gates or not chosen.gates}
