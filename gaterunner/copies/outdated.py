@@ -86,6 +86,17 @@ def is_source(path: str) -> bool:
     return not (is_temporary or any(name in table["never_in"] for name in names))
 
 
+def goes_by_age(kept: str) -> bool:
+    """Whether this folder holds anything that is rebuilt only if a source is newer than it."""
+    for entry in paths.listing(kept):
+        if entry.name.startswith(OUTPUT):
+            return True
+        tools = (_tools().get(each.name, {}) for each in paths.listing(entry.path))
+        if not all(tool.get("any_time") or tool.get("by_content") for tool in tools):
+            return True
+    return False
+
+
 def _tools() -> dict[str, dict[str, Any]]:
     tools: dict[str, dict[str, Any]] = tables.load("caches")["tools"]
     return tools

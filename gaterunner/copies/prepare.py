@@ -182,6 +182,8 @@ class Stage(InPlace):
         super().fill(hidden, tmp, folder)
         plan, cache = self._plan, self.places.cache
         record, basis = self._start_caches() if plan.lasting else (slots.read(self._slot), None)
+        if plan.lasting and plan.policy.borrow:
+            self._compare_borrowed(record)
         if self.places.copy:
             self._fill_copy(self.places.copy, hidden, record, basis)
         elif cache:
@@ -237,6 +239,21 @@ class Stage(InPlace):
         changes.apply(os.path.dirname(cache))
         if now != before:
             slots.write(self._slot, now, "stamps")
+
+    def _compare_borrowed(self, record: dict[str, Any]) -> None:
+        """Do the same for the folders under `borrow`. They are large, so they are searched only if age matters."""
+        workspace, kept, used_ns = self._plan.access.workspace, self._slot + "/kept", record.get("used_ns", 0)
+        now: mtimes.Stamps = {}
+        if not used_ns or outdated.goes_by_age(kept):
+            for name in map(os.path.normpath, self._plan.policy.borrow):
+                if nofollow.is_folder(folder := os.path.join(workspace, name)):
+                    now |= {
+                        os.path.normpath(f"{name}/{below}"): files for below, files in mtimes.stamps(folder, ()).items()
+                    }
+            changes = outdated.Outdated(workspace)
+            mtimes.compare_stamps(slots.read(self._slot, "borrowed"), now, used_ns, changes)
+            changes.apply(kept)
+        slots.write(self._slot, now, "borrowed")
 
     def _snapshot(self) -> str | None:
         if self._scope:

@@ -13,6 +13,7 @@ They lie in the state folder, which no gate sees, and a run is granted only its 
         shown/NAME/            the copy of an output that a gate gets if it may not change the original
         record                 what they were made with, and their size. Its time is that of their last use
         stamps                 for a run in the workspace itself, its files as the last run found them
+        borrowed               the same for the folders under `borrow`
         busy                   there while a run has the slot, and so also after one that was killed
 
 Whoever uses a slot, a scope's folder or a snapshot holds a lock on that folder.
@@ -153,8 +154,8 @@ def seed(slot: str, snapshot: str | None, toolchain: outdated.Toolchain) -> tupl
 
     Returns the snapshot's record, and the versions of the files that it was made from. Both are empty without one.
     """
-    nofollow.remove(slot + "/record")
-    nofollow.remove(slot + "/stamps")
+    for name in ("record", "stamps", "borrowed"):
+        nofollow.remove(f"{slot}/{name}")
     fd = lock(snapshot, wait=True, make=False) if snapshot else None
     if snapshot is None or fd is None:
         copy_kept(None, slot)
@@ -166,6 +167,7 @@ def seed(slot: str, snapshot: str | None, toolchain: outdated.Toolchain) -> tupl
             return {}, {}
         os.utime(snapshot + "/record")
         copy_kept(snapshot, slot)
+        write(slot, read(snapshot, "borrowed"), "borrowed")
         return record, read(snapshot, "basis")
     finally:
         unlock(fd)
@@ -250,6 +252,7 @@ def _save(slot: str, record: dict[str, Any], snapshot: str) -> None:
         copy_kept(slot, snapshot)
         versions = Mirror(slot + "/work", slot + "/work.index").versions()
         write(snapshot, {path: known for path, known in versions.items() if not paths.within(path, ".git")}, "basis")
+        write(snapshot, read(slot, "borrowed"), "borrowed")
         write(snapshot, record | {"copy_bytes": 0})
     finally:
         unlock(fd)

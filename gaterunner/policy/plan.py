@@ -44,7 +44,7 @@ class Plan(Record):
             return False
         # A link to the main checkout's .venv works as it is. Any other folder needs a place that we control.
         lacks = any(name != ".venv" or not os.path.islink(f"{workspace}/{name}") for name in self.lent)
-        if lacks or (self.lasting and self.lasting.outputs):
+        if lacks or self.staging.left_out or (self.lasting and self.lasting.outputs):
             return True
         # In a copy we choose the files' times, and know which files the gate started from.
         has_snapshot = self.staging.caches and self.lasting

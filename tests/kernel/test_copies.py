@@ -194,8 +194,7 @@ def test_a_listed_folder_is_read_where_it_is(box, copy):
         assert copy(write).hints == [read_only, *result.hints]
     assert copy("cat data/absent").hints == result.hints
     assert snapshot(box.workspace) == before
-    # A service that alters the copy may alter this folder too. And so may a gate, once it is no longer listed.
-    assert changes(copy("touch data/new", Staging(prepare_copy=lambda _: None))) == {"data/new": "added"}
+    assert copy("test -e plain", Staging(left_out=("plain",))).status == "failed"
     box.policy('scratch = "copy"')
     assert changes(copy("touch data/new")) == {"data/new": "added"}
     assert snapshot(box.workspace) == before

@@ -20,9 +20,9 @@ $(OUT)/%: src/%
 \t@mkdir -p $(OUT); cat $< > $@; printf '+$* '
 """
 PLACES = {
-    "a cache, in place": ("read-only", "cache = true", "$GATERUNNER_CACHE/built"),
-    "a cache, in a copy": ("scratch", "cache = true\nkeep = ['nothing']", "$GATERUNNER_CACHE/built"),
-    "outputs": ("scratch", "outputs = ['out']", "out"),
+    "a cache, in place": ("mode = 'read-only'", "cache = true", "$GATERUNNER_CACHE/built"),
+    "a cache, in a copy": ("mode = 'scratch'\nscratch = 'copy'", "cache = true", "$GATERUNNER_CACHE/built"),
+    "outputs": ("mode = 'scratch'", "outputs = ['out']", "out"),
 }
 
 
@@ -70,8 +70,8 @@ def build(box, define):
     sessions = []
 
     def start(place):
-        mode, keys, out = PLACES[place]
-        define(f"mode = '{mode}'", build=(f'make -s OUT="{out}"', keys))
+        top, keys, out = PLACES[place]
+        define(top, build=(f'make -s OUT="{out}"', keys))
         box.write("Makefile", MAKEFILE.encode())
         box.write("gates/other-shell", '#!/bin/sh\nexec sh -c "$(echo "$2" | sed "s/cat src/tr 1 5 < src/")"\n')
         (box.workspace / "gates/other-shell").chmod(0o755)

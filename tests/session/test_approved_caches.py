@@ -75,7 +75,7 @@ def test_a_planted_pass_fools_neither_a_receipt_nor_vet(box, cli, approve, kind)
     assert checked(cli, *receipt) == ("passed", "")  # and for the approved source, a receipt's run is warm
 
 
-def test_a_receipt_borrows_no_listed_folder_so_a_change_there_is_rebuilt(box, define, cli, runner):
+def test_a_change_in_a_borrowed_folder_is_rebuilt_whatever_its_time(box, define, cli, runner):
     build = "if [ data/app.sh -nt $GATERUNNER_CACHE/app ]; then cp data/app.sh $GATERUNNER_CACHE/app; fi"
     define(
         f"mode = 'scratch'\nrunner = '{runner}'\nborrow = ['data']",
@@ -87,8 +87,9 @@ def test_a_receipt_borrows_no_listed_folder_so_a_change_there_is_rebuilt(box, de
     assert cli("trust", "--yes").status == 0
     receipt = ["--receipt", box.outside / "receipt.json"]
     assert checked(cli, *receipt)[0] == "passed"
+    assert checked(cli)[0] == "passed"
     os.utime(box.write("data/app.sh", "exit 1"), (10**9, 10**9))
-    assert checked(cli, *receipt)[0] == "failed"
+    assert (checked(cli, *receipt)[0], checked(cli)[0]) == ("failed", "failed")
 
 
 def test_a_new_worktree_starts_from_the_snapshot_and_prune_clears_it(box, cli, approve):
