@@ -5,7 +5,7 @@ from __future__ import annotations
 from gaterunner.util import paths
 
 from . import keys
-from .model import Gate, Policy
+from .model import MODES, Gate, Policy, wider
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,20 +29,39 @@ def untrusted(policy: Policy) -> list[str]:
 
 def beyond_defaults(policy: Policy) -> list[str]:
     """Return the grants that refuse every call until `trust`, each as a line of the file."""
-    return [line for key, line in _grants(policy, policy.gates.values()) if key.refuses == keys.EVERY_CALL]
+    return _lines(policy, policy.gates.values(), keys.EVERY_CALL)
 
 
 def of_call(policy: Policy, gate: Gate | None) -> list[str]:
     """Return the grants that refuse only the calls which use them, until `trust`. A plain script has no gate."""
-    return [line for key, line in _grants(policy, [gate] if gate else []) if key.refuses == keys.ITS_CALLS]
+    return _lines(policy, [gate] if gate else [], keys.ITS_CALLS)
 
 
 def every(policy: Policy) -> list[str]:
     """Return all that `trust` would let the policy do."""
-    return [line for _, line in _grants(policy, policy.gates.values())]
+    return _lines(policy, policy.gates.values(), keys.EVERY_CALL, keys.ITS_CALLS, keys.NO_CALL)
 
 
-def _grants(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, str]]:
+def added(old: Policy, new: Policy) -> list[str]:
+    """Return the grants of `new` that go beyond those of `old`. A shorter list or a lower limit does not."""
+    had = {name: value for _, name, value in _grants(old, old.gates.values())}
+    now = _grants(new, new.gates.values())
+    return [f"{name} = {value!r}" for _, name, value in now if not (name in had and _is_within(value, had[name]))]
+
+
+def _is_within(value: Any, old: Any) -> bool:
+    if isinstance(value, list):
+        return all(item in old for item in value)
+    if value in MODES:
+        return not wider(value, old)
+    return bool(value <= old if isinstance(value, int | float) else value == old)
+
+
+def _lines(policy: Policy, gates: Iterable[Gate], *kinds: str) -> list[str]:
+    return [f"{name} = {value!r}" for key, name, value in _grants(policy, gates) if key.refuses in kinds]
+
+
+def _grants(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, str, Any]]:
     # The operator's options are no grants, and they do not cover up those of the file.
     as_written = keys.fields(keys.POLICY, policy.given)
     policy = policy._replace(**{name: as_written[name] for name in policy.options})
@@ -50,13 +69,13 @@ def _grants(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, s
     tables = [("", keys.POLICY, policy), ("env.", keys.ENV, policy.env), ("limits.", keys.LIMITS, policy.limits)]
     for gate in gates:
         tables += [(f"gates.{gate.name}.", keys.GATE, gate), (f"gates.{gate.name}.env.", keys.ENV, gate.env)]
-        tables += [(f"gates.{gate.name}.faults.", keys.FAULT, fault) for fault in gate.faults]
+        tables += [(f"gates.{gate.name}.faults[{n}].", keys.FAULT, fault) for n, fault in enumerate(gate.faults)]
     for prefix, table, values in tables:
         for name, key in table.items():
             value = getattr(values, keys.field(name))
             granted: Any = value != key.default and key.needs_trust(value, policy.workspace)
             if granted:
-                yield key, f"{prefix}{name} = {list(granted) if isinstance(granted, tuple) else granted!r}"
+                yield key, prefix + name, list(granted) if isinstance(granted, tuple) else granted
 
 
 def on_copies(policy: Policy) -> Policy:

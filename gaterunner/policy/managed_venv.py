@@ -14,7 +14,7 @@ from gaterunner.util import paths
 
 
 def find(checkout: str, environ: Mapping[str, str]) -> str | None:
-    """Return the environment's real path, or None if neither tool has made one."""
+    """Return the environment's path, or None if neither tool has made one."""
     poetry = _poetry_store(environ)
     pipenv = environ.get("WORKON_HOME") or _usual(environ, "XDG_DATA_HOME", "~/.local/share") + "/virtualenvs"
     found = _named_after(checkout, poetry, "-py") or _named_after(checkout + "/Pipfile", pipenv, "")
@@ -56,5 +56,4 @@ def _named_after(path: str, store: str, suffix: str) -> list[str]:
     import base64
 
     mark = "-" + base64.urlsafe_b64encode(bytes.fromhex(paths.hashed(path))).decode()[:8] + suffix
-    venvs = [entry.path for entry in entries if mark in entry.name and os.path.isdir(entry.path + "/bin")]
-    return [os.path.realpath(venv) for venv in venvs]
+    return [entry.path for entry in entries if mark in entry.name and os.path.isdir(entry.path + "/bin")]

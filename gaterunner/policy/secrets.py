@@ -30,7 +30,7 @@ def among(policy: Policy, files: list[str]) -> list[str]:
     workspace, always = policy.workspace, tables.load("paths")["hidden_if_tracked"]
     at_root = [file for file in files if os.path.dirname(file) == workspace]
     others = set(files).difference(file for file in at_root if globs.matches_any(os.path.basename(file), always))
-    tracked = _in_index(others) if policy.tracked is None else [f"{workspace}/{name}" for name in policy.tracked]
+    tracked = in_index(others) if policy.tracked is None else [f"{workspace}/{name}" for name in policy.tracked]
     shown = others.intersection(tracked).union(paths.absolute(entry, workspace) for entry in policy.read)
     return [file for file in files if file not in shown]
 
@@ -42,8 +42,8 @@ def tracked_now(policy: Policy) -> tuple[str, ...]:
     return tuple(paths.shown(file, policy.workspace) for file in files if file not in hidden)
 
 
-def _in_index(files: set[str]) -> list[str]:
-    """Ask the nearest repository about each file: it may be a submodule, or lie above the workspace."""
+def in_index(files: set[str]) -> list[str]:
+    """Return those that the nearest repository tracks. It may be a submodule, or lie above the workspace."""
     names: dict[str, list[str]] = {}
     for file in files:
         for checkout in git_layout.checkouts_around(file)[:1]:

@@ -22,13 +22,11 @@ from gaterunner.policy import dependencies, pins
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths, state, tables
 
-from . import ignored, installed, snapshots, tags, tree
+from . import ignored, installed, snapshots, tree
 from .installed import Recorded
 from .snapshots import Contents, Entry, Files
-from .walk import NoDigest
 
 VERSION = 2
-_KEPT_UNPINNED_S = 86400  # a `trust` may be waiting for its answer, or a `vet` be reading the pin before
 
 
 @dataclass(frozen=True)
@@ -67,38 +65,31 @@ def runnable(files: Files, folders: Iterable[str]) -> Files:
     return {path: entry for path, entry in files.items() if not (is_cache(path) or (path + "/").startswith(borrowed))}
 
 
-def record(policy: Policy, check: Callable[[], None] = lambda: None) -> dict[str, Any]:
-    """Store the workspace as it stands, and return what its pin should say of that. Raises Refusal."""
-    try:
-        kept, found = contents(policy.state), survey(policy, check)
-        folders, recorded = installed_now(policy, check)
-        files = runnable(snapshots.entries(found), folders)
-        snapshots.keep(policy.workspace, files, kept, check)
-        data_folders = ignored.data_folders(policy, found, folders)
-        listing = ignored.listing(policy, found, [*folders, *data_folders])
-        approved = Approved(
-            files=files,
-            ignored=keep_readable(policy.workspace, listing.files, kept, check),
-            too_large=listing.too_large,
-            folders=folders,
-            installed=recorded,
-            data_folders=sorted(data_folders),
-            data=installed.record(data_folders, {}, check),
-            empty=listing.empty,
-            order=ignored.order(found, listing.files),
-            tag=tags.nearest(policy),
-        )
-        name = save(policy.state, approved)
-    except (NoDigest, OSError) as error:
-        raise Refusal("INTERNAL", f"the tree could not be stored: {error}") from None
-    prune(policy.state, _KEPT_UNPINNED_S)
-    return {"id": name, "tree": found.digest()}
+def take(policy: Policy, check: Callable[[], None] = lambda: None) -> tuple[Approved, str]:
+    """Store the workspace's contents. Return a record of it to `save`, and its digest. Raises NoDigest and OSError."""
+    kept, found = contents(policy.state), survey(policy, check)
+    folders, recorded = installed_now(policy, check)
+    files = runnable(snapshots.entries(found), folders)
+    snapshots.keep(policy.workspace, files, kept, check)
+    data_folders = ignored.data_folders(policy, found, folders)
+    listing = ignored.listing(policy, found, [*folders, *data_folders])
+    approved = Approved(
+        files=files,
+        ignored=keep_readable(policy.workspace, listing.files, kept, check),
+        too_large=listing.too_large,
+        folders=folders,
+        installed=recorded,
+        data_folders=sorted(data_folders),
+        data=installed.record(data_folders, {}, check),
+        empty=listing.empty,
+        order=ignored.order(found, listing.files),
+    )
+    return approved, found.digest()
 
 
 def installed_now(policy: Policy, check: Callable[[], None]) -> tuple[list[str], Recorded]:
     """Read the installed dependencies. Return the `folders` and `installed` of a record."""
-    folders = dependencies.folders(policy)
-    return sorted(folders), installed.record(folders, {}, check)
+    return sorted(dependencies.folders(policy)), installed.record(installed.folders(policy), {}, check)
 
 
 def keep_readable(workspace: str, names: Iterable[str], kept: Contents, check: Callable[[], None]) -> Files:
@@ -169,6 +160,20 @@ def prune(state_folder: str, older_than_s: float = 600) -> int:
         needed.update(each.digest for each in [*approved.files.values(), *approved.ignored.values()])
     unneeded = [entry for entry in paths.listing(os.path.join(root, "contents")) if entry.name not in needed]
     return freed + sum(_remove_if_old(entry, newest) for entry in unneeded + paths.listing(root + "/results"))
+
+
+def discard(state_folder: str, digests: set[str]) -> None:
+    """Delete these contents at once, but for those that a pinned tree holds. Raises OSError."""
+    for pin in pins.every(state_folder):
+        for each in filter(None, (pin.approved, *pin.earlier)):
+            try:
+                approved = load(state_folder, each["id"])
+            except Refusal:
+                continue  # it cannot be used either way
+            digests = digests.difference(entry.digest for entry in (approved.ignored | approved.files).values())
+    for entry in paths.listing(contents(state_folder).folder):
+        if entry.name in digests:
+            os.unlink(entry.path)
 
 
 def _remove_if_old(entry: os.DirEntry[str], newest: float) -> int:

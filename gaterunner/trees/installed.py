@@ -1,4 +1,4 @@
-"""A record of the dependency folders, .venv and node_modules, by which a later change to them is seen.
+"""A record of the dependency folders, such as .venv and node_modules, by which a later change to them is seen.
 
 They are too large to copy, and too large to hash for every `vet`. So each file is recorded with its digest
 and its stamp, and only a file whose stamp differs is read again. A caller can set a file's modification time,
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from gaterunner.policy import dependencies
+from gaterunner.policy.model import Policy
 from gaterunner.util import paths
 
 Stamps = dict[str, str]  # by path from the workspace
@@ -22,6 +23,12 @@ Recorded = dict[str, list[str]]  # each file's stamp and digest
 class Drift:
     changes: list[str]  # as "path (added)"
     has_new_bytecode: bool  # Python writes it unasked, so it is no finding; but it could be planted
+
+
+def folders(policy: Policy) -> dict[str, str]:
+    """Return all the dependency folders to record. One that lies outside the workspace is named by its real path."""
+    venv = dependencies.outside(policy, os.environ)
+    return dependencies.folders(policy) | ({venv: venv} if venv else {})
 
 
 def stamps(folders: Mapping[str, str], check: Callable[[], None]) -> Stamps:

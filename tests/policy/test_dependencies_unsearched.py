@@ -24,6 +24,7 @@ def test_what_is_installed_later_is_no_judge_and_is_never_listed(box, cli, trust
     assert trusted["unsearched"] == ["data", "my-env", "node_modules", "venv", "web/node_modules"]
     for folder in trusted["unsearched"]:
         box.write(f"{folder}/lib/numpy/conftest.py")
+    monkeypatch.setattr("gaterunner.policy.secrets.in_workspace", lambda policy: [])  # a search of its own
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
     assert [code(cli, "--mode", mode) for mode in ("read-only", "workspace-write")] == [None, None]

@@ -4,84 +4,104 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import asdict, dataclass
 from typing import Any
 
-from gaterunner.cli import FINDING, OK, USAGE, options
-from gaterunner.errors import PolicyError, Refusal
+from gaterunner.cli import FINDING, OK, USAGE, options, trust_screen
+from gaterunner.cli.trust_screen import Changes
+from gaterunner.errors import PolicyError
 from gaterunner.onboard import unguarded
-from gaterunner.policy import admit, grants, judges, load, pins, secrets, workspace, worktrees
-from gaterunner.policy.model import Gate, Policy
-from gaterunner.session.core import Session
-from gaterunner.session.git import git
-from gaterunner.trees import approved_store, unsearched
+from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
+from gaterunner.policy.model import Policy
+from gaterunner.trees import approvals, installed, stored_secrets
+from gaterunner.trees.approvals import Proposal, Standing
 from gaterunner.util import paths, state
-from gaterunner.util.text import line, listed, size
+from gaterunner.util.text import line, listed
 
 _OWN: dict[str, dict[str, Any]] = {
+    "--judges": {
+        "action": "store_true",
+        "help": "approve the policy, the judges and the installed dependencies, and no source or test",
+    },
     "--yes": {"action": "store_true", "help": "pin without asking"},
     "--revoke": {"action": "store_true", "help": "remove the pin"},
 }
-_MOST_FILES = 20  # of one kind; more would scroll the grants off the screen
-
-
-@dataclass
-class _Review:
-    """What the operator is shown, and what --json prints."""
-
-    workspace: str
-    file: str
-    policy: str  # its digest
-    grants: list[str]
-    judges: dict[str, str]
-    tests: dict[str, str]
-    unsearched: list[str]
-    changes: list[str] | None  # since the pin in force; None if there is none
-    warnings: list[str]
+_DAMAGED = "the pin in force is damaged, or from a later gaterunner, and would be replaced"
 
 
 def main(words: list[str]) -> int:
-    chosen = options.parser("trust", _OWN).parse_args(words)
+    parser = options.parser("trust", _OWN)
+    chosen = parser.parse_args(words)
+    if chosen.revoke and chosen.judges:
+        parser.error("--revoke removes the whole pin, so it does not go with --judges")
     state_folder, named = state.locate(), options.from_shell(chosen.policy)
     folder = workspace.find(chosen.workspace, state_folder)
-    if chosen.revoke:
-        return _revoke(state_folder, folder, load.locate(folder, named), chosen.json)
-    # A pin covers the file alone: --mode and the like belong to one command.
     file = load.locate(folder, named)
+    stored_secrets.remove(state_folder, pins.every(state_folder))
+    if chosen.revoke:
+        return _revoke(state_folder, folder, file, chosen.json)
+
     source = load.read(file) if named or os.path.lexists(file) else b""
     policy = load.assemble(folder, state_folder, file, load.validate(file, source), {})
-    text = source.decode()
     load.check_timeouts(policy)
-    policy = policy._replace(tracked=secrets.tracked_now(policy))
-    policy = policy._replace(unsearched=unsearched.choose(policy))
-    review = _review(policy)
+    before, is_damaged = _standing(policy, source.decode())
+    if not chosen.judges:
+        proposal = approvals.whole(policy, source.decode())
+    elif before:
+        proposal = approvals.judges_only(policy, source.decode(), before)
+    else:
+        why = "the pin in force cannot be read" if is_damaged else f"nothing is approved in {folder} yet"
+        raise PolicyError("POLICY_UNTRUSTED", f"{why}, so --judges has no tree to keep; run `gaterunner trust`")
+
+    changes = trust_screen.changes(before, proposal) if before else None
+    environments, warnings = sorted(installed.folders(policy)), _warnings(proposal)
+    if before and changes:
+        rows = trust_screen.changed_rows(before, proposal, changes)
+    else:
+        rows = [_DAMAGED] * is_damaged + trust_screen.first_rows(proposal, environments)
+    if not changes or any(vars(changes).values()) or proposal.problem:
+        rows += [f"warning: {warning}" for warning in warnings]
     screen = sys.stderr if chosen.json else sys.stdout
-    print(*map(line, _rows(policy, review)), sep="\n", file=screen, flush=True)
-    status = OK if chosen.yes else _ask()
-    if status == OK and (warning := _pin(policy, review, text)):
-        review.warnings.append(warning)
-        print(line(f"warning: {warning}"), file=screen)
+    print(*map(line, rows), sep="\n", file=screen, flush=True)
+
+    status = OK if chosen.yes else _ask(_question(proposal, changes))
+    if status == OK:
+        approvals.pin(proposal)
     print("pinned" if status == OK else "nothing was pinned", file=screen)
     if chosen.json:
-        options.print_json({"ok": status == OK, "pinned": status == OK, **asdict(review)})
+        said = {"ok": status == OK, "pinned": status == OK, **_facts(proposal, changes, is_damaged)}
+        options.print_json(said | {"dependencies": environments, "warnings": warnings})
     return status
 
 
-def _pin(policy: Policy, review: _Review, text: str) -> str | None:
-    """Returns a warning, if the tree could not be stored with it."""
-    stored, warning = None, None
+def _standing(policy: Policy, source: str) -> tuple[Standing | None, bool]:
+    """Return the approval in force, and whether this folder has a pin that cannot be read."""
     try:
-        stored = approved_store.record(policy)
-        with Session(policy, standby=False, record=False) as session:
-            if head := git(session, "rev-parse", "--verify", "--quiet", "HEAD^{commit}"):
-                stored["head"] = os.fsdecode(head).strip()
-    except Refusal as refusal:
-        warning = f"{refusal.message}; the pin holds, but `gaterunner vet` will need --against"
+        pin = pins.read(policy.state, policy.workspace, policy.file)
+    except PolicyError:
+        return None, True
     try:
-        pins.write(policy, review.judges, tests=review.tests, approved=stored, text=text, tracked=policy.tracked)
-    except OSError as error:
-        raise Refusal("INTERNAL", f"the pin could not be written in {policy.state}: {error.strerror}") from None
-    return warning
+        pin = pin or pins.find(policy)
+    except PolicyError:  # a worktree that is only half joined to its checkout
+        return None, False
+    return approvals.standing(pin, policy, source) if pin else None, False
+
+
+def _facts(proposal: Proposal, changes: Changes | None, is_damaged: bool) -> dict[str, Any]:
+    policy = proposal.policy
+    unknown = [_DAMAGED] if is_damaged else None
+    return {
+        "workspace": policy.workspace,
+        "file": policy.file,
+        "policy": pins.policy_digest(policy),
+        "grants": trust_screen.granted(policy),
+        "judges": proposal.judges,
+        "tests": proposal.tests,
+        "unsearched": list(policy.unsearched),
+        "changes": changes.policy + sorted(changes.judges + changes.tests) if changes else unknown,
+        "new_grants": changes and changes.grants,
+        "changed_source": changes and changes.source,
+        "changed_dependencies": changes and changes.dependencies,
+    }
 
 
 def _revoke(state_folder: str, folder: str, file: str, as_json: bool) -> int:
@@ -98,61 +118,24 @@ def _revoke(state_folder: str, folder: str, file: str, as_json: bool) -> int:
     return OK
 
 
-def _ask() -> int:
+def _question(proposal: Proposal, changes: Changes | None) -> str:
+    if not changes:
+        return "Trust this policy, pin these judges and approve the tree as it is?"
+    question = "Approve these judges and dependencies" if proposal.keeps else "Approve the tree as it is"
+    # A long diff may have pushed the new grants out of sight.
+    return question + (f", with the new grants ({listed(changes.grants)})?" if changes.grants else "?")
+
+
+def _ask(question: str) -> int:
     if not (sys.stdin and sys.stdin.isatty()):
         print("gaterunner: there is no terminal to ask on; review the above, then add --yes", file=sys.stderr)
         return USAGE
-    print(
-        "Trust this policy, pin these judges and approve the tree as it is? [y/N] ", end="", file=sys.stderr, flush=True
-    )
+    print(question, "[y/N] ", end="", file=sys.stderr, flush=True)
     return OK if sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes") else FINDING
 
 
-def _digests(policy: Policy) -> tuple[dict[str, str], dict[str, str]]:
-    """Of the judges, and of the tests."""
-    return judges.digests(policy, judges.find(policy)), judges.digests(policy, judges.find_tests(policy))
-
-
-def _review(policy: Policy) -> _Review:
-    judged, tests = _digests(policy)
-    if large := [name for name, digest in (judged | tests).items() if digest == judges.TOO_LARGE]:
-        raise PolicyError(
-            "BAD_POLICY",
-            f"the judges, and the tests, may each hold {size(judges.MAX_BYTES)} in all; "
-            f"narrow `judges` or `tests` to leave out {listed(large)}",
-        )
-    return _Review(
-        workspace=policy.workspace,
-        file=policy.file,
-        policy=pins.policy_digest(policy),
-        grants=grants.every(policy),
-        judges=judged,
-        tests=tests,
-        unsearched=list(policy.unsearched),
-        changes=_changes(policy, judged | tests),
-        warnings=_warnings(policy, judged | tests),
-    )
-
-
-def _changes(policy: Policy, digests: dict[str, str]) -> list[str] | None:
-    try:
-        pin = pins.read(policy.state, policy.workspace, policy.file)
-    except PolicyError:
-        return ["the pin in force is damaged, or from a later gaterunner, and would be replaced"]
-    try:
-        pin = pin or pins.find(policy)
-    except PolicyError:
-        return None
-    if pin is None:
-        return None
-    found = []
-    if pin.policy != pins.policy_digest(policy):
-        found.append(f"{paths.shown(policy.file, policy.workspace)} (changed)")
-    found += [f"{name}/ (no longer searched)" for name in policy.unsearched if name not in pin.unsearched]
-    return found + judges.differences({**pin.judges, **pin.tests}, {**digests})
-
-
-def _warnings(policy: Policy, digests: dict[str, str]) -> list[str]:
+def _warnings(proposal: Proposal) -> list[str]:
+    policy, digests = proposal.policy, proposal.judges | proposal.tests
     found = [
         f"the script of gate {name}, {gate.script}, is not a file"
         for name, gate in policy.gates.items()
@@ -166,45 +149,6 @@ def _warnings(policy: Policy, digests: dict[str, str]) -> list[str]:
     found += unguarded.warnings(policy)
     if (grants.beyond_defaults(policy) or policy.connect) and admit.roots(policy):
         found.append("a caller who can write inside a root can run any script with these grants; see `roots`")
+    if proposal.problem:
+        found.append(f"{proposal.problem}; the pin holds, but `gaterunner vet` will need --against")
     return found
-
-
-def _rows(policy: Policy, review: _Review) -> list[str]:
-    absent = "" if os.path.lexists(policy.file) else " (absent, so the defaults hold)"
-    rows = [f"workspace: {policy.workspace}", f"policy: {policy.file}{absent}"]
-    rows += [f"mode: {policy.mode}", f"roots: {list(policy.roots)!r}"]
-    if policy.env.set:
-        rows.append(f"env.set: {policy.env.set!r}")
-    rows += _section("gates", [_gate(policy, gate) for gate in policy.gates.values()])
-    rows += _section("judges", _first(list(review.judges)))
-    if policy.tests:
-        rows += _section("tests, approved as they stand", _first(list(review.tests)))
-    if review.unsearched:
-        rows += _section("ignored folders that ** will not search", _first(review.unsearched))
-    if review.changes is not None:
-        rows += _section("changes since the last pin", review.changes)
-    # Last, so that no length of the lists above can push them out of sight.
-    rows += _section("grants beyond the defaults", review.grants)
-    return rows + [f"warning: {warning}" for warning in review.warnings]
-
-
-def _section(title: str, rows: list[str]) -> list[str]:
-    return [f"{title}:", *(f"  {row}" for row in rows)] if rows else [f"{title}: none"]
-
-
-def _first(names: list[str]) -> list[str]:
-    if len(names) <= _MOST_FILES:
-        return names
-    return [*names[:_MOST_FILES], f"and {len(names) - _MOST_FILES} more; --json lists them all"]
-
-
-def _gate(policy: Policy, gate: Gate) -> str:
-    extras = {
-        "argv": list(gate.argv),
-        "allow_args": list(gate.allow_args),
-        "env": gate.env.set,
-        "outputs": list(gate.outputs),
-    }
-    settings = "".join(f", {key} = {value!r}" for key, value in extras.items() if value)
-    manual = ", manual" if gate.manual else ""
-    return f"{gate.name}: {gate.script} ({admit.ceiling(policy, gate)}{manual}){settings}"
