@@ -43,6 +43,13 @@ def _is_large_data(top: os.DirEntry[str]) -> bool:
         if any(entry.name in made or entry.name.endswith(tuple(limits["compiled"])) for entry in (top, *entries)):
             return False
         count += len(entries)
-        size += sum(entry.stat(follow_symlinks=False).st_size for entry in entries[: limits["entries"]])
+        size += sum(map(_size, entries[: limits["entries"]]))
         pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
     return bool(count >= limits["entries"] or size >= limits["bytes"])
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat(follow_symlinks=False).st_size
+    except OSError:  # it was just deleted, or its path is too long
+        return 0

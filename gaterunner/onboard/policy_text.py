@@ -7,6 +7,7 @@ from typing import Any
 
 from gaterunner.policy.model import SCRATCH
 
+from .finders.common import row
 from .starter import Starter
 
 _WIDTH = 100
@@ -58,7 +59,7 @@ def gate(starter: Starter, name: str, mode: str) -> str:
         text = text.replace("manual = true", "manual = true" + ABSENT.format(program=starter.absent[name]))
     for fault in faults:
         text += fault_table(name, fault)
-    return text if faults or is_fixer else text + _NO_FAULT.format(name=key(name))
+    return text if faults or row(starter.uses[name].tool).get("manual") else text + _NO_FAULT.format(name=key(name))
 
 
 def key(name: str) -> str:

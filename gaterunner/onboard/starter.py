@@ -14,6 +14,7 @@ import shutil
 from dataclasses import dataclass, field
 from typing import Any
 
+from gaterunner.policy import managed_venv
 from gaterunner.util import tables
 
 from . import judges, large_folders
@@ -42,6 +43,8 @@ class Starter:
 def propose(workspace: Project) -> Starter:
     uses = [*python.find(workspace), *javascript.find(workspace), *compiled.find(workspace)]
     uses += generic.find(workspace, {row(use.tool)["gate"] for use in uses})
+    if uses:
+        uses.append(Use("files", workspace))
     starter = Starter()
     for use in sorted(uses, key=_rank):
         _add(starter, use, _name(use, uses, starter), workspace)
@@ -88,11 +91,10 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
     starter.scripts[f"gates/{name}.sh"] = script(use, facts["script"])
 
     description = _filled(facts["description"], use)
-    arguments = tables.load("starters")["arguments"]
     gate = {
         "script": f"gates/{name}.sh",
         "description": f"In {project.folder}: {description}" if project.folder else description,
-        "allow_args": [arguments.get(pattern, pattern) for pattern in facts.get("allow_args", ())],
+        "allow_args": allowed(use.tool),
         "report": facts.get("report"),
         "cache": facts.get("cache"),
         "outputs": [project.from_workspace(folder) for folder in use.outputs],
@@ -118,12 +120,21 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
     starter.gates[name] = {key: value for key, value in gate.items() if value}
 
 
+def allowed(tool: str) -> list[str]:
+    """Return the regular expressions for the arguments that a caller may give to this tool's gate."""
+    facts, named = row(tool), tables.load("starters")["arguments"]
+    patterns = [named.get(pattern, pattern) for pattern in facts.get("allow_args", ())]
+    return [*patterns, "-s"] if patterns and "dash_s" in facts else patterns
+
+
 def _absent_program(use: Use) -> str | None:
     program = use.program or row(use.tool).get("program")
     if not program or not re.fullmatch(r"[\w.+-]+", program):
         return None
     own = [use.project.absolute(folder) for folder in tables.load("starters")["program_folders"]]
     shared = [os.path.join(use.project.workspace, folder) for folder in (".venv/bin", "node_modules/.bin")]
+    if venv := managed_venv.find(use.project.workspace, os.environ):
+        shared.append(f"{venv}/bin")
     search = [*own, *shared, *os.environ.get("PATH", "").split(":")]
     # A gate imports these from its environment, so a copy that is elsewhere on PATH is of no use to it.
     if row(use.tool).get("is_imported") and (python := shutil.which("python3", path=":".join(search))):
@@ -153,13 +164,18 @@ def script(use: Use, template: str) -> str:
         if facts.get("allow_args") and project.folder.partition("/")[0] not in project.folders:
             lines.append(parts["from_workspace"].replace("%{folder}", shlex.quote(project.folder + "/")))
     lines += use.prepare
+    if "dash_s" in facts and facts["allow_args"]:
+        lines.append(parts["dash_s"].replace("%{instead}", facts["dash_s"]))
     arguments = '"$@"'
     if use.targets or facts.get("options_first"):
-        valued = "|".join(facts.get("valued", ())) or "--"
+        valued = (
+            "--" if "called_as" in facts else "|".join(facts.get("valued", ())) or "--"
+        )  # a caller gives those none
         lines.append(parts["sort_arguments"].replace("%{valued}", valued))
         if use.targets:
             lines.append(parts["default_targets"].replace("%{targets}", " ".join(use.targets)))
         arguments = '"${options[@]}" "${targets[@]}"'
+    template = template.replace("%{choose}", facts.get("choose", "")).replace("%{measure}", parts["measure"])
     lines.append(_filled(template.replace("%{arguments}", arguments), use))
     return "\n".join(lines) + "\n"
 

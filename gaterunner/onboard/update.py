@@ -159,10 +159,10 @@ class _Comparison:
             return True
         facts = row(use.tool)
         template = f"{facts['script']}\n{facts.get('released', '')}"
-        ours = {
-            *starter.script(use, template).splitlines(),
-            *starter.script(replace(use, targets=[]), template).splitlines(),
-        }
+        # A release did not take a checker's paths and options from the project's own commands.
+        earlier = [replace(use, targets=usual, fill=use.fill | {"options": ""}) for usual in ([], ["."], ["src"])]
+        uses = [use, *earlier] if "called_as" in facts else [use]
+        ours = {line for each in uses for line in starter.script(each, template).splitlines()}
         lines = self.project.read(gate.script).splitlines()
         return bool(lines) and ours.issuperset(lines)
 

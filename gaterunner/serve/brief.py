@@ -10,12 +10,14 @@ structure fit is used, so a long message or path costs detail and not length.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from gaterunner.gates.report import Report
 from gaterunner.kernel import spills
+from gaterunner.policy.model import Gate
 from gaterunner.result import Output, Result, Tests, tally, writes
 from gaterunner.testresults.formats import shortened
 from gaterunner.util.text import line
@@ -26,6 +28,7 @@ from .check_answer import Receipt, opening, overall_status
 _ONE_FAILURE_CHARS = 1500
 _MOST_CHARS = 4000
 _PASSED_CHARS = 160  # of the output of a gate that passed and has no report: about its last line
+_SHOWS_OUTPUT = r"-[xvql]*s[xvql]*|--capture=no|--no-?capture|--show-output"
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,22 @@ def result_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return {**optional(schema), "required": ["status", "run_id"]}
 
 
-def of_result(result: Result) -> Answer:
+def of_result(result: Result, gate: Gate | None) -> Answer:
+    is_asked = _asks_for_output(result, gate)
+
     def answer(detail: _Detail) -> Answer:
-        short = _shorten(result, detail, passed_chars=_PASSED_CHARS)
+        short = _shorten(result, detail, passed_chars=_PASSED_CHARS, is_asked=is_asked)
         rows = [_headline(short), *(line(f"hint: {hint}") for hint in short.hints), *writes(short), *_fences(short)]
         return Answer("\n".join(rows), _fields(short), is_error=result.status in ("refused", "error"))
 
-    return _fitted(answer, [result])
+    return _fitted(answer, [] if is_asked else [result])
+
+
+def _asks_for_output(result: Result, gate: Gate | None) -> bool:
+    """Whether the caller ran the gate in order to read what it prints, as with `pytest -s` or a coverage report."""
+    is_run_for_output = bool(gate and gate.manual and not gate.keep and not gate.report)
+    added = result.argv[len(gate.argv) :] if gate else result.argv
+    return is_run_for_output or any(re.fullmatch(_SHOWS_OUTPUT, word) for word in added)
 
 
 def of_check(report: Report, receipt: Receipt, hints: list[str]) -> Answer:
@@ -119,8 +131,10 @@ def _in_a_check(result: Result, detail: _Detail) -> Result:
     return short._replace(hints=[]) if result.status == "passed" else short
 
 
-def _shorten(result: Result, detail: _Detail, passed_chars: int) -> Result:
-    if _report_says_enough(result):
+def _shorten(result: Result, detail: _Detail, passed_chars: int, is_asked: bool = False) -> Result:
+    if is_asked:
+        room = detail.output_chars
+    elif _report_says_enough(result):
         room = 0
     else:
         room = min(passed_chars, detail.output_chars) if result.status == "passed" else detail.output_chars

@@ -121,7 +121,9 @@ class Tools:
         self._reader.allow(result)
         if hints := self._repeats.hints(("run_gate", arguments), [result]):
             result = result._replace(hints=result.hints + hints)
-        return brief.of_result(result) if self.is_brief else answers.of_result(result)
+        if self.is_brief:
+            return brief.of_result(result, self._policy.gates.get(result.gate or ""))
+        return answers.of_result(result)
 
     async def _check(self, names: list[str] | None, progress: Progress) -> Answer:
         chosen = select(self._policy, names)

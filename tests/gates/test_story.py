@@ -23,7 +23,7 @@ def test_the_calculator(box):
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
-    assert run("init")[1]["gates"] == ["lint", "tests", "format"]
+    assert run("init")[1]["gates"] == ["lint", "tests", "lint-fix", "format", "files"]
     assert verdicts("falsify", "lint", "tests") == (0, {"lint": "proven", "tests": "proven"})
 
     edit("gates/lint.sh", "exec ruff", "exit 0; ruff")

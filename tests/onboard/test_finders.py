@@ -8,7 +8,7 @@ from gaterunner.onboard import starter
 from gaterunner.onboard.finders.common import row
 from gaterunner.onboard.project import Project
 from gaterunner.policy import globs
-from gaterunner.util import patterns, tables
+from gaterunner.util import patterns
 
 CASE = "import unittest\nclass A(unittest.TestCase): pass\n"
 CMAKE = "project(p C)\noption(P_BUILD_TESTS x OFF)\nenable_testing()\nadd_subdirectory(tests)\n"
@@ -37,7 +37,7 @@ LAYOUTS = {
     ),
     "unittest": ({"+test.py": CASE, "a.py": ""}, {"tests": "unittest"}),
     "unittest, where only CI has pytest": (
-        {"+test_a.py": CASE, "tox.ini": "[testenv]\ncommands = pytest", ".venv/bin/python": ""},
+        {"+test_a.py": CASE, "tox.ini": "[testenv]\ncommands = pytest", ".venv/lib/python3/site-packages/a.py": ""},
         {"tests": "unittest"},
     ),
     "a Django site": ({"manage.py": "import django", "+app/tests.py": CASE, "app/views.py": ""}, {"tests": "django"}),
@@ -131,7 +131,7 @@ LAYOUTS = {
     ),
     "a lint script that fixes": (
         {"package.json": package(scripts={"lint": "eslint --fix . && prettier --write ."}), ".eslintrc": ""},
-        {"lint": "eslint", "lint-fix": "eslint-fix", "format": "prettier"},
+        {"lint": "eslint", "format": "prettier"},
     ),
     "eslint with no settings": ({"package.json": package(scripts={"lint": "eslint ."})}, {}),
     "npm's workspaces": (
@@ -182,7 +182,8 @@ LAYOUTS = {
 def test_the_tools_and_the_tests_are_found_and_no_test_is_left_unguarded(box, cli, name):
     files, tools = LAYOUTS[name]
     found = propose(box, {file.lstrip("+"): text for file, text in files.items()})
-    assert {gate: use.tool for gate, use in found.uses.items()} == tools
+    companions = ("files", "coverage", "lint-fix", "migrations")  # test_manual_gates.py has these
+    assert {gate: use.tool for gate, use in found.uses.items() if row(use.tool)["gate"] not in companions} == tools
     tests = [file for file in files if any(globs.covers(pattern, file.lstrip("+")) for pattern in found.tests)]
     assert tests == [file for file in files if file.startswith("+")]
     for file in tests:
@@ -210,7 +211,7 @@ def test_a_tool_that_is_not_installed_is_named_and_no_part_of_check(box, monkeyp
     files = {".flake8": "", "go.mod": ""}
     monkeypatch.setenv("PATH", str(box.outside))
     found = propose(box, files)
-    assert found.absent == {"lint": "flake8", "tests": "go", "format": "gofmt"}
+    assert found.absent == {"lint": "flake8", "tests": "go", "coverage": "go", "format": "gofmt", "files": "git"}
     assert [note.split()[1] for note in found.notes if "not installed" in note] == list(found.absent)
     assert (found.gates["lint"]["manual"], "manual" in found.gates["tests"]) == (True, False)
     box.write(".venv/bin/flake8").chmod(0o755)
@@ -228,7 +229,7 @@ ARGUMENTS = {
         "tests tests/test_a.py::A::test_b[x/../é-1] -k -kadd -x -vv -xvs -m --lf --tb=short -n2",
         "-p -pevil -xpevil -c -cother.ini -o --override-ini=a=b --rootdir=x --confcutdir=x --pyargs --basetemp=x -W",
     ),
-    "unittest": ("tests.test_a.A.test_b tests/test_a.py -k -f -v", "-s -t -p --start-directory=x"),
+    "unittest": ("tests.test_a.A.test_b tests/test_a.py -k -f -v -s", "-sx -t -p --start-directory=x"),
     "django": ("app.tests.A -k --failfast --tag=slow -v -v2", "--settings=x --pythonpath=x --testrunner=x"),
     "node": (
         "test/a.js --test-name-pattern=^a$",
@@ -253,8 +254,7 @@ ARGUMENTS = {
 
 @pytest.mark.parametrize("tool", ARGUMENTS)
 def test_a_gate_takes_what_people_type_and_nothing_that_loads_code_or_settings(tool):
-    named = tables.load("starters")["arguments"]
-    allowed = tuple(named.get(pattern, pattern) for pattern in row(tool)["allow_args"])
+    allowed = tuple(starter.allowed(tool))
     typed, loading = (words.split() for words in ARGUMENTS[tool])
     assert patterns.first_unmatched(allowed, typed) is None
     for word in [*loading, "@options", "/etc/x", "../x", ".."]:
@@ -271,3 +271,32 @@ def test_init_and_trust_name_what_is_unguarded(box, cli):
     policy.write_text(policy.read_text().replace("tests = [", 'tests = ["spec", "web", '))
     done = cli("trust", "--yes")
     assert "unguarded" not in done.out + done.err
+
+
+# A file of the project's, and the options and paths that the gate then gives to the checker.
+CALLS = [
+    ("ruff", "Makefile", "P := a\nP += b\nlint:\n\t@$(BIN)/ruff check --fix $(P) \\\n\t\tc.py", "", "a b c.py"),
+    ("ruff", "Makefile", "x:\n\tpip install ruff a\n\truff format b\n\tuv run ruff check .  # a", "", ""),
+    ("ruff", "scripts/check", 'export FILES="a b"\n${PREFIX}ruff check $FILES', "", "a b"),
+    ("ruff", "noxfile.py", 'session.run(\n    "ruff",\n    "check",\n    "a",\n    *session.posargs)', "", "a"),
+    ("ruff", "pyproject.toml", '[tool.hatch.envs.x.scripts]\nlint = ["ruff check {args:b}", "mypy a"]', "", "b"),
+    ("ruff", "tox.toml", 'commands = [["ruff", "check", "--config", "c.py", "a"]]', "--config c.py", "a"),
+    (
+        "flake8",
+        "tox.ini",
+        "[testenv:x]\ndeps =\n  flake8\ncommands = flake8 --exclude b a/ *.py",
+        "--exclude b",
+        "a *.py",
+    ),
+    ("flake8", ".github/workflows/a.yml", "run: |\n flake8 b --exit-zero\n flake8 . --select=E9", "--select=E9", ""),
+    ("mypy", "Makefile", "x:\n\tpython -m mypy --strict --install-types -p a | tee b", "--strict", "-p a"),
+    ("mypy", "justfile", "x:\n  mypy --python-version $V a ../b $(rm) absent; echo b", "", "a"),
+]
+
+
+@pytest.mark.parametrize(("tool", "file", "text", "options", "targets"), CALLS)
+def test_a_checker_gets_the_paths_and_options_that_the_project_gives_it(box, tool, file, text, options, targets):
+    files = {"a/a.py": "", "b/b.py": "", "c.py": "", "requirements.txt": tool, ".flake8": "exclude", file: text}
+    use = next(use for use in propose(box, files).uses.values() if use.tool == tool)
+    assert (use.fill["options"], " ".join(use.targets)) == (options, targets)
+    assert use.fault.startswith(targets.removeprefix("-p ")[:1] or ".")

@@ -23,7 +23,7 @@ def make(box, files):
         ({"tests/unit/test_a.py": ""}, ["tests"]),
         (
             {"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n[tool.pytest.ini_options]"},
-            ["lint", "types", "tests", "format"],
+            ["lint", "types", "tests", "lint-fix", "format"],
         ),
         ({"pyproject.toml": b"\xff\n[tool.mypy", "setup.cfg": "junk"}, ["types"]),
         ({"pyproject.toml": "tool.mypy = 3\ntool.pytest.testpaths = 4"}, ["types", "tests"]),
@@ -35,6 +35,7 @@ def make(box, files):
 )
 def test_what_is_found_and_that_it_loads_without_trust(box, cli, files, gates):
     make(box, files)
+    gates = [*gates, "files"] if gates else []
     assert cli("init", "--json").json["gates"] == gates
     with box.session(accept_gaps=()) as session:
         assert (list(session.policy.gates), session.policy.mode, session.policy.roots) == (gates, "scratch", ())
@@ -52,7 +53,7 @@ def test_what_is_found_and_that_it_loads_without_trust(box, cli, files, gates):
 )
 def test_a_fault_goes_where_the_tool_looks(box, files, path):
     make(box, files)
-    (gate,) = starter.propose(Project.scan(str(box.workspace))).gates.values()
+    gate, _files = starter.propose(Project.scan(str(box.workspace))).gates.values()
     assert [name for fault in gate.get("faults", ()) for name in fault["write"]] == [path] * bool(path)
 
 
@@ -89,7 +90,7 @@ def test_nothing_is_overwritten_and_a_second_run_changes_nothing(box, cli):
     (box.workspace / "gates/lint.sh").symlink_to(box.outside / "absent")
     answer = cli("init", "--json").json
     assert (answer["written"], answer["kept"]) == (
-        ["gates/format.sh", "gaterunner.toml"],
+        ["gates/lint-fix.sh", "gates/format.sh", "gates/files.sh", "gaterunner.toml"],
         ["gates/lint.sh", "gates/tests.sh"],
     )
     assert ((box.workspace / "gates/tests.sh").read_text(), snapshot(box.outside)) == ("mine", {})

@@ -1,6 +1,7 @@
 """The gates that `init` writes, with the real tools. scripts/real-projects does the same with public projects."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -58,7 +59,8 @@ def test_a_test_gate_counts_catches_its_fault_and_reruns_a_failure_alone(box, cl
     assert (proof["verdict"], proof["control"]["tests"]["passed"]) == ("proven", 2), proof
     box.write(file, source.format(wrong))
     (failure,) = cli("run", "--json", "--gate", "tests").json["tests"]["failures"]
-    alone = cli("run", "--json", "--gate", "tests", "--", *failure["argv"]).json["tests"]
+    shows = [] if tool in ("cargo", "cmake") else ["-s"]
+    alone = cli("run", "--json", "--gate", "tests", "--", *shows, *failure["argv"]).json["tests"]
     assert (alone["passed"], alone["failed"]) == (0, 1)
 
 
@@ -105,3 +107,27 @@ def test_a_package_that_is_installed_later_into_an_ignored_venv_trips_nothing(bo
     box.write("venv/lib/python3.11/site-packages/numpy/conftest.py")
     result = cli("run", "--json", "--gate", "tests").json
     assert (result["status"], result["tests"]["passed"]) == ("passed", 1)
+
+
+PYTHON = "def a():\n    return 1\n\n\ndef b():\n    return 2\n"
+SCRIPT = "exports.a = () => 1;\nexports.b = () => {\n  return 2;\n};\n"
+CALLS_A = "import unittest, calc\nclass A(unittest.TestCase):\n    def test_a(self): calc.a()\n"
+# The project, and how the gate names the line that no test reaches.
+COVERAGE = {
+    "pytest": ({"requirements.txt": "pytest\npytest-cov", "pytest.ini": ""}, r"calc.py .* 6\n"),
+    "coverage": ({"requirements.txt": "coverage"}, r"calc.py .* 6\n"),
+    "node": (
+        {"package.json": '{"scripts": {"test": "node --test"}}', "a.test.js": "require('./calc').a()"},
+        r"calc.js .*\| 3",
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", COVERAGE)
+def test_a_coverage_gate_names_the_lines_that_no_test_reaches(box, cli, needs, tool):
+    files, line = COVERAGE[tool]
+    sources = {"calc.js": SCRIPT} if tool == "node" else {"calc.py": PYTHON, "test_a.py": CALLS_A}
+    make(box, needs, tool, files | sources)
+    cli("init")
+    done = cli("run", "--gate", "coverage")
+    assert (done.status, bool(re.search(line, done.out))) == (0, True), done.out + done.err

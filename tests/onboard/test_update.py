@@ -48,7 +48,7 @@ def test_an_older_policy_gains_tests_reports_and_a_fixer(box, cli):
     start(box)
     policy, notes = apply(box, cli)
     assert "tests/**" in set(policy["tests"]) - set(policy["judges"]) and "a caller may edit them: tests/**" in notes
-    assert list(policy["gates"]) == ["unit", "my.own", "lint", "format"]
+    assert list(policy["gates"]) == ["unit", "my.own", "lint", "lint-fix", "format", "files"]
     assert policy["gates"]["my.own"] == {"script": "gates/own.sh"}
     assert '# About the next one.\n[gates."my.own"]' in (box.workspace / "gaterunner.toml").read_text()
     assert cli("run", "--json", "--gate", "unit", "--", "-k", "test_a").json["tests"]["passed"] == 1

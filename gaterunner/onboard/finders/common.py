@@ -6,7 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gaterunner.onboard.project import Project
@@ -38,10 +38,17 @@ class Use:
     notes: list[str] = field(default_factory=list)
 
 
+def variant(use: Use, tool: str, **fill: str) -> Use:
+    """Return a manual gate that starts the same tests in another way, as to update snapshots or measure coverage."""
+    return replace(use, tool=tool, fill=use.fill | fill, prepare=list(use.prepare), fault=None, judges=[], notes=[])
+
+
 def row(tool: str) -> dict[str, Any]:
-    """The tool's row, over the one that it is `like`."""
-    own: dict[str, Any] = tables.load("starters")["tools"][tool]
-    return row(own["like"]) | own if "like" in own else own
+    """Return the tool's row, filled in from its job's and from the one that it is `like`."""
+    table = tables.load("starters")
+    own: dict[str, Any] = table["tools"][tool]
+    job: dict[str, Any] = table["jobs"].get(own.get("job"), {})
+    return (row(own["like"]) if "like" in own else {}) | job | own
 
 
 def outermost(folders: Iterable[str]) -> list[str]:

@@ -37,6 +37,7 @@ def _go(module: Project) -> Iterator[Use]:
     # A Go package named `test` is often a library, so only a folder of tests alone is taken whole.
     apart = [file for file in files if (folder := test_folder(file)) and _has_only_go_tests(module.inside(folder))]
     yield Use("go", module, targets=["./..."], fault=fault, tests=folder_globs(apart))
+    yield Use("go-coverage", module, targets=["./..."])
     updaters = [file for file in files if 'flag.Bool("update"' in module.read(file)]
     if updaters:
         folders = dict.fromkeys(os.path.join(".", os.path.dirname(file)) for file in updaters)
@@ -67,6 +68,7 @@ def _cargo(project: Project) -> Iterator[Use]:
         use.fault = name and os.path.join(home, name)
     if project.shows(row("clippy")["signs"]):
         yield Use("clippy", project, fill, fault=use.fault)
+        yield Use("clippy-fix", project, fill)
     yield use
     if project.named("*.snap"):
         yield Use("cargo-snapshots", project, fill)

@@ -19,7 +19,7 @@ from gaterunner.onboard.project import Project
 from gaterunner.util import paths
 
 from . import javascript_builds, npm
-from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, test_folder, unquoted
+from .common import FAULT, Use, folder_globs, lies_in, row, scripts_among, test_folder, unquoted, variant
 
 _RUNNERS = ("node", "jest", "vitest", "mocha")
 _CODE = r".*\.[cm]?[jt]sx?"
@@ -49,7 +49,7 @@ def find(workspace: Project) -> Iterator[Use]:
             if finder is _types or not any(lies_in(package.folder, folder) for folder in covered):
                 uses = finder(package)
                 if finder is not _tests or (uses and not uses[0].targets and uses[0].tool != "npm-test"):
-                    covered += [package.folder for _ in uses]
+                    covered += [package.folder for use in uses if use.tool != "npm-lint-fix"]
                 for use in uses:
                     if finder in (_types, _tests):
                         builds.add_to(use, runs_tests=finder is _tests)
@@ -158,7 +158,18 @@ def _tests(package: Project) -> list[Use]:
         targets = use.targets or named_by_script
         use.tests = [*folder_globs(files), *_setup_files(package, commands), *_target_globs(package, targets)]
         use.fault = _test_fault(package, files, targets) if use.tool != "npm-test" or files or targets else None
-    return uses + [update for use in uses if (update := _snapshot_update(use, files))]
+    manual = [*(_snapshot_update(use, files) for use in uses), *map(_coverage, uses[:1])]
+    return [*uses, *filter(None, manual)]
+
+
+def _coverage(use: Use) -> Use | None:
+    """Return the gate that measures coverage, if the runner can do so with what the project installs."""
+    if use.tool not in _RUNNERS:
+        return None
+    wanted = row(f"{use.tool}-coverage").get("needs_one_of", [""])
+    declared = ["", *npm.dependencies(use.project), *npm.dependencies(Project(use.project.workspace, "", ()))]
+    tool = next((name for name in wanted if name in declared), None)
+    return None if tool is None else variant(use, f"{use.tool}-coverage", provider=tool.rpartition("-")[2])
 
 
 def _names_tests(package: Project, word: str, files: list[str]) -> bool:
@@ -224,7 +235,7 @@ def _snapshot_update(use: Use, files: list[str]) -> Use | None:
     inline = [file for file in files if "InlineSnapshot(" in package.read(file)]
     if not (inline or package.named(facts["snapshots"])):
         return None
-    update = Use(f"{use.tool}-snapshots", package, dict(use.fill), list(use.prepare), use.targets, use.program)
+    update = variant(use, f"{use.tool}-snapshots")
     if inline:
         update.keep = ["**/*.test.*", "**/*.spec.*", *folder_globs(inline)]
     use.fill["snapshots"] = facts.get("with_snapshots", "")
@@ -246,8 +257,7 @@ def _lint(package: Project) -> list[Use]:
             beside = os.path.join(folder, os.path.dirname(sources[0]))
             use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
         uses.append(use)
-        if re.search(r"eslint\b[^&]*--fix", " && ".join(npm.scripts(package).values())):
-            uses.append(Use("eslint-fix", package, dict(use.fill), targets=use.targets))
+        uses.append(variant(use, "eslint-fix"))
     others = [
         " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
         for command in npm.commands(package, "lint")
@@ -259,6 +269,10 @@ def _lint(package: Project) -> list[Use]:
         use.wraps = use.fill["commands"]
         use.judges = scripts_among(package, use.wraps.split())
         uses.append(use)
+    programs = [command[0] for script in ("lint", "test") for command in npm.commands(package, script)]
+    for program, option in row("npm-lint-fix")["fixing"].items():
+        if program in programs:
+            uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
 
 

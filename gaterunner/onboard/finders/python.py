@@ -12,7 +12,7 @@ from typing import Any
 
 from gaterunner.onboard.project import Project, words
 
-from . import python_builds
+from . import python_builds, python_calls
 from .common import (
     FAULT,
     Use,
@@ -25,6 +25,7 @@ from .common import (
     shell_commands,
     test_folder,
     unquoted,
+    variant,
 )
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
@@ -35,22 +36,45 @@ _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", 
 _DJANGO_SETTINGS = ("test*/settings.py", "test*/test_settings.py", "test_settings.py", "*/test*/settings.py")
 _RUN_TESTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 _PYTEST_STYLE = r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(object\))?:)"
+_NO_COVERAGE = "${1:+--no-cov}"  # a few tests alone would fall short of the coverage that is asked for
 _SAMPLE = 40  # test files that are read to tell their style
 
 
 def find(workspace: Project) -> Iterator[Use]:
     packages = [workspace.inside(folder) for folder in workspace.packages(*_MANIFESTS) if folder]
-    for tool in (*_CHECKERS, "black"):
+    for tool in (*_CHECKERS, "black", "isort"):
         users = [workspace] if _uses(workspace, tool) else [package for package in packages if _uses(package, tool)]
         for project in users:
-            yield _checker(tool, project)
-            if tool == "ruff" and not _uses(project, "black"):
-                yield _use("ruff-format", project)
+            yield from _checkers(tool, project)
     apart = outermost(package.folder for package in packages if not _is_run_from_top(workspace, package))
     inner = [use for folder in apart for use in _tests(workspace.inside(folder), [])]
     for use in [*_tests(workspace, list(dict.fromkeys(use.project.folder for use in inner))), *inner]:
         python_builds.add_to(use)
         yield use
+        yield from _companions(use)
+
+
+def _companions(use: Use) -> Iterator[Use]:
+    """Yield the manual gates that go with a gate for tests."""
+    project, options = use.project, use.fill.get("options", "")
+    if use.tool == "pytest" and project.named("*.ambr"):
+        yield variant(use, "pytest-snapshots")
+    if use.tool == "pytest" and _is_available(project, "pytest-cov"):
+        measures = "" if _NO_COVERAGE in options else "--cov "
+        options = options.replace(_NO_COVERAGE, "")
+        yield variant(use, "pytest-cov", options=f"{measures}{row('pytest-cov')['options']} {options}".strip())
+    elif use.tool in ("pytest", "unittest", "django") and _is_available(project, "coverage"):
+        yield variant(use, f"{use.tool}-coverage")
+    django = use if use.tool == "django" else _django(project, [])
+    if django and django.tool == "django" and (project.named("models.py") or project.at("*/models/__init__.py")):
+        yield variant(django, "django-migrations")
+
+
+def _is_available(project: Project, package: str) -> bool:
+    """Whether a package is installed in the project's environment, or is declared if it has none."""
+    if sites := python_builds.site_packages(project):
+        return any(os.path.isdir(f"{site}/{package.replace('-', '_')}") for site in sites)
+    return _declares(project, package)
 
 
 def _use(tool: str, project: Project) -> Use:
@@ -65,9 +89,12 @@ def _use(tool: str, project: Project) -> Use:
 
 
 def _uses(project: Project, tool: str) -> bool:
+    return project.shows(row(tool)["signs"]) or _declares(project, tool)
+
+
+def _declares(project: Project, package: str) -> bool:
     # The name alone on a line, or in quotes, with no more than a version after it: `flake8-bugbear` is not flake8.
-    listed = rf"""(^\s*|["']){tool}(["'\[]|\s*([<>=~!;#]|$))"""
-    return project.shows(row(tool)["signs"]) or bool(project.search(listed, *_DEPENDENCIES))
+    return bool(project.search(rf"""(^\s*|["']){package}(["'\[]|\s*([<>=~!;#]|$))""", *_DEPENDENCIES))
 
 
 def _settings(project: Project, tool: str) -> dict[str, Any] | None:
@@ -81,21 +108,41 @@ def _setting(project: Project, tool: str, *keys: str) -> list[str]:
     return next(filter(None, (words(settings.get(key)) for key in keys)), [])
 
 
+def _checkers(tool: str, project: Project) -> Iterator[Use]:
+    """Yield a checker's gate, and the fixers that come with it."""
+    use = _checker(tool, project)
+    yield use
+    if tool == "ruff":
+        yield variant(use, "ruff-fix", sorting="" if _uses(project, "isort") else row("ruff-fix")["sorting"])
+        if not _uses(project, "black"):
+            formatter = _checker("ruff-format", project)
+            formatter.targets = formatter.targets or use.targets
+            yield formatter
+
+
 def _checker(tool: str, project: Project) -> Use:
-    use = _use(tool, project)
+    """Give the tool the paths and options that the project gives it."""
+    use, call = _use(tool, project), python_calls.find(tool, project)
+    use.judges = scripts_among(project, call.options)
+    if call.targets != ["."] or tool in ("mypy", "pyright"):  # the others start there by themselves
+        use.targets = call.targets
     named = _setting(project, tool, "files", "packages", "modules", "include") if "settings" in row(tool) else []
-    named = [os.path.normpath(name) for name in named]
+    named = [os.path.normpath(name) for name in [unquoted(word) or "." for word in use.targets] or named]
     places = [*named, *(f"src/{name}" for name in named)] if named else ["src", "."]
     folder = next((place for place in places if place in project.folders or place == "."), None)
     if folder:
         use.fault = f"{folder}/{FAULT}.py"
+    elif use.targets:
+        use.fault = next(filter(project.has, named), None)
     # mypy wants a target, but one that is given overrides those in its settings.
     if tool == "mypy" and folder and not named:
         use.targets = [folder]
-    elif tool == "black":
-        use.targets = ["."]
+    elif tool in ("black", "isort"):
+        use.targets = use.targets or ["."]
     elif tool == "flake8" and not project.search("exclude", ".flake8", "setup.cfg", "tox.ini"):
-        use.fill["options"] = "--extend-exclude=.venv,venv,node_modules"  # alone of these tools, it reads no .gitignore
+        # Alone of these tools, it reads no .gitignore.
+        call.options.insert(0, "--extend-exclude=.venv,venv,node_modules")
+    use.fill["options"] = " ".join(call.options)
     return use
 
 
@@ -151,8 +198,8 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
         )
         if not is_set_for_pytest:
             return [django]
-    has_pytest = os.path.exists(os.path.join(project.workspace, ".venv/bin/pytest")) and project.named(*shapes)
-    has_venv = os.path.isdir(os.path.join(project.workspace, ".venv/bin"))
+    has_venv = bool(python_builds.site_packages(project))
+    has_pytest = has_venv and _is_available(project, "pytest") and project.named(*shapes)
     if has_venv and not has_pytest and not project.shows(row("pytest")["signs"]):
         names_pytest = False  # only CI runs them that way, and the operator does without
     if in_unittest_style and not (names_pytest or needs_pytest or has_pytest):
@@ -192,16 +239,13 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
 
     options = [shlex.quote(f"--ignore={folder}") for folder in apart]
     if any(word.startswith("--cov") for word in _setting(project, "pytest", "addopts")):
-        options.append("${1:+--no-cov}")  # a few tests alone would fall short of the coverage that is asked for
+        options.append(_NO_COVERAGE)
     use.fill["options"] = " ".join(options)
     use.prepare += _tox_variables(project)
     home = os.path.dirname(files[0]) if files else next(iter(folders), "tests" if "tests" in project.folders else "")
     name = next((shape for shape in map(os.path.basename, shapes) if shape.count("*") == 1), "test_*.py")
     use.fault = places[0] if places and not folders else os.path.join(home, name.replace("*", FAULT))
-
-    if not project.named("*.ambr"):
-        return [use]
-    return [use, Use("pytest-snapshots", project, fill=use.fill, prepare=list(use.prepare), targets=use.targets)]
+    return [use]
 
 
 def _plugins(project: Project) -> list[str]:

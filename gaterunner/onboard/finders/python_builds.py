@@ -8,6 +8,7 @@ import re
 import shlex
 
 from gaterunner.onboard.project import Project
+from gaterunner.policy import managed_venv
 from gaterunner.util import tables
 
 from .common import Use
@@ -43,15 +44,16 @@ def _build(package: Project, template: str) -> str:
     return template.replace(" %{kept}", kept).replace("%{setup}", setup)
 
 
-def _site_packages(project: Project) -> list[str]:
+def site_packages(project: Project) -> list[str]:
     """Return the folders of installed packages, if the project has an environment of its own."""
     tops = [project.absolute(name) for name in (".venv", "venv", "env")] + [os.path.join(project.workspace, ".venv")]
+    tops += filter(None, [managed_venv.find(project.workspace, os.environ)])
     found = (glob.glob(glob.escape(top) + "/lib/*/site-packages") for top in tops)
     return next(filter(None, found), [])
 
 
 def _absent_build_tools(package: Project, project: Project) -> list[str]:
-    sites, source = _site_packages(project), package.read("setup.py")
+    sites, source = site_packages(project), package.read("setup.py")
     needed = [name for name in _BUILD_TOOLS if name == "setuptools" or re.search(rf"(import|from) {name}\b", source)]
     return [name for name in needed if sites and not any(os.path.isdir(f"{site}/{name}") for site in sites)]
 
@@ -65,5 +67,5 @@ def _installed_copies(package: Project, project: Project) -> list[str]:
         f"would test the installed copy of {name}, and not {package.from_workspace('src/' + name)}; "
         f"install it again with `pip install -e {shlex.quote('./' + package.folder)}`"
         for name in names
-        if any(os.path.isfile(f"{site}/{name}/__init__.py") for site in _site_packages(project))
+        if any(os.path.isfile(f"{site}/{name}/__init__.py") for site in site_packages(project))
     ]
