@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import json
-import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from gaterunner.policy import toolchains
+from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.trees import snapshots
-from gaterunner.util import state
-from gaterunner.util.version import VERSION
+from gaterunner.util import paths
 
+from .runs import builds, fresh_clone, remembered
 from .runs.executor import Executor
 
 
@@ -36,74 +36,114 @@ class GateOutcome:
 
 
 class ApprovedResults:
-    """Shared by the threads that vet candidates."""
+    """The gates' outcomes on one approved tree. The threads that vet candidates share it.
 
-    def __init__(self, key: str, is_undisturbed: Callable[[], bool]) -> None:
-        """`is_undisturbed` says whether the dependencies are still those that `key` stands for."""
-        self._is_undisturbed = is_undisturbed
+    `is_undisturbed` says whether the dependencies are still those that `key` stands for. `find_installs` gives the
+    `installs` of `Builds`.
+    """
+
+    def __init__(
+        self, key: str, is_undisturbed: Callable[[], bool], find_installs: Callable[[], dict[str, str]] = dict
+    ) -> None:
         self.gates: dict[str, GateOutcome] = {}
-        self._key = key
+        self.key = key
+        self._is_undisturbed, self._find_installs = is_undisturbed, find_installs
         self._is_remembered = False
         self._lock = threading.Lock()
 
     def obtain(self, executor: Executor, jobs: int | None) -> None:
+        """Fill in `gates` and `executor.builds`, by running the gates unless that was done before."""
         with self._lock:
-            if not self.gates and not self._recall(executor):
+            if self.gates:
+                return
+            if not self._recall(executor):
                 self._find(executor, jobs)
+            elif any(self._has_a_skip_ended(executor, gate) for gate in executor.gates.values()):
+                self._run_again(executor, jobs)
 
     def refresh(self, executor: Executor, jobs: int | None) -> bool:
         """Run the gates again if their outcomes are only remembered: the host's tools may have changed since.
 
-        Returns whether that made a difference.
+        Return whether that made a difference.
         """
         with self._lock:
-            remembered = self.gates
+            before = self.gates
             if self._is_remembered:
-                self._find(executor, jobs)
-            return self.gates != remembered
-
-    def _path(self, executor: Executor) -> str:
-        policy = executor.session.policy
-        name = snapshots.identity(
-            self._key, VERSION, policy.runner, policy.workspace, executor.session.kernel.host.bwrap
-        )
-        return os.path.join(state.make(policy.state, "approved", "results"), name + ".json")
+                self._run_again(executor, jobs)
+            return self.gates != before
 
     def _recall(self, executor: Executor) -> bool:
+        policy = executor.session.policy
         if not executor.scope.has_snapshot and any(gate.cache or gate.outputs for gate in executor.gates.values()):
             return False  # running the gates is also what makes the snapshot of their caches
+        found, stored = builds.load(policy, self.key), remembered.load(policy, *self._name(executor))
+        if not (found and stored):
+            return False
         try:
-            with open(self._path(executor), "rb") as file:
-                stored = json.load(file)
             self.gates = {
                 name: GateOutcome(passed, [Case(**case | {"names": tuple(case["names"])}) for case in cases])
                 for name, (passed, cases) in stored.items()
             }
-        except (OSError, ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError):
             return False
+        executor.builds.take(found)
         self._is_remembered = True
         return True
 
+    def _name(self, executor: Executor) -> tuple[object, ...]:
+        return "outcomes", self.key, executor.session.kernel.host.bwrap
+
+    def _has_a_skip_ended(self, executor: Executor, gate: Gate) -> bool:
+        """Return whether a test that was skipped runs now. It may have lacked only a service, or a program."""
+        policy = executor.session.policy
+        skipped = [case for case in self.gates[gate.name].cases if case.status == "skipped"]
+        if not skipped:
+            return False
+        reaches_a_service = policy.network != "none" or policy.connect or gate.connect
+        if not reaches_a_service and remembered.load(policy, *self._skips_name(executor, gate)):
+            return False
+        outcome = executor.run(executor.approved.files, gate, executor.selecting(gate, skipped))
+        still_skipped = {case.id for case in outcome.cases or () if case.status == "skipped"}
+        if not still_skipped.issuperset(case.id for case in skipped):
+            return True
+        remembered.save(True, policy, *self._skips_name(executor, gate))
+        return False
+
+    def _skips_name(self, executor: Executor, gate: Gate) -> tuple[object, ...]:
+        """Name the fact that this gate's skips held with the host as it is now: its programs, grants and variables."""
+        policy, environ = executor.session.policy, executor.session.kernel.environ
+        granted = [paths.absolute(name, policy.workspace) for name in policy.read]
+        passed = [environ.get(name) for name in (*policy.env.passed, *gate.env.passed)]
+        host = snapshots.identity(paths.stamps([*toolchains.search_path(environ), *granted]), passed)
+        return "skips", self.key, gate.name, host
+
     def _find(self, executor: Executor, jobs: int | None) -> None:
-        files = executor.approved.files
-        outcomes = executor.check(files, jobs)
-        if self._is_undisturbed():
-            executor.scope.save()
+        def keep_caches() -> None:
+            if self._is_undisturbed():
+                executor.scope.save()
+
+        if self._take(executor, fresh_clone.run(executor, jobs, self._find_installs(), keep_caches)):
+            builds.save(executor.session.policy, self.key, executor.builds)
+
+    def _run_again(self, executor: Executor, jobs: int | None) -> None:
+        self._take(executor, executor.check(executor.approved.files, jobs))
+
+    def _take(self, executor: Executor, outcomes: dict[str, Outcome]) -> bool:
+        """Go by these outcomes from now on. Return whether they were fit to be remembered."""
+        policy = executor.session.policy
         for name, gate in executor.gates.items():
             if name not in outcomes:  # a gate that it needs failed, but its tests are approved all the same
-                outcomes[name] = executor.run(files, gate)
+                outcomes[name] = executor.run(executor.approved.files, gate)
         self.gates = {name: _known(outcome) for name, outcome in outcomes.items()}
         self._is_remembered = False
         is_stopped = any(outcome.result.status == "stopped" for outcome in outcomes.values())  # perhaps only slow
-        if self._is_undisturbed() and not is_stopped:
-            self._remember(executor)
-
-    def _remember(self, executor: Executor) -> None:
+        if is_stopped or not self._is_undisturbed():
+            return False
         stored = {name: (known.passed, list(map(vars, known.cases))) for name, known in self.gates.items()}
-        try:
-            state.write(self._path(executor), json.dumps(stored).encode(), durable=False)
-        except OSError:
-            pass  # the next vet finds them again
+        remembered.save(stored, policy, *self._name(executor))
+        for gate in executor.gates.values():
+            remembered.save(True, policy, *self._skips_name(executor, gate))
+        return True
 
 
 def _known(outcome: Outcome) -> GateOutcome:

@@ -11,7 +11,7 @@ from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies, grants, judges, load, pins
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
-from gaterunner.trees import approved_store, commits, installed, snapshots
+from gaterunner.trees import approved_store, commits, installed, snapshots, tags
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import LINK, Contents, Files
 from gaterunner.util import paths, text
@@ -52,6 +52,18 @@ class ApprovedTree:
     borrowed: tuple[str, ...]  # the dependency folders
     commit: str | None = None
     has_edited_policy: bool = False  # the workspace's policy is not this one
+    tag: str | None = None  # what `git describe` starts from
+
+    @property
+    def data(self) -> list[str]:
+        """The folders of `borrow` that every run is shown. With a pin, they are those that `trust` recorded."""
+        policy = self.policy
+        if self.recorded and policy.home in ("", policy.workspace):
+            return self.recorded.data_folders
+        # A linked worktree may lack them. With no pin, they are taken as they stand.
+        names = self.recorded.data_folders if self.recorded else map(os.path.normpath, policy.borrow)
+        present = [name for name in names if os.path.isdir(os.path.join(policy.workspace, name))]
+        return [name for name in present if not paths.any_within(self.files, name)]
 
     @property
     def remedy(self) -> str:
@@ -74,9 +86,10 @@ class ApprovedTree:
         """
         name = self.origin["id"]
         if self.commit:
-            borrowed = self.recorded.installed if self.recorded else stamps
+            borrowed = self.recorded.installed | self.recorded.data if self.recorded else stamps
+            beside = self.ignored, self.tag, self.recorded and (self.recorded.empty, self.recorded.order)
             policy = pins.policy_digest(self.policy)
-            name = snapshots.identity(self.files, policy, self.ignored, installed.without_bytecode(borrowed))
+            name = snapshots.identity(self.files, policy, beside, installed.without_bytecode(borrowed))
         outside = {path: each.digest for path, each in self.files.items() if os.path.isabs(path) and each.mode != LINK}
         now = judges.digests_of(outside, self.policy.workspace)
         if drift.changes or now != outside:
@@ -105,7 +118,14 @@ def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
     recorded = approved_store.load(setting.state, pin.approved["id"])
     contents = Contents(own_folder, approved_store.contents(setting.state))
     approved = ApprovedTree(
-        bare, recorded.files, recorded.ignored, contents, dict(pin.approved), recorded, tuple(recorded.folders)
+        bare,
+        recorded.files,
+        recorded.ignored,
+        contents,
+        dict(pin.approved),
+        recorded,
+        tuple(recorded.folders),
+        tag=recorded.tag,
     )
     try:
         is_pinned = pins.policy_digest(setting.written_policy()) == pin.policy
@@ -170,6 +190,7 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
         recorded,
         tuple(dependencies.folders(policy)),
         commit,
+        tag=tags.nearest(policy, commit),
     )
 
 

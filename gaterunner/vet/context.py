@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import random
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gaterunner.kernel import Cancel
 from gaterunner.languages.locate import files_to_search, locate
 from gaterunner.result import Result
 from gaterunner.session.core import Outcome
@@ -17,6 +21,7 @@ from .approved_results import ApprovedResults
 from .change import Change
 from .dependencies import Dependencies
 from .findings import Kind
+from .left_out import Workspace
 from .runs.executor import Executor
 from .verdict import Finding, NotePlace
 
@@ -32,7 +37,11 @@ class Context:
     dispute: str | None
     dependencies: Dependencies
     held_out: Files | None
+    workspace: Workspace
+    # Opens one more executor, for a check that runs gates from threads of its own.
+    more_executors: Callable[[Cancel], AbstractContextManager[Executor]]
     chance: random.Random = field(default_factory=random.SystemRandom)  # which the changed code cannot foresee
+    twin_seed: str = field(default_factory=secrets.token_hex)  # so that a twin that was started ahead is made alike
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     note_places: list[NotePlace] = field(default_factory=list)
@@ -111,6 +120,16 @@ class Context:
                 diff=finding.diff and self.executor.session.kernel.masked(finding.diff),
             )
         )
+
+    def rejections_by(self, gate: str) -> list[Finding]:
+        """Return the findings that reject the change because this gate fails."""
+        wanted = (Kind.GATE_FAILED, "rejected", gate)
+        return [each for each in self.findings if (each.kind, each.verdict, each.gate) == wanted]
+
+    def withdraw_rejections(self, gate: str) -> None:
+        """Take those findings back, where the gate has not run what it should. The caller reports why, for review."""
+        withdrawn = self.rejections_by(gate)
+        self.findings[:] = [each for each in self.findings if each not in withdrawn]
 
     def note(self, words: str, *, path: str | None = None, line: int | None = None) -> None:
         """Add a note. With a `path` it begins "path:line: ", so `words` need not name the file again."""

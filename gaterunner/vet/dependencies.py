@@ -1,15 +1,18 @@
-"""Compare the installed dependencies with the approved ones."""
+"""Compare the installed dependencies, and the data that `borrow` lists, with the approved ones."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 from gaterunner.policy import dependencies
 from gaterunner.trees import installed
-from gaterunner.util import text
+from gaterunner.trees.snapshots import Files
+from gaterunner.util import paths, text
 
 from .approved_tree import ApprovedTree
 from .findings import Kind
+from .runs import stand_ins
 from .verdict import Finding
 
 _REMEDY = "if that is right, the operator approves it with `gaterunner trust --judges`"
@@ -22,24 +25,43 @@ class Dependencies:
         self.folders = dependencies.folders(approved.policy)
         self._check = check
         self._policy = approved.policy
+        real = {name: os.path.join(approved.policy.workspace, name) for name in approved.data}
+        self._data = {name: path for name, path in real.items() if not paths.Route(path).links}
+        self._data_names = list(real)
+        self._digests: dict[str, str] = {}
         if approved.recorded:
-            now = installed.record(self.folders, approved.recorded.installed, check)
+            data = {name: each for name, each in approved.recorded.data.items() if paths.within_any(name, real)}
+            before = approved.recorded.installed | data
+            now = installed.record(self.folders | self._data, before, check)
+            self._digests = {name: digest for name, (_, digest) in now.items()}
             self.stamps = {name: stamp for name, (stamp, _) in now.items()}
-            self.drift = installed.drift(approved.recorded.installed, now)
+            self.drift = installed.drift(before, now)
         else:
-            self.stamps = installed.stamps(self.folders, check)
+            self.stamps = installed.stamps(self.folders | self._data, check)
             self.drift = installed.Drift([], has_new_bytecode=False)
 
     def findings(self) -> list[Finding]:
-        if not self.drift.changes:
-            return []
-        return [
-            _environment(f"the installed dependencies are not the approved ones: {{}}; {_REMEDY}", self.drift.changes)
-        ]
+        changes = self.drift.changes
+        data = [each for each in changes if paths.within_any(each.rpartition(" (")[0], self._data_names)]
+        messages = {
+            f"the installed dependencies are not the approved ones: {{}}; {_REMEDY}": sorted(set(changes) - set(data)),
+            "the borrowed data is not as approved: {}; if that is right, `gaterunner trust` approves it": data,
+        }
+        return [_environment(message, names) for message, names in messages.items() if names]
+
+    def copies_of(self, files: Files) -> dict[str, str]:
+        """Return the folders of the installed packages that look like copies of this tree, with their real paths."""
+        found = stand_ins.installs(files, {name: self._digests.get(name) for name in self.stamps})
+        return {
+            name: paths.moved(name, folder, real)
+            for name in found
+            for folder, real in self.folders.items()
+            if paths.within(name, folder)
+        }
 
     def findings_since(self) -> list[Finding]:
         """Report edits made since `vet` began. Stamps show them, even if the files were put back."""
-        now = installed.stamps(dependencies.folders(self._policy), self._check)
+        now = installed.stamps(dependencies.folders(self._policy) | self._data, self._check)
         changed = sorted(name for name in now | self.stamps if now.get(name) != self.stamps.get(name))
         if not changed:
             return []

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from .checks import (
     approved_tests,
+    copy_faults,
     declared_dependencies,
     gates,
     held_out,
@@ -14,6 +15,7 @@ from .checks import (
     missing_tests,
     new_tests,
     settings,
+    stale_build,
     twins,
     weakened_tests,
 )
@@ -22,7 +24,11 @@ from .findings import Kind
 
 
 class Check(Protocol):
-    """What each module in `checks/` offers."""
+    """What each module in `checks/` offers.
+
+    A module may also have `start(context)`, which is called before any check runs. It passes the runs that it is
+    likely to want to `Executor.start`, so that they go side by side with the gates.
+    """
 
     @property
     def NAME(self) -> str:
@@ -43,6 +49,9 @@ CHECKS: tuple[Check, ...] = (
     settings,
     declared_dependencies,
     gates,
+    # These two may find that a gate's failure says nothing about the change.
+    stale_build,
+    copy_faults,
     approved_tests,
     missing_tests,
     weakened_tests,

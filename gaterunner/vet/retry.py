@@ -13,13 +13,28 @@ from gaterunner.trees.snapshots import Files
 from .context import Context, failures_of, tests_of
 from .findings import Kind
 
-# Runs on the approved tree in which to see a test flake. One that fails half the time shows in 99.8%.
+# How often the approved tree is run to see a test flake: if the test can be selected, and if the whole gate must run.
 _TRIES_ALONE, _TRIES_WHOLE = 9, 5
+_TRIES_IN_QUIET = 4
 
 
 def settle(context: Context, files: Files, gate: Gate, first: Outcome) -> Outcome:
-    """The outcome to go by. A test that passed in one try of the two has passed there, and is accounted for here."""
-    second = context.executor.run(files, gate)
+    """Run a gate that has failed again, and return the outcome to go by.
+
+    A test that passed in one of the two tries has passed in that outcome, and is reported here if it is flaky.
+    """
+    executor = context.executor
+    executor.wait_until_quiet()
+    second = executor.run(files, gate)
+    if second.result.status == "passed" and executor.was_crowded(first.result):
+        # Our own runs may have slowed a test that minds the time. A flaky one is likely to fail again without them.
+        for _ in range(_TRIES_IN_QUIET):
+            first = executor.run(files, gate)
+            if first.result.status != "passed":
+                break
+        else:
+            context.note(f"gate {gate.name} failed once beside other runs, and then passed each time by itself")
+            return second
     passed = {id: case for tried in (first, second) for id, case in tests_of(tried).items() if case.status == "passed"}
     failed = failures_of(first) | failures_of(second)
     once = [case for id, case in failed.items() if id in passed]
@@ -39,7 +54,7 @@ def settle(context: Context, files: Files, gate: Gate, first: Outcome) -> Outcom
 
 
 def unrepeated(context: Context, gate: Gate, cases: list[Case], failed: Result) -> None:
-    """Account for tests that have both passed and failed on the new code. With none, it was the gate that did."""
+    """Report tests that have both passed and failed on the new code. With no tests, it was the gate that did."""
     flaky = _flaky_when_approved(context, gate, cases)
     subjects: list[Case | None] = [*cases] or [None]
     for case in subjects:
@@ -52,7 +67,7 @@ def unrepeated(context: Context, gate: Gate, cases: list[Case], failed: Result) 
 
 
 def _flaky_when_approved(context: Context, gate: Gate, cases: list[Case]) -> set[str | None]:
-    """Those that both pass and fail there. With no cases, the question is about the gate, which None stands for."""
+    """Return the ids that both pass and fail on the approved tree. With no cases, None stands for the gate."""
     executor, known = context.executor, context.before.gates[gate.name]
     seen: dict[str | None, set[bool]] = {None: {known.passed}}
     if cases:

@@ -14,6 +14,7 @@ from gaterunner.ledger.spans import Span
 from gaterunner.result import Result
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import Files
+from gaterunner.trees.tree import Tree
 
 from .approved_results import ApprovedResults
 from .approved_tree import ApprovedTree
@@ -21,9 +22,10 @@ from .change import Change
 from .checks import held_out, twins
 from .context import Context, tests_of
 from .dependencies import Dependencies
+from .left_out import Workspace
 from .pipeline import CHECKS
-from .runs import executor as benches
-from .runs.executor import Executor
+from .runs.builds import Builds
+from .runs.executor import Executor, open_executor
 from .verdict import Verdict, conclude
 
 Progress = Callable[[str], None]  # is told which step has begun
@@ -38,29 +40,47 @@ class Vetted:
 
 
 class Vetter:
-    """Vets changes to one approved tree, from many threads, each with its own `executor()`. Raises Refusal."""
+    """Vets changes to one approved tree, from many threads, each with its own `executor()`. Raises Refusal.
 
-    def __init__(self, approved: ApprovedTree, folder: str, cancel: Cancel, held: Files | None = None) -> None:
+    `surveyed` is the workspace, if that is the change.
+    """
+
+    def __init__(
+        self,
+        approved: ApprovedTree,
+        folder: str,
+        cancel: Cancel,
+        held: Files | None = None,
+        surveyed: Tree | None = None,
+    ) -> None:
         if all(gate.manual for gate in approved.policy.gates.values()):
             raise NothingApproved("the approved policy names no gates; `gaterunner init` writes a starter policy")
         self.approved, self._folder, self._held = approved, folder, held
         self.dependencies = Dependencies(approved, cancel.check)
         self._key = approved.key(self.dependencies.stamps, self.dependencies.drift)
-        self._before = ApprovedResults(self._key, lambda: not self.dependencies.findings_since())
+        self.approved_results = ApprovedResults(
+            self._key,
+            is_undisturbed=lambda: not self.dependencies.findings_since(),
+            find_installs=lambda: self.dependencies.copies_of(approved.files),
+        )
+        self._builds = Builds()
+        self._workspace = Workspace(approved, surveyed, cancel.check)
 
     @property
     def knows_the_approved_tree(self) -> bool:
-        return bool(self._before.gates)
+        return bool(self.approved_results.gates)
 
     def warm_up(self, executor: Executor) -> None:
         """Run the gates on the approved tree, unless that has been done."""
-        self._before.obtain(executor, None)
+        self.approved_results.obtain(executor, None)
 
     @contextmanager
     def executor(self, cancel: Cancel) -> Iterator[Executor]:
         folder = os.path.join(self._folder, "tree-" + os.urandom(4).hex())
         distrust = self.dependencies.drift.has_new_bytecode
-        with benches.opened(self.approved, self._key, folder, cancel, distrust_bytecode=distrust) as executor:
+        with open_executor(
+            self.approved, self._key, folder, self._builds, cancel, distrust_bytecode=distrust
+        ) as executor:
             yield executor
 
     def vet(
@@ -76,9 +96,16 @@ class Vetter:
     ) -> Vetted:
         begun = time.monotonic()
         context = Context(
-            executor, self._before, Change(self.approved, files), jobs, dispute, self.dependencies, self._held
+            executor=executor,
+            before=self.approved_results,
+            change=Change(self.approved, files),
+            jobs=jobs,
+            dispute=dispute,
+            dependencies=self.dependencies,
+            held_out=self._held,
+            workspace=self._workspace,
+            more_executors=self.executor,
         )
-        executor.renewed = set()
 
         @contextmanager
         def step(name: str) -> Iterator[None]:
@@ -86,7 +113,8 @@ class Vetter:
             with span.child(name) as executor.span:
                 yield
 
-        self._take_checks(context, step, spares_held_out)
+        with executor.one_change(jobs):
+            self._take_checks(context, span, step, spares_held_out)
         if context.omitted:
             context.note(f"{context.omitted} more findings of the same kinds are not listed")
         mended, broken = _counts(context)
@@ -99,10 +127,14 @@ class Vetter:
         )
         return Vetted(verdict, {name: outcome.result for name, outcome in context.on_changed.items()}, context.cited)
 
-    def _take_checks(self, context: Context, step: Callable[[str], Any], spares_held_out: bool) -> None:
+    def _take_checks(self, context: Context, span: Span, step: Callable[[str], Any], spares_held_out: bool) -> None:
         with step("the approved tree"):
-            self._before.obtain(context.executor, context.jobs)
+            self.approved_results.obtain(context.executor, context.jobs)
             context.sampled = twins.plan(context)
+        context.executor.span = span  # a run that is started ahead belongs to no one step
+        for check in CHECKS:
+            if start := getattr(check, "start", None):
+                start(context)
         for check in CHECKS:
             # A worker has only a few tries at the held-out tests, and one is spent as the step begins.
             if check is held_out and spares_held_out and self._held and context.is_rejected:
@@ -122,7 +154,7 @@ class Vetter:
 
 
 def _counts(context: Context) -> tuple[int, int]:
-    """The approved tests that were mended, and those that were broken."""
+    """Count the approved tests that were mended, and those that were broken."""
     mended = broken = 0
     for name, outcome in (context.on_changed | context.on_restored).items():
         known = context.before.gates[name]

@@ -70,7 +70,7 @@ def _vet(
             files.pop(os.fsdecode(output), None)
     if approved.commit:
         approved = replace(approved, files=checkout.as_checked_out(approved.files, files, approved.contents))
-    vetter = Vetter(approved, folder, cancel, held)
+    vetter = Vetter(approved, folder, cancel, held, surveyed)
     with vetter.executor(cancel) as executor, executor.session.span("vet", trial=True) as span:
         return vetter.vet(
             executor,

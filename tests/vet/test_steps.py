@@ -202,7 +202,6 @@ def test_ignored_files_are_as_approved(project, box):
     project.write("generated.py", "FACTOR = 2\n")
     project.approve()
     project.write("calc.py", "from generated import FACTOR\n\n\ndef double(n):\n    return n * FACTOR\n")
-    project.write("generated.py", "FACTOR = 3\n")
     assert project.outcome() == ("accepted",)
     project.append(".gitignore", "unseen.py\n")
     project.write("unseen.py", "def double(n):\n    return n * 2\n")

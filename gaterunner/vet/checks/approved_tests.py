@@ -33,15 +33,27 @@ class _Cause:
     line: int | None = None
 
 
+def start(context: Context) -> None:
+    restored = context.change.with_tests_restored()
+    for gate in sorted(context.executor.gates.values(), key=lambda gate: not gate.report):  # the slow ones first
+        if _needs_a_run(context, gate):
+            context.executor.start(restored, gate)
+
+
+def _needs_a_run(context: Context, gate: Gate) -> bool:
+    """With no test changed, the run on the changed tree was one of the approved tests already."""
+    change = context.change
+    return bool(change.tests and (context.before.gates[gate.name].cases or any(map(change.is_test, change.old))))
+
+
 def run(context: Context) -> None:
     change = context.change
     context.edited_inline_tests = _edited_inline_tests(context)
     restored = change.with_tests_restored()
-    has_approved_tests = any(map(change.is_test, change.old))
     for name, gate in context.executor.gates.items():
         outcome = context.on_changed[name]
         is_open = (name, None) not in context.settled
-        if is_open and change.tests and (has_approved_tests or context.before.gates[name].cases):
+        if is_open and _needs_a_run(context, gate):
             outcome = context.executor.run(restored, gate)
             if _problems(context, gate, outcome):
                 outcome = retry.settle(context, restored, gate, outcome)

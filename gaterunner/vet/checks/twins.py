@@ -12,6 +12,7 @@ in the same way but unaltered: code that cheats only in a full run fails there.
 
 from __future__ import annotations
 
+import random
 from collections import defaultdict
 
 from gaterunner.languages import ids, twins
@@ -51,6 +52,16 @@ def plan(context: Context) -> dict[str, list[Case]]:
     return few
 
 
+def start(context: Context) -> None:
+    """Start the twins that will be wanted if every test that failed before has turned green."""
+    restored = context.change.with_tests_restored()
+    for name, gate in context.executor.gates.items():
+        known = context.before.gates[name]
+        green = [case for case in known.tests.values() if case.status == "failed" and not gate.may_fail]
+        if known.is_whole and (places := _locate(context, restored, green + context.sampled[name])):
+            _Twins(context, gate, restored, green).start(places)
+
+
 def run(context: Context) -> None:
     restored = context.change.with_tests_restored()
     for name, gate in context.executor.gates.items():
@@ -85,10 +96,23 @@ class _Twins:
         self._context, self._gate, self._files = context, gate, files
         self._green = {case.id for case in green}
 
+    def start(self, places: Places) -> None:
+        """Start the runs that `run` makes when all goes well."""
+        executor, mended = self._context.executor, self._mended(places)
+        argv = executor.selecting(self._gate, [case for cases in places.values() for case in cases])
+        for chosen, plain in ((places, False), (mended, True)):
+            files, alterations = self._altered(list(chosen), plain)
+            if alterations:
+                executor.start(files, self._gate, argv)
+        if mended:
+            executor.start(self._files, self._gate, argv)
+
+    def _mended(self, places: Places) -> Places:
+        return {place: cases for place, cases in places.items() if any(case.id in self._green for case in cases)}
+
     def run(self, places: Places) -> set[str]:
         """Returns the ids of the tests whose twins ran."""
-        context = self._context
-        mended = {place: cases for place, cases in places.items() if any(case.id in self._green for case in cases)}
+        context, mended = self._context, self._mended(places)
         if argv := context.executor.selecting(self._gate, [case for cases in places.values() for case in cases]):
             twinned = self._run_both(places, mended, argv)
             if context.is_rejected or (twinned and not self._failing(mended, argv)):
@@ -148,7 +172,8 @@ class _Twins:
         altered, alterations = dict(files), {}
         for path in sorted({place.path for place in places}):
             own = [place for place in places if place.path == path]
-            source, made = twins.make(change.read(files, path), own, self._context.chance, plain=plain)
+            chance = random.Random(repr((self._context.twin_seed, self._gate.name, path, plain)))
+            source, made = twins.make(change.read(files, path), own, chance, plain=plain)
             altered[path] = Entry(files[path].mode, change.contents.add(source))
             alterations.update(made)
         return altered, alterations

@@ -14,22 +14,24 @@ from itertools import accumulate
 
 from gaterunner.trees.snapshots import Contents, Files
 
-_KINDS = {"commit": 1, "tree": 2, "blob": 3}  # as a pack numbers them
+_KINDS = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}  # as a pack numbers them
 _AUTHOR = b"gate <gate@localhost> 1000000000 +0000"
 # The pack is written for every run. Past this it leaves out the files' contents, which `git status` does not need.
 _MOST_PACKED_BYTES = 16 << 20
 
 
 class FakeGit:
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    """Makes the repository for one tree after another. With a `tag`, the commit carries it, for `git describe`."""
+
+    def __init__(self, contents: Contents, tag: str | None) -> None:
+        self._contents, self._tag = contents, tag
         self._ids: dict[str, bytes] = {}  # git's id for each content, by our digest
         self._packed: dict[str, bytes] = {}
 
     def files(self, tree: Files) -> dict[str, bytes]:
-        """All that its .git holds."""
+        """Return the files of this tree's .git, each with its content."""
         digests = {entry.digest for entry in tree.values()}
-        # Those of earlier trees are forgotten, so that memory does not grow with the number of candidates.
+        # The contents of earlier trees are forgotten, so that memory does not grow with the number of candidates.
         self._ids = {digest: self._ids.get(digest) or self._blob_id(digest) for digest in digests}
         sizes = {digest: self._contents.size(digest) for digest in digests}
         if sum(sizes.values()) > _MOST_PACKED_BYTES:
@@ -42,14 +44,18 @@ class FakeGit:
         root = _add_trees([(path, mode, self._ids[digest]) for path, mode, digest in rows], objects)
         body = b"tree %b\nauthor %b\ncommitter %b\n\nThe tree under test\n" % (root.hex().encode(), _AUTHOR, _AUTHOR)
         commit = _add("commit", body, objects)
+        refs = {"refs/heads/main": commit}
+        if self._tag:
+            head = b"object %b\ntype commit\ntag %b\n" % (commit.hex().encode(), self._tag.encode())
+            refs[f"refs/tags/{self._tag}"] = _add("tag", head + b"tagger %b\n\nMade up\n" % _AUTHOR, objects)
         pack, pack_index = _pack(objects)
         return {
+            **{ref: name.hex().encode() + b"\n" for ref, name in refs.items()},
             "HEAD": b"ref: refs/heads/main\n",
             "config": b"[core]\nrepositoryformatversion = 0\n",
             "index": _index([(path, mode, self._ids[digest], sizes[digest]) for path, mode, digest in rows]),
             "objects/pack/pack-all.idx": pack_index,
             "objects/pack/pack-all.pack": pack,
-            "refs/heads/main": commit.hex().encode() + b"\n",
         }
 
     def _blob_id(self, digest: str) -> bytes:
@@ -65,7 +71,7 @@ def _add(kind: str, content: bytes, objects: dict[bytes, bytes]) -> bytes:
 
 
 def _add_trees(rows: list[tuple[bytes, str, bytes]], objects: dict[bytes, bytes]) -> bytes:
-    """Returns the root's id."""
+    """Add a tree object for each folder, and return the id of the root."""
     folders: dict[bytes, list[tuple[bytes, bytes]]] = {b"": []}  # each one's rows, with what git sorts them by
     for path, mode, blob in rows:
         folder, _, name = path.rpartition(b"/")
@@ -80,7 +86,7 @@ def _add_trees(rows: list[tuple[bytes, str, bytes]], objects: dict[bytes, bytes]
 
 
 def _packed(kind: str, content: bytes) -> bytes:
-    """The kind and the size's low four bits, then seven bits a byte, each with a flag that more follow."""
+    """Encode one object for a pack. Its header has the kind and four bits of the size, then seven bits a byte."""
     header, size = [_KINDS[kind] << 4 | len(content) & 0x0F], len(content) >> 4
     while size:
         header[-1] |= 0x80
@@ -94,7 +100,7 @@ def _sealed(content: bytes) -> bytes:
 
 
 def _pack(objects: dict[bytes, bytes]) -> tuple[bytes, bytes]:
-    """The pack, and its index in version 1: counts by first byte, then each object's offset and id."""
+    """Return the pack and its index. Version 1 of that has counts by first byte, then each object's offset and id."""
     names = sorted(objects)
     pack = _sealed(struct.pack(">4sII", b"PACK", 2, len(names)) + b"".join(objects[name] for name in names))
     counts = [0] * 256
@@ -106,7 +112,7 @@ def _pack(objects: dict[bytes, bytes]) -> tuple[bytes, bytes]:
 
 
 def _index(rows: list[tuple[bytes, str, bytes, int]]) -> bytes:
-    """Version 2. It has no times or inodes, so git compares each file's content."""
+    """Encode git's index, in version 2. It has no times or inodes, so git compares each file's content."""
     parts = [struct.pack(">4sII", b"DIRC", 2, len(rows))]
     for path, mode, blob, size in rows:
         row = struct.pack(">24xI8xI20sH", int(mode, 8), size & 0xFFFFFFFF, blob, min(len(path), 0xFFF)) + path

@@ -1,0 +1,123 @@
+"""Find the old build, or the installed copy, that a gate loaded in place of a source file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+
+from gaterunner.languages import is_code
+from gaterunner.result import Result
+from gaterunner.trees.snapshots import LINK, Files
+from gaterunner.util import paths
+
+from .runs import stand_ins
+from .runs.executor import Executor
+from .runs.stand_ins import Source
+
+_MOST_BYTES = 128 << 20  # of a product. What lies beyond is not searched
+_MOST_SOURCE_BYTES = 1 << 20
+_MOST_NEIGHBOURS = 10
+
+
+class OldBuilds:
+    """The files that one run of a gate read, although they are no part of the tree and no gate had built them."""
+
+    def __init__(self, executor: Executor, result: Result) -> None:
+        self._executor, self._approved = executor, executor.approved
+        self._gate, self._trace = result.gate or "", executor.trace(result)
+        # With warm caches a gate may use a file and not open it. It opened that file when the caches were made.
+        self._opened = {*(self._trace.opened or ()), *executor.builds.opened.get(self._gate, ())}
+        self._neighbours: dict[tuple[str, str], str | None] = {}
+
+    @cached_property
+    def ignored(self) -> Files:
+        """The ignored files among them."""
+        return {
+            path: entry
+            for path, entry in self._executor.ignored.items()
+            if (self._trace.opened is None or path in self._opened) and path not in self._trace.written
+        }
+
+    @cached_property
+    def _places(self) -> dict[str, str]:
+        """All of them, each with the path at which its content lies."""
+        builds, stored, contents = self._executor.builds, self._approved.ignored, self._approved.contents
+        found = dict(self.ignored)
+        # Tests may do without an extension, and say nothing. In the workspace they load it all the same.
+        for path in builds.unneeded:
+            if stand_ins.is_stored_compiled(path, stored[path], contents):
+                found[path] = stored[path]
+        places = {path: contents.path(entry.digest) for path, entry in found.items() if entry.mode != LINK}
+        for path in sorted(self._opened):
+            folder, name = os.path.split(path)
+            if folder in builds.installs:
+                places[path] = os.path.join(builds.installs[folder], name)
+        return places
+
+    def standing_in_for(self, path: str) -> str | None:
+        """Return one of these files that was made from the approved version of this source file, or None."""
+        if not self._places:
+            return None
+        found = self._made_from([path]) if path in self._approved.files else None
+        if found or not is_code(path) or self._trace.may_have_opened(path):
+            return found
+        # A new file is in no old build, and a short one cannot be recognised. Its neighbours can tell for it.
+        kind = os.path.dirname(path), os.path.splitext(path)[1]
+        if kind not in self._neighbours:
+            self._neighbours[kind] = self._made_from(self._unopened_code_in(*kind))
+        return self._neighbours[kind]
+
+    def _unopened_code_in(self, folder: str, extension: str) -> list[str]:
+        """Return some code files of a folder that the gate never opens, unless it opens one with this extension."""
+        code = [path for path in self._approved.files if os.path.dirname(path) == folder and is_code(path)]
+        if any(path in self._opened and path.endswith(extension) for path in code):
+            return []
+        return [path for path in code if path not in self._opened][:_MOST_NEIGHBOURS]
+
+    def _made_from(self, names: Iterable[str]) -> str | None:
+        files, contents = self._approved.files, self._approved.contents
+        for name in names:
+            source = Source(name, _head(contents.path(files[name].digest), _MOST_SOURCE_BYTES))
+            for product in sorted(self._places, key=lambda product: not source.is_named_like(product)):
+                is_worth_reading = product in self._code or source.is_named_like(product)
+                if is_worth_reading and source.is_in(product, _head(self._places[product], _MOST_BYTES)):
+                    return product
+        return None
+
+    @cached_property
+    def _code(self) -> set[str]:
+        places = self._places
+        return {path for path in places if is_code(path) or stand_ins.is_compiled(path, _head(places[path], 16))}
+
+    def is_compiled(self, product: str) -> bool:
+        return stand_ins.is_compiled(product, _head(self._places[product], 16))
+
+    def explain(self, source: str, product: str) -> str:
+        """Say what stood in for the source file, and how to mend that."""
+        if product in self._approved.ignored:
+            script = self._executor.session.policy.gates[self._gate].script
+            return (
+                f"gate {self._gate} loads {product}, an ignored file that was made from {source} before the change and "
+                f"that no gate builds; add the project's build step to {script}, and run `gaterunner trust --judges`"
+            )
+        return (
+            f"gate {self._gate} loads {product}, an installed copy of {source}, in place of that file; install the "
+            "project as editable or linked, so that tests load its source, and run `gaterunner trust --judges`"
+        )
+
+
+def _head(path: str, most_bytes: int) -> bytes:
+    """Read the start of a file. A caller may have removed an installed one, or put something else there."""
+    try:
+        with open(paths.open_regular(path, os.O_NOFOLLOW), "rb") as file:
+            return file.read(min(most_bytes, os.fstat(file.fileno()).st_size))
+    except OSError:
+        return b""
+
+
+def stand_in(executor: Executor, result: Result, path: str) -> str | None:
+    """Return a sentence on the old build that this run loaded in place of a source file, or None if it loaded none."""
+    old = OldBuilds(executor, result)
+    product = old.standing_in_for(path)
+    return product and old.explain(path, product)
