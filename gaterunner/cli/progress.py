@@ -1,9 +1,9 @@
-"""Live progress on a terminal: a line for each gate that has started. It leaves nothing on the screen."""
+"""Show live progress on a terminal. It leaves nothing on the screen."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gaterunner.gates.check import Progress
@@ -13,6 +13,7 @@ from gaterunner.util.text import line
 
 @contextmanager
 def shown(wanted: bool) -> Iterator[Progress | None]:
+    """Show a line for each gate that has started."""
     if not (wanted and sys.stderr.isatty()):
         yield None
         return
@@ -35,3 +36,15 @@ def shown(wanted: bool) -> Iterator[Progress | None]:
                 display.update(tasks[name], description=f"{line(name)}: {outcome}", completed=1)
 
         yield update
+
+
+@contextmanager
+def status(command: str, wanted: bool) -> Iterator[Callable[[str], None]]:
+    """Show one line that says what a command is doing."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda words: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(command) as shown:
+        yield lambda words: shown.update(f"{command}: {words}")

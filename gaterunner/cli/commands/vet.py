@@ -5,19 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options, outfiles
+from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options, outfiles, progress, vet_args
 from gaterunner.cli.signals import run_in_thread
-from gaterunner.policy import load
-from gaterunner.policy import workspace as workspaces
-from gaterunner.session import backups
 from gaterunner.trees.commits import NothingApproved
-from gaterunner.util import state
-from gaterunner.util.text import line
 from gaterunner.vet import render, workspace
 from gaterunner.vet.approved_tree import Setting
 from gaterunner.vet.candidates import batch
@@ -38,31 +30,16 @@ _OWN: dict[str, dict[str, Any]] = {
 
 def main(words: list[str]) -> int:
     chosen = _parse(words)
-    state_folder = state.locate()
-    setting = Setting(
-        workspace=workspaces.find(chosen.workspace, state_folder),
-        state=state_folder,
-        named_policy=options.from_shell(chosen.policy),
-        options=load.options(chosen.mode, chosen.runner, chosen.accept_gap),
-    )
-    for hint in backups.recover(state_folder, setting.workspace):
-        print(f"gaterunner: {hint}", file=sys.stderr)
+    setting = vet_args.setting(chosen)
     outputs = [file for file in (chosen.markdown, chosen.receipt) if file]
-    if outputs and (clash := outfiles.clash(chosen, outputs)):
-        print(line(f"gaterunner: {clash}; name another file"), file=sys.stderr)
+    if not vet_args.clear_outputs(chosen, setting, outputs):
         return USAGE
-    # However this ends, an earlier verdict must not be taken for this one.
-    for file in outputs:
-        outfiles.discard(file, setting.workspace)
     try:
         if chosen.branches or chosen.patch:
             return _vet_candidates(setting, chosen)
         return _vet_workspace(setting, chosen, outputs)
     except NothingApproved as refusal:
-        if chosen.json:
-            options.print_json({"ok": False, "code": refusal.code, "message": refusal.message})
-        print(line(f"gaterunner: {refusal.message}"), file=sys.stderr)
-        return USAGE
+        return vet_args.nothing_approved(refusal, chosen)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -96,11 +73,11 @@ def _vet_workspace(setting: Setting, chosen: argparse.Namespace, outputs: list[s
         wants_receipt=bool(chosen.receipt),
         outputs=outputs,
     )
-    with _status(chosen) as show:
+    with progress.status("vet", not chosen.json) as show:
         vetted = run_in_thread(lambda cancel: workspace.vet(setting, question, cancel, show))
     verdict = vetted.verdict
     files = {chosen.markdown: render.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
-    if not _report(setting, chosen, verdict.to_dict(), render.terminal(verdict), files):
+    if not vet_args.report(setting, chosen, verdict.to_dict(), render.terminal(verdict), files):
         return COULD_NOT_RUN
     return OK if verdict.ok else FINDING
 
@@ -117,7 +94,7 @@ def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
         cluster=Cluster(chosen.scheduler, chosen.remote_workspace, chosen.no_tls) if chosen.scheduler else None,
     )
     interruption = None
-    with _status(chosen) as show:
+    with progress.status("vet", not chosen.json) as show:
         tally = batch.Tally(wanted, lambda done, total: show(f"{done} of {total} candidates are done"))
         try:
             run_in_thread(lambda cancel: batch.vet(setting, wanted, tally, cancel))
@@ -125,35 +102,9 @@ def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
             interruption = ending
     verdicts = tally.verdicts()
     files = {chosen.markdown: render.markdown_of_many(verdicts)}
-    is_written = _report(setting, chosen, verdicts.to_dict(), render.terminal_of_many(verdicts), files)
+    is_written = vet_args.report(setting, chosen, verdicts.to_dict(), render.terminal_of_many(verdicts), files)
     if interruption:
         raise interruption
     if verdicts.unfinished or not is_written:
         return COULD_NOT_RUN
     return OK if verdicts.ok else FINDING
-
-
-def _report(
-    setting: Setting, chosen: argparse.Namespace, answer: dict[str, Any], words: str, files: dict[str | None, str]
-) -> bool:
-    """Returns whether every file that was asked for was written."""
-    problems = [why for file in files if file and (why := outfiles.save(file, files[file], setting.workspace))]
-    if chosen.json:
-        options.print_json(answer)
-    else:
-        print(words, flush=True)
-    for problem in problems:
-        print(line(f"gaterunner: {problem}"), file=sys.stderr)
-    return not problems
-
-
-@contextmanager
-def _status(chosen: argparse.Namespace) -> Iterator[Callable[[str], None]]:
-    """One line on a terminal that says what is being done. It leaves nothing on the screen."""
-    if chosen.json or not sys.stderr.isatty():
-        yield lambda words: None
-        return
-    from rich.console import Console
-
-    with Console(stderr=True).status("vet") as status:
-        yield lambda words: status.update(f"vet: {words}")
