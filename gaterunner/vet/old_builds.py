@@ -14,6 +14,7 @@ from gaterunner.util import paths
 from .runs import stand_ins
 from .runs.executor import Executor
 from .runs.stand_ins import Source
+from .runs.tracing import Trace
 
 _MOST_BYTES = 128 << 20  # of a product. What lies beyond is not searched
 _MOST_SOURCE_BYTES = 1 << 20
@@ -23,9 +24,9 @@ _MOST_NEIGHBOURS = 10
 class OldBuilds:
     """The files that one run of a gate read, although they are no part of the tree and no gate had built them."""
 
-    def __init__(self, executor: Executor, result: Result) -> None:
+    def __init__(self, executor: Executor, gate: str, trace: Trace) -> None:
         self._executor, self._approved = executor, executor.approved
-        self._gate, self._trace = result.gate or "", executor.trace(result)
+        self._gate, self._trace = gate, trace
         # With warm caches a gate may use a file and not open it. It opened that file when the caches were made.
         self._opened = {*(self._trace.opened or ()), *executor.builds.opened.get(self._gate, ())}
         self._neighbours: dict[tuple[str, str], str | None] = {}
@@ -87,24 +88,27 @@ class OldBuilds:
 
     @cached_property
     def _code(self) -> set[str]:
-        places = self._places
-        return {path for path in places if is_code(path) or stand_ins.is_compiled(path, _head(places[path], 16))}
+        return {path for path in self._places if is_code(path) or self.is_compiled(path)}
 
     def is_compiled(self, product: str) -> bool:
-        return stand_ins.is_compiled(product, _head(self._places[product], 16))
+        return is_compiled_file(product, self._places[product])
 
     def explain(self, source: str, product: str) -> str:
         """Say what stood in for the source file, and how to mend that."""
         if product in self._approved.ignored:
             script = self._executor.session.policy.gates[self._gate].script
             return (
-                f"gate {self._gate} loads {product}, an ignored file that was made from {source} before the change and "
+                f"gate {self._gate} loads {product}, an ignored file that was made from {source} and "
                 f"that no gate builds; add the project's build step to {script}, and run `gaterunner trust --judges`"
             )
         return (
             f"gate {self._gate} loads {product}, an installed copy of {source}, in place of that file; install the "
             "project as editable or linked, so that tests load its source, and run `gaterunner trust --judges`"
         )
+
+
+def is_compiled_file(name: str, path: str) -> bool:
+    return stand_ins.is_compiled(name, _head(path, stand_ins.START_BYTES))
 
 
 def _head(path: str, most_bytes: int) -> bytes:
@@ -118,6 +122,6 @@ def _head(path: str, most_bytes: int) -> bytes:
 
 def stand_in(executor: Executor, result: Result, path: str) -> str | None:
     """Return a sentence on the old build that this run loaded in place of a source file, or None if it loaded none."""
-    old = OldBuilds(executor, result)
+    old = OldBuilds(executor, result.gate or "", executor.trace(result))
     product = old.standing_in_for(path)
     return product and old.explain(path, product)

@@ -54,6 +54,7 @@ def test_an_old_build_that_a_gate_would_keep_is_left_out(shop, runner):
     shop.approve("[ -d dist ] || cp -r src dist\n. dist/price.sh\n" + PRICE_TEST)
     shop.break_price()
     assert shop.cli("check").status == 0
+    assert shop.cli("check", "--runner", runner, "--receipt", shop.box.outside / "receipt.json").status == 1
     assert shop.vet("--runner", runner) == ("rejected", "gate-failed")
     shop.write("src/price.sh", PRICE + "# tidied\n")
     assert shop.vet("--runner", runner) == ("accepted",)

@@ -46,7 +46,7 @@ class _Inspection:
     def __init__(self, context: Context, gate: Gate, outcome: Outcome) -> None:
         self._context, self._executor, self._gate, self._outcome = context, context.executor, gate, outcome
         self._trace = context.executor.trace(outcome.result)
-        self._old = OldBuilds(context.executor, outcome.result)
+        self._old = OldBuilds(context.executor, gate.name, self._trace)
         self._is_needed: dict[frozenset[str], bool] = {}
 
     def report_an_old_build(self) -> str | None:

@@ -22,6 +22,8 @@ class Builds:
     products: list[str] = field(default_factory=list)
     # or because they hold code that the gates open but do not need, as a runner that scans every folder does.
     unneeded: list[str] = field(default_factory=list)
+    # The files and whole folders that the gates make, whether or not the workspace had them at `trust`.
+    built: list[str] = field(default_factory=list)
     # The folders of installed packages that look like copies of the project, each with its real path.
     installs: dict[str, str] = field(default_factory=dict)
     # What each gate opened with empty caches. A gate is absent if the host could not tell.

@@ -12,7 +12,9 @@ from collections.abc import Callable
 
 from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
+from gaterunner.trees import approved_store, snapshots
 from gaterunner.trees.snapshots import Files
+from gaterunner.util import paths
 
 from . import stand_ins, tracing
 from .builds import Builds
@@ -44,6 +46,7 @@ def run(executor: Executor, jobs: int | None, installs: dict[str, str], keep_cac
             is_bare_enough = needs_none or not executor.ignored
             outcomes = bare if is_bare_enough else executor.check_cold(files, executor.ignored, jobs)
             keep_caches()
+    builds.built = _outermost_new(executor, _trace(executor, outcomes).written.union(builds.products))
     for name, outcome in outcomes.items():
         if (opened := executor.trace(outcome.result).opened) is not None:
             builds.opened[name] = sorted(opened)
@@ -55,6 +58,21 @@ def run(executor: Executor, jobs: int | None, installs: dict[str, str], keep_cac
 
 def _trace(executor: Executor, outcomes: Outcomes) -> tracing.Trace:
     return tracing.combined(executor.trace(outcome.result) for outcome in outcomes.values())
+
+
+def _outermost_new(executor: Executor, written: frozenset[str]) -> list[str]:
+    """Return the written paths that the tree lacks. A folder that the gates made stands for all that lies in it."""
+    recorded = executor.approved.recorded
+    given = {*executor.approved.files, *executor.ignored, *(recorded.empty if recorded else ())}
+    given |= {folder for path in given for folder in snapshots.folders_above(path)}
+    found = set()
+    for path in written - given:
+        if not (approved_store.is_cache(path) or path.startswith(".git/")):
+            found.add([path, *(folder for folder in snapshots.folders_above(path) if folder not in given)][-1])
+    taken = [*executor.approved.borrowed, *executor.approved.data]
+    return sorted(
+        path for path in found if not any(paths.within(each, path) or paths.within(path, each) for each in taken)
+    )
 
 
 def _old_builds(

@@ -15,6 +15,7 @@ from gaterunner.languages import is_code
 from gaterunner.trees.snapshots import LINK, Contents, Entry, Files, digest_of
 from gaterunner.util import tables
 
+START_BYTES = 16  # enough to tell compiled code
 _WORD = re.compile(rb"[A-Za-z][A-Za-z0-9_]{3,}")
 _COMPOUND = re.compile(rb"[A-Za-z0-9]_[A-Za-z0-9]|[a-z][A-Z]")  # parse_row, parseRow: seldom in two files by chance
 _MOST_WORDS = 48  # of each sort. Each costs a search of the product
@@ -28,7 +29,7 @@ _EMPTY = digest_of(b"")
 
 
 def is_compiled(path: str, content: bytes) -> bool:
-    """Return whether a file holds compiled code. Its first few bytes are enough."""
+    """Return whether a file holds compiled code."""
     table = tables.load("builds")["compiled"]
     return path.endswith(tuple(table["endings"])) or content.startswith(tuple(map(bytes.fromhex, table["starts"])))
 
@@ -37,7 +38,7 @@ def is_stored_compiled(path: str, entry: Entry, contents: Contents) -> bool:
     if entry.mode == LINK:
         return False
     with open(contents.path(entry.digest), "rb") as file:
-        return is_compiled(path, file.read(16))
+        return is_compiled(path, file.read(START_BYTES))
 
 
 def holds_code(path: str, entry: Entry, contents: Contents) -> bool:
@@ -97,12 +98,12 @@ def installs(files: Files, installed: Mapping[str, str | None]) -> list[str]:
     """Return the folders of the installed packages that may be copies of this project.
 
     `installed` has each installed file's name, with its digest where that is known. A package counts if it has a code
-    file that the project has too: with the same content, or at the same place under the package's name.
+    file or a manifest that the project has too: with the same content, or at the same place under the package's name.
     """
-    roots = tables.load("builds")["installed"]["roots"]
+    roots, manifests = (tables.load("builds")["installed"][key] for key in ("roots", "manifests"))
     by_stem: dict[str, list[str]] = defaultdict(list)
     for path in files:
-        if is_code(path):
+        if is_code(path) or os.path.basename(path) in manifests:
             by_stem[_stem(path)].append(path)
     packages = set()
     for name, digest in installed.items():

@@ -6,14 +6,13 @@ does in one run reaches the next, and no run can tell how many came before it.
 
 from __future__ import annotations
 
-import graphlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gaterunner.gates import selection
 from gaterunner.gates.check import check
 from gaterunner.kernel import Cancel
 from gaterunner.ledger.spans import Span
+from gaterunner.policy.caches import running_order
 from gaterunner.policy.model import Policy, Request
 from gaterunner.policy.staging import Staging
 from gaterunner.session import blocking, caches
@@ -87,5 +86,4 @@ class TreeRunner:
 
 def builders(policy: Policy, gate: str) -> list[str]:
     """Return the gates with outputs among those that this gate needs, each after its own needs."""
-    needs = {name: policy.gates[name].needs for name in selection.with_needs(policy, policy.gates[gate].needs)}
-    return [name for name in graphlib.TopologicalSorter(needs).static_order() if policy.gates[name].outputs]
+    return [need.name for need in running_order(policy, policy.gates[gate])[:-1] if need.outputs]
