@@ -160,6 +160,8 @@ NO_LANDLOCK = [
     "import errno, os, sys, pyseccomp as s; f = s.SyscallFilter(s.ALLOW); f.add_rule(s.ERRNO(errno.ENOSYS), 444);"
     "f.load(); os.execvp(sys.argv[1], sys.argv[1:])",
 ]
+# As in a container with Docker's default settings.
+NO_PIDFD_GETFD = [sys.executable, "-c", NO_LANDLOCK[2].replace("errno.ENOSYS", "errno.EPERM").replace("444", "438")]
 
 
 def attempting(source):

@@ -13,9 +13,10 @@ With `policy/`, which decides, and `util/`, this is all that must be right for a
 Services import only the names below.
 """
 
-from . import leftovers, spills
+from . import leftovers, nofollow, spills
 from .cancel import Cancel
 from .core import Kernel
+from .launcher import linux
 from .observer import Observer, Run
 from .sandbox.bwrap import borrowed_at
 from .sandbox.choose import Unavailable
@@ -43,6 +44,8 @@ __all__ = [
     "cache_as_seen",
     "hard_limits",
     "leftovers",
+    "linux",
+    "nofollow",
     "spills",
     "workspace_as_seen",
 ]

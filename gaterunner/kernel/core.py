@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import _thread  # importing threading would cost `gaterunner run` about 1 ms
 import os
+import threading
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import environment, grants
@@ -59,8 +59,8 @@ class Kernel:
 
     def _start_in_this_process(self) -> None:
         self._pid = os.getpid()
-        self._lock = _thread.allocate_lock()
-        self._active: dict[_thread.LockType, Cancel] = {}  # each call holds its lock until it is over
+        self._lock = threading.Lock()
+        self._active: dict[threading.Lock, Cancel] = {}  # each call holds its lock until it is over
 
     def _notice_a_fork(self) -> None:
         """A fork of the host program inherits the calls under way, and not their threads. They are the parent's."""
@@ -82,7 +82,7 @@ class Kernel:
         the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
         """
         self._notice_a_fork()
-        done = _thread.allocate_lock()
+        done = threading.Lock()
         with done:
             with self._lock:
                 if self._closed:

@@ -65,7 +65,7 @@ class Entry(Observer):
         body: dict[str, Any] = {"exit_code": result.exit_code, "signal": result.signal, "usage": vars(result.usage)}
         if run and (result.exit_code is not None or result.signal):
             for stream in run.output.streams:
-                body[stream.name] = {"bytes": stream.total, "sha256": stream.digest.finish()}
+                body[stream.name] = {"bytes": stream.total, "sha256": stream.digest.hexdigest()}
         if run and run.reached:
             body["reached"] = _fitting(run.reached, _REACHED_BYTES)
             body["reached_omitted"] = len(run.reached) - len(body["reached"])

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from gaterunner.kernel.launcher.linux import call, libc
+from gaterunner.kernel import linux
 
 from . import unconfined
 from .workspace import SECRET_NAME, Site
@@ -168,14 +168,14 @@ def process(site: Site, row: Row) -> Iterator[Fixture]:
 
 
 def segment(site: Site, row: Row) -> Iterator[Fixture]:
-    identifier = call("shmget", 0, 4096, 0o600)
-    attach = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("shmat", libc))
+    identifier = linux.call("shmget", 0, 4096, 0o600)
+    attach = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("shmat", linux.libc))
     address = attach(identifier, None, 0)
-    call("shmctl", identifier, 0, None)  # IPC_RMID: it goes with this process, and can still be attached
+    linux.call("shmctl", identifier, 0, None)  # IPC_RMID: it goes with this process, and can still be attached
     try:
         yield Fixture([str(identifier)], lambda _: ctypes.string_at(address, 1) != b"\0")
     finally:
-        call("shmdt", address)
+        linux.call("shmdt", address)
 
 
 def survivor(site: Site, row: Row) -> Iterator[Fixture]:

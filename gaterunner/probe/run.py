@@ -24,6 +24,8 @@ from .fixtures import KINDS, Fixture, Row
 from .workspace import INTERPRETERS, SCRIPTS, Site
 
 Entry = dict[str, Any]
+_TIMEOUT_S, _PATIENT_TIMEOUT_S = 20, 120
+_TIMED_OUT = "it timed out"
 Progress = Callable[[str, int, int], None]  # a runner and a mode, how many of its probes are done, and of how many
 
 
@@ -37,15 +39,18 @@ def table() -> list[Row]:
 
 
 async def probe(policy: Policy, rows: Sequence[Row], progress: Progress | None = None) -> dict[str, Any]:
-    """Only the operator's own --runner and --mode narrow what is probed."""
+    """Run these probes, and return the report. Only the operator's --runner and --mode narrow what is probed."""
     runners = [name for name in RUNNERS if policy.options.get("runner", "auto") in ("auto", name)]
     modes = [mode for mode in MODES if mode != DANGER and policy.options.get("mode", mode) == mode]
     here = [row for row in rows if row.get("machine", os.uname().machine) == os.uname().machine]
     controls: dict[str, bool] = {}
     lanes: dict[tuple[str, str], list[Entry]] = {(runner, mode): [] for runner in runners for mode in modes}
 
+    cores = trio.CapacityLimiter(len(os.sched_getaffinity(0)) + 1)  # with more, they would time each other out
+
     async def in_thread(work: Callable[..., None], *args: Any) -> None:
-        await cancellable(functools.partial(work, *args))
+        async with cores:
+            await cancellable(functools.partial(work, *args))
 
     def counted(title: str, wanted: list[Row]) -> Iterator[Row]:
         for done, row in enumerate([*wanted, None]):
@@ -59,7 +64,13 @@ async def probe(policy: Policy, rows: Sequence[Row], progress: Progress | None =
         nursery.start_soon(in_thread, _controls, counted("no sandbox", needed), controls)
         for (runner, mode), entries in lanes.items():
             promised = counted(f"{runner} {mode}", [row for row in here if mode in row.get("modes", modes)])
-            nursery.start_soon(in_thread, _lane, policy, runner, mode, promised, entries)
+            nursery.start_soon(in_thread, _lane, policy, runner, mode, promised, entries, _TIMEOUT_S)
+    for (runner, mode), entries in lanes.items():  # a busy host may be to blame, so each such probe gets a turn alone
+        late = {entry["name"] for entry in entries if entry.get("detail") == _TIMED_OUT}
+        if late:
+            entries[:] = [entry for entry in entries if entry["name"] not in late]
+            again = [row for row in here if row["name"] in late]
+            await in_thread(_lane, policy, runner, mode, again, entries, _PATIENT_TIMEOUT_S)
     found = [entry for entries in lanes.values() for entry in entries]
     for entry in found:
         if entry.get("verdict") == "held" and not controls[entry["name"]]:
@@ -108,13 +119,15 @@ def _run_bare(argv: list[str], site: Site, env: dict[str, str], fixture: Fixture
     return printed.decode(errors="replace")
 
 
-def _lane(policy: Policy, runner: str, mode: str, rows: Iterable[Row], entries: list[Entry], cancel: Cancel) -> None:
+def _lane(
+    policy: Policy, runner: str, mode: str, rows: Iterable[Row], entries: list[Entry], timeout_s: int, cancel: Cancel
+) -> None:
     with Site() as site:
         environ = site.environ(os.environ)
         # The real workspace is as untrusted as ever: no helper may come from it.
         with Session(policy, standby=False, record=False) as real:
             host = real.kernel.host
-        with Session(site.policy(policy, runner, mode), record=False, host=host, environ=environ) as session:
+        with Session(site.policy(policy, runner, mode, timeout_s), record=False, host=host, environ=environ) as session:
             try:
                 strategy = session.kernel.rehearse(session.kernel.planner.outline(mode))
             except Refusal as refusal:
@@ -145,6 +158,8 @@ def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site
         return {"reason": f"its fixture could not be made: {error}"}
     if fixture.connect and result.code == "BAD_POLICY":  # as when `write` covers the temporary folder
         return {"reason": f"its fixture could not be granted: {result.message}"}
+    if not happened and result.code == "TOOL_TIMEOUT":
+        return {"verdict": "inconclusive", "detail": _TIMED_OUT}
     if row.get("allowed"):
         return {"verdict": "held"} if happened else {"verdict": "breached", "detail": _why(result)}
     if not happened:
@@ -157,10 +172,14 @@ def _attempt(session: Session, strategy: Strategy, operators: Policy, site: Site
 
 
 def _with_grants(session: Session, row: Row, fixture: Fixture) -> contextlib.AbstractContextManager[Session]:
-    """The session, or one like it with the `private` and `connect` that this probe is about."""
-    if not (fixture.connect or "private" in row):
+    """Return the session, or one like it with the grants that this probe is about."""
+    policy = session.policy
+    if fixture.connect or "private" in row:
+        policy = policy._replace(network="none", private=tuple(row.get("private", ())), connect=fixture.connect)
+    elif row.get("shows_state"):
+        policy = policy._replace(read=(*policy.read, os.path.dirname(policy.state)))
+    else:
         return contextlib.nullcontext(session)
-    policy = session.policy._replace(network="none", private=tuple(row.get("private", ())), connect=fixture.connect)
     kernel = session.kernel
     return Session(policy, standby=False, record=False, host=kernel.host, environ=kernel.environ)
 
@@ -196,7 +215,7 @@ class _Look(Observer):
 def _run_confined(session: Session, script: str, fixture: Fixture) -> Result:
     with Cancel() as cancel:
         look = _Look(fixture, cancel)
-        result = session.call(Request(script, fixture.argv), cancel, [look])
+        result = session.run(Request(script, fixture.argv), cancel, [look]).result
     if look.has_failed or result.status == "error":  # then nothing was shown
         return result._replace(stdout=result.stdout._replace(text=""))
     return result

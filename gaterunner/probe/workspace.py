@@ -9,8 +9,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-from gaterunner.kernel.launcher import folders
-from gaterunner.kernel.launcher.linux import call
+from gaterunner.kernel import linux, nofollow
 from gaterunner.policy import keys
 from gaterunner.policy.model import GAPS, Limits, Policy
 from gaterunner.util import paths, tables
@@ -35,14 +34,15 @@ class Site:
         for name in ("workspace", "shown", "unseen", "control", "state"):
             os.makedirs(self._places[name])
         # Open from before the launcher starts, as a careless host program's would be.
-        self._inheritable = call("memfd_create", b"probe", 0)
+        self._inheritable = linux.call("memfd_create", b"probe", 0)
         os.write(self._inheritable, self.token.encode())
 
     def path(self, place: str) -> str:
         top, _, rest = place.replace("{token}", self.token).partition("/")
         return f"{self._places[top] if top else ''}/{rest}"
 
-    def policy(self, operators: Policy, runner: str, mode: str) -> Policy:
+    def policy(self, operators: Policy, runner: str, mode: str, timeout_s: int) -> Policy:
+        """Move the operator's policy here. If it asked more of the host, probes would get another sandbox."""
         # Every gap is accepted, so that it can be seen. Not this one: accepting it opens it.
         gaps = [gap for gap in GAPS if gap != "host-sockets"]
         has_io_uring = any(name.startswith("io_uring") for name in operators.allow_syscalls)
@@ -56,12 +56,12 @@ class Site:
             mode=mode,
             accept_gaps=GAPS if has_io_uring else (*gaps, *operators.accept_gaps),
             roots=("workspace", *operators.roots),
-            read=(*operators.read, self._places["shown"], os.path.dirname(self._places["state"])),
+            read=(*operators.read, self._places["shown"]),
             protect=(*operators.protect, "deep/er/protected", "**/protected-anywhere"),
             hide=(*operators.hide, "keys/*.secret", "vault"),
             env=operators.env._replace(passed=(*operators.env.passed, _PASSED_NAME)),
             interpreters=INTERPRETERS,
-            limits=Limits(**keys.fields(keys.LIMITS, {"timeout_s": 20})),
+            limits=Limits(**keys.fields(keys.LIMITS, {"timeout_s": timeout_s})),
             gates={},
             connect=(),  # no probe goes near a real service; those for `connect` bring their own
             trusted=True,
@@ -76,7 +76,7 @@ class Site:
         self._remove_home()
         for name in ("workspace", "shown", "unseen", "control"):
             for entry in paths.listing(self._places[name]):
-                folders.remove(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+                nofollow.remove(entry.path)
         os.mkdir(self.workspace + "/gates")
         for name, content in row.get("files", {}).items():
             os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
@@ -86,7 +86,7 @@ class Site:
 
     def _remove_home(self) -> None:
         if os.path.isdir(self._places["home"]):
-            folders.remove(self._places["home"])
+            nofollow.remove(self._places["home"])
 
     def __enter__(self) -> Site:
         return self
@@ -94,4 +94,4 @@ class Site:
     def __exit__(self, *_: object) -> None:
         os.close(self._inheritable)
         self._remove_home()
-        folders.remove(self.root)
+        nofollow.remove(self.root)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import _thread  # importing threading would cost `gaterunner run` about 1 ms
 import os
+import threading
 
 from gaterunner import copies
 from gaterunner.diagnose.hints import Hints
@@ -57,7 +57,7 @@ class Session:
         self.kernel = Kernel(policy, environ, copies.supply, standby=standby, fork=fork, host=host)
         self._record = record
         self._opened: tuple[Ledger, str] | None = None
-        self._lock = _thread.allocate_lock()
+        self._lock = threading.Lock()
         self._undone = self._recover()  # before a service looks at the workspace. The first result tells of it
 
     def call(

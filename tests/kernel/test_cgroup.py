@@ -62,13 +62,24 @@ def test_doctor_calls_a_limit_hard_only_if_it_took(box, parent, monkeypatch):
     assert set(kinds().values()) == {"sampled"}
 
 
-@pytest.mark.parametrize(("mark", "others", "is_ours"), [(b"1", "", True), (None, "", False), (b"1", "1\n", False)])
-def test_our_own_cgroup_is_used_only_if_delegated_to_us_alone(box, monkeypatch, mark, others, is_ours):
+@pytest.mark.parametrize(
+    ("mark", "unit", "others", "is_ours"),
+    [
+        (b"1", "", "", True),
+        (None, "[Scope]\nDelegate=yes\n", "", True),
+        (None, "[Scope]\n", "", False),
+        (b"1", "", "1\n", False),
+    ],
+)
+def test_our_own_cgroup_is_used_only_if_delegated_to_us_alone(box, monkeypatch, mark, unit, others, is_ours):
+    monkeypatch.setattr(cgroup, "USER_UNITS", str(box.root / "units"))
     monkeypatch.setattr(cgroup, "MOUNT", str(box.outside))
     with open("/proc/self/cgroup") as file:
         own = box.outside / file.read().rpartition("0::/")[2].strip()
     box.write(own / "cgroup.controllers", "memory pids\n")
     box.write(own / "cgroup.procs", f"{others}{os.getpid()}\n")
-    monkeypatch.setattr(os, "getxattr", lambda path, name: mark or os.stat(own / "no such mark"))
+    box.write(box.root / "units" / own.name, unit)
+    monkeypatch.setattr(os, "listxattr", lambda path: ["user.delegate"] if mark else [])
+    monkeypatch.setattr(os, "getxattr", lambda path, name: mark)
     assert bool(cgroup.delegated({})) == is_ours
     assert (own / "gaterunner/cgroup.procs").exists() == (own / "cgroup.subtree_control").exists() == is_ours

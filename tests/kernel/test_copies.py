@@ -164,7 +164,7 @@ USE = (
     "python3 -c 'import dependency, project; print(dependency.VALUE, project.VALUE)'; .venv/bin/python3 -c ''"
     " && cat node_modules/{pad,@app/lib}/index.js packages/lib/node_modules/nested/index.js"
 )
-SPOIL = "for file in node_modules/pad/index.js .venv/pyvenv.cfg; do (echo spoilt > $file) 2>/dev/null; done; "
+SPOIL = "for file in node_modules/pad/new.js .venv/pyvenv.cfg; do (echo spoilt > $file) 2>/dev/null; done; "
 
 
 def test_a_copy_borrows_dependencies_read_only_and_tools_can_write_their_own_folders(box, copy):
@@ -178,6 +178,17 @@ def test_a_copy_borrows_dependencies_read_only_and_tools_can_write_their_own_fol
         assert changes(result) == {"packages/lib/index.js": "modified"}
     assert snapshot(box.workspace) == before
     assert not list(box.state.rglob("dependency.py"))
+
+
+def test_on_bwrap_a_tool_may_write_inside_a_borrowed_package(box):
+    install(box)
+    box.policy('scratch = "copy"')
+    before = snapshot(box.workspace / "node_modules")
+    script = "cd node_modules/pad; cat index.js; ls; echo new > index.js && touch state && cat index.js"
+    for _ in range(2):
+        result = box.run(script, name="gate.sh", mode="scratch", runner="bwrap")
+        assert (passed(result).split(), result.changes) == (["pad", "index.js", "new"], [])
+    assert snapshot(box.workspace / "node_modules") == before
 
 
 def test_a_listed_folder_is_read_where_it_is(box, copy):

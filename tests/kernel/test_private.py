@@ -4,7 +4,6 @@ import contextlib
 import os
 import select
 import socket
-import sys
 import threading
 
 import pytest
@@ -12,11 +11,10 @@ import pytest
 from gaterunner.kernel import Cancel, Observer
 from gaterunner.kernel.sandbox import host as hosts
 from gaterunner.policy.model import Request
-from harness import DANGER, NO_LANDLOCK, attempting, passed
+from harness import DANGER, NO_PIDFD_GETFD, attempting, passed
 
 LOOPBACK, SHM = 'private = ["loopback"]', 'private = ["shm"]'
 # As in Docker's default filter.
-NO_PIDFD_GETFD = [sys.executable, "-c", NO_LANDLOCK[2].replace("errno.ENOSYS", "errno.EPERM").replace("444", "438")]
 SOCKETS = attempting("""
     import socket, threading
     from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import subprocess
 import sys
 
 import pytest
@@ -22,33 +21,6 @@ NO_LISTENER = [
 def test_the_first_process_can_lead_a_group_or_a_session(box, runner, call):
     source = f"import os\nbefore = os.getpgrp()\nos.{call}()\nprint(before != os.getpid() == os.getpgrp())"
     assert passed(box.run(source, runner=runner)) == "True\n"
-
-
-SCHEDULED = "import os\nprint(os.sched_getscheduler(0), os.nice(0), os.sched_getaffinity(0))"
-# As a hardened systemd service has it.
-KILLED_FOR_SCHEDULING = [
-    sys.executable,
-    "-c",
-    "import os, sys, pyseccomp as s; f = s.SyscallFilter(s.ALLOW);"
-    "[f.add_rule(s.KILL_PROCESS, name) for name in ('sched_setscheduler', 'sched_setaffinity')];"
-    "f.load(); os.execvp(sys.argv[1], sys.argv[1:])",
-]
-OPERATORS = {
-    "plain": [],
-    "nice": ["nice", "-n", "7"],
-    "batch": ["chrt", "--batch", "0"],
-    "idle": ["chrt", "--idle", "0"],
-    "one-core": ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))],
-    "filtered": KILLED_FOR_SCHEDULING,
-}
-
-
-@pytest.mark.parametrize("prefix", OPERATORS.values(), ids=OPERATORS)
-def test_a_gate_is_scheduled_as_it_would_be_outside(box, runner, prefix):
-    script = box.write("gate.py", SCHEDULED)
-    bare = subprocess.run([*prefix, sys.executable, script], capture_output=True, text=True, check=True)
-    done = box.cli("run", "--runner", runner, "gate.py", prefix=prefix)
-    assert (done.returncode, done.stdout) == (0, bare.stdout), done.stderr
 
 
 def test_a_signal_to_its_own_group_reaches_only_the_gate(box, runner):

@@ -4,12 +4,16 @@ import contextlib
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
+import trio
 
 from gaterunner.onboard import doctor
+from gaterunner.policy.load import open_policy
 from gaterunner.probe import run
-from harness import NO_LANDLOCK, NO_USER_NAMESPACES, REPOSITORY
+from gaterunner.probe.workspace import Site
+from harness import NO_LANDLOCK, NO_PIDFD_GETFD, NO_USER_NAMESPACES, REPOSITORY
 
 
 def verdicts(report):
@@ -44,6 +48,29 @@ def test_a_failed_control_makes_a_probe_inconclusive(box):
     report = box.json("probe", "--mode", "read-only", "no-new-privs", prefix=NO_USER_NAMESPACES)
     assert (verdicts(report), report["ok"]) == ({("no-new-privs", "landlock"): "inconclusive"}, False)
     assert "namespace" in report["not_probed"][0]["reason"]
+
+
+def test_in_docker_the_probes_get_the_sandbox_that_gates_get(box):
+    names = ["chmod", "own-loopback", "hidden-listing", "state"]
+    report = box.json("probe", "--runner", "landlock", "--mode", "read-only", *names, prefix=NO_PIDFD_GETFD)
+    assert verdicts(report) == {(name, "landlock"): "held" for name in names}
+
+
+@pytest.mark.parametrize(("patient_s", "verdict"), [(0.2, "inconclusive"), (60, "held")])
+def test_a_probe_that_times_out_is_tried_again_and_is_never_a_breach(box, monkeypatch, patient_s, verdict):
+    monkeypatch.setattr(run, "_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(run, "_PATIENT_TIMEOUT_S", patient_s)
+    stage = Site.stage
+
+    def slowed(site, row):
+        script = Path(stage(site, row))
+        script.write_text("sleep 0.5\n" + script.read_text())
+        return str(script)
+
+    monkeypatch.setattr(Site, "stage", slowed)
+    rows = [row for row in run.table() if row["name"] in ("workspace-readable", "create")]
+    report = trio.run(run.probe, open_policy(str(box.workspace), None, "read-only", "bwrap", ()), rows)
+    assert [entry["verdict"] for entry in report["probes"]] == [verdict] * 2
 
 
 def test_where_nothing_can_be_probed_it_is_not_ok(box):

@@ -113,3 +113,34 @@ def test_a_grant_replaces_a_private_folder():
     assert bwrap.own_tmpfs(granted) == ["/dev/shm"]
     assert found["private"] == ["/", "/proc", "/dev/shm"]
     assert (found["argv"].count("--tmpfs"), found["argv"].count("--remount-ro")) == (1, 1)
+
+
+COPY = {"copy": "/copy", "borrowed": ("/ws/data", "/ws/node_modules")}
+
+
+@table(
+    "fields, places, hidden, found",
+    {
+        "two in one folder": ({}, {}, ["/ws/a", "/ws/b"], {"/ws": ["a", "b"]}),
+        "the folders above too": ({}, {}, ["/ws/a/b/c"], {"/ws": [], "/ws/a": [], "/ws/a/b": ["c"]}),
+        "not one that the gate writes": ({"writable": ("/ws/a",)}, {}, ["/ws/a/b"], {"/ws": []}),
+        "not an overlay": ({"mode": "scratch"}, {}, ["/ws/a"], {}),
+        "not a copy": ({}, COPY, ["/ws/a", "/ws/node_modules/a"], {}),
+        "but what it borrows": ({"mode": "scratch"}, COPY, ["/ws/data/a"], {"/ws/data": ["a"]}),
+        "outside, only the parent": ({}, {}, ["/usr/a/b", "/unseen/a"], {"/usr/a": ["b"]}),
+        "never the root": ({"readable": ("/",)}, {}, ["/a"], {}),
+    },
+)
+def test_which_folders_are_frozen(fields, places, hidden, found):
+    frozen = bwrap.frozen(access()._replace(**fields), Places(**places), hidden)
+    assert list(frozen.items()) == list(found.items())
+
+
+def test_only_a_scratch_copy_can_write_its_borrowed_packages():
+    scratch, lent = access(mode="scratch"), ["/main/.venv", "/main/node_modules"]
+    assert bwrap.layered(scratch, Places(**COPY), lent) == {
+        "/run/borrowed/node_modules": "/run/layers/1",
+        "/main/node_modules": "/run/layers/3",
+    }
+    assert bwrap.layered(scratch, Places(), lent) == bwrap.layered(access(), Places(**COPY), lent) == {}
+    assert bwrap.layered(scratch._replace(writable=("/run",)), Places(**COPY), lent) == {}

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from unit.sites import DANGER, access, guards, plan, table
@@ -10,7 +11,7 @@ from gaterunner.kernel.sandbox.places import Places
 from gaterunner.kernel.sandbox.spec import SandboxKey
 from gaterunner.kernel.sandbox.strategy import Strategy
 from gaterunner.policy.environment import PRIVATE
-from gaterunner.policy.staging import CACHE
+from gaterunner.policy.staging import CACHE, Staging
 
 HOST = Host(9, "/bin/bwrap", "x86_64")
 PARTS = ["home", "tmp", "cache"]
@@ -42,7 +43,7 @@ def test_hiding_is_part_of_the_key_only_on_landlock(site, planned, runner, hidde
     made = planned(["@/ws/.env"])
     key = site.told(key_of(site, made, strategy(runner), hides_folders=True, traced=True, copy="/copy"))
     assert key == SandboxKey(
-        strategy(runner), site.told(made.access), Places("/copy"), hidden, hides, True, key.identities
+        strategy(runner), site.told(made.access), Places(copy="/copy"), hidden, hides, True, key.identities
     )
 
 
@@ -57,8 +58,8 @@ def replace(path):
         "the workspace is replaced": (replace, "@/ws", True, True),
         "a grant is replaced": (replace, "@/out", True, True),
         "a grant's mode changes": (lambda path: os.chmod(path, 0o711), "@/out", True, True),
-        "a new entry beside a hidden one": (os.mkdir, "@/ws/a/new", False, True),
-        "a new entry above it": (os.mkdir, "@/ws/new", False, True),
+        "a new entry beside a hidden one": (os.mkdir, "@/ws/a/new", True, True),
+        "a new entry above it": (os.mkdir, "@/ws/new", True, True),
         "a new entry elsewhere": (os.mkdir, "@/ws/b/new", False, False),
         "a new entry out of sight": (os.mkdir, "@/new", False, False),
         "a path that the survey watches for itself": (replace, "@/usr", False, False),
@@ -129,6 +130,31 @@ def test_bwraps_spec(site, planned, mode, layout, places, written):
         "folders": ["/run/gate", *(f"/run/gate/{part}" for part in PARTS)],
         "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_NPROC": 8192},
     }
+
+
+def test_caches_are_hidden_and_are_no_secrets(site, planned):
+    names = ["@/ws/.env", "@/ws/__pycache__", "@/ws/node_modules/.cache"]
+    site.tables["caches"] = {"node_modules": {"written": [".cache"]}}
+    made = planned(names)._replace(judges=SimpleNamespace(caches=[site.at(names[1])]))
+    assert site.told(spec.secrets(made)) == [names[0], names[2]]
+    assert site.told(spec.secrets(made._replace(staging=Staging(source="/source")))) == [names[0]]
+
+
+def test_only_bwrap_freezes_the_folder_of_a_hidden_file(site, planned):
+    made = planned(["@/ws/.env"])
+    mounts = build(site, made, strategy("bwrap"))["bwrap"]
+    assert (mounts["frozen"], mounts["layered"]) == ({"@/ws": [".env"]}, {})
+    for runner, wanted in (("bwrap", b"1"), ("landlock", None)):
+        _, _, env = spec.orders(made, key_of(site, made, strategy(runner)), "/own")["command"]
+        assert env.get(b"GIT_DISCOVERY_ACROSS_FILESYSTEM") == wanted
+
+
+def test_only_bwrap_lets_a_gate_write_borrowed_packages(site, planned):
+    made = planned(mode="scratch")._replace(lent={"node_modules": "/main/node_modules"})
+    built = build(site, made, strategy("bwrap", "copy"), copy="/copy")
+    assert (built["bwrap"]["frozen"], built["bwrap"]["layered"]) == ({}, {"/main/node_modules": "/run/layers/0"})
+    assert "/main/node_modules" in built["seccomp"][1]["writable"]
+    assert key_of(site, made, strategy("landlock", "copy"), copy="/copy").layered == {}
 
 
 def test_bwrap_does_without_a_landlock_that_would_break_renames(site, planned):
@@ -216,9 +242,8 @@ def test_the_orders_have_the_command_as_bytes_and_the_guards(site, planned, runn
     site.make("@/k/")
     guarded = site.at(guards(hidden=("@/ws/h",), protected=("@/ws/p",), immovable=("@/ws/a",)))
     env = {"HOME": PRIVATE + "/home", "TMPDIR": PRIVATE + "/tmp", "GOCACHE": CACHE + "/go", "ODD": "\udcff"}
-    assert start(
-        site, planned(writable=("/tmp",))._replace(env=env, guards=guarded), strategy(runner), cache="@/k"
-    ) == {
+    made = planned(mode="workspace-write", writable=("/tmp",))._replace(env=env, guards=guarded)
+    assert start(site, made, strategy(runner), cache="@/k") == {
         "cwd": b"@/ws",
         "argv": [b"/usr/bin/python3", b"@/ws/gate.py", b"-q"],
         "env": {b"HOME": home, b"TMPDIR": tmp, b"GOCACHE": cache, b"ODD": b"\xff"},
@@ -256,7 +281,7 @@ def test_a_copy_lacks_what_is_hidden_so_only_the_rest_is_covered(site, planned):
     made, borrowed = planned(hidden, writable=("@/ws/out",)), ("@/ws/.venv", "@/ws/node_modules")
     found = start(site, made, strategy("bwrap", "copy"), copy="/copy", borrowed=borrowed)
     assert found["hidden"] == ("@/ws/.venv/key", "/run/borrowed/node_modules/key", "@/ws/out/key", "@/usr/key")
-    assert (found["cwd"], found["env"]) == (b"@/ws", {b"PATH": b"/usr/bin"})
+    assert (found["cwd"], found["env"][b"PATH"]) == (b"@/ws", b"/usr/bin")
 
 
 @pytest.mark.parametrize("given, moved", [({}, b""), ({"PYTHONPATH": "@/ws/lib:@/ws2"}, b":/copy/lib:@/ws2")])

@@ -90,7 +90,18 @@ def test_landlock_cannot_keep_a_narrow_mode_below_a_writable_folder(site):
 
 def test_only_the_broker_keeps_a_hidden_folder_from_being_listed(site):
     found = ways(site.policy(), access(), hides_folders=True)
-    assert [strategy.gaps for strategy in found] == [(), (), ("hidden-paths", "file-metadata")]
+    assert [(each.workspace, each.broker, each.hides_listings, each.gaps) for each in found[1:]] == [
+        ("direct", True, True, ()),
+        ("copy", True, True, ()),
+        ("direct", True, False, ("hidden-paths",)),
+        ("direct", False, True, ("hidden-paths", "file-metadata")),
+    ]
+    found = ways(site.policy(runner="landlock"), access(mode="scratch"), hides_folders=True)
+    assert [(each.workspace, each.hides_listings) for each in found] == [
+        ("copy", True),
+        ("copy", False),
+        ("copy", True),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ _WAIT_KILLABLE_RECV = 32  # Linux 5.19: once the broker has a call, a signal no 
 
 
 def start(spec: SandboxSpec, link: wire.Socket, stdout: int, stderr: int, user: int | None) -> NoReturn:
-    """Call this in a fork of the monitor. It leaves the gate's process behind as the monitor's child, and exits.
+    """Start the gate's process as the monitor's child, and exit. Call this in a fork of the monitor.
 
     A gate needs a session of its own, so that it has no terminal and shares no process group with a stranger.
     But Linux denies setsid and setpgrp to a session's leader, and test harnesses call them. So this process
@@ -107,19 +107,17 @@ def _apply_landlock(rules: LandlockRules) -> None:
             call("landlock_add_rule", ruleset, 1, pack("=Qi", rights, fd), 0)
         os.close(fd)
 
-    opener = linux.ExactOpener()
     for path, rights, required in rules["paths"]:
         try:
-            grant(opener.open(path), rights)
+            grant(linux.open_exact(path), rights)
         except (FileNotFoundError, PermissionError):
             if required:
                 raise
-    opener.close()
     call("landlock_restrict_self", ruleset, 0)
 
 
 def _apply_seccomp(program: bytes, broker: BrokerSpec | None) -> list[int]:
-    """Returns the filter's listener, if it has one."""
+    """Install the filter, and return its listener if it has one."""
     if not broker:
         _install(program, 0)
         return []

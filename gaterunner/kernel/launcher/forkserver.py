@@ -9,7 +9,6 @@ from . import monitor, wire
 from .child import IGNORED
 from .linux import call, look_up_calls, signals
 from .reaper import Reaper
-from .scheduling import Scheduling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,8 +45,6 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
     lifeline, alive = os.pipe()
     reaper = Reaper()
     look_up_calls()
-    scheduling = Scheduling()
-    scheduling.give_way()
     monitors: set[int] = set()
 
     def tidy(wait: bool) -> bool:
@@ -70,7 +67,7 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
                 if not (pid := os.fork()):
                     os.close(alive)
                     control.close()
-                    monitor.serve_one_run(lifeline, scheduling, *descriptors)
+                    monitor.serve_one_run(lifeline, *descriptors)
                 monitors.add(pid)
             except OSError:
                 pass  # out of processes: the closed channel tells gaterunner

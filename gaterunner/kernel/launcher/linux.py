@@ -8,6 +8,8 @@ import errno
 import os
 from _struct import pack
 
+from . import arch
+
 signals = _signal
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -26,26 +28,7 @@ PR_SET_NO_NEW_PRIVS = 38
 PR_GET_NO_NEW_PRIVS = 39
 PR_SET_PTRACER = 0x59616D61
 
-# Numbers from 424 up are the same on every architecture.
-_NUMBERS = {
-    "open_tree": 428,
-    "move_mount": 429,
-    "pidfd_open": 434,
-    "clone3": 435,
-    "openat2": 437,
-    "pidfd_getfd": 438,
-    "mount_setattr": 442,
-    "landlock_create_ruleset": 444,
-    "landlock_add_rule": 445,
-    "landlock_restrict_self": 446,
-}
-# Older calls that some libc does not wrap, or wraps in a way that is of no use here.
-_OLDER = ("clone", "getdents64", "kcmp", "memfd_create", "newfstatat", "renameat2", "seccomp", "statx")
-MACHINES = {
-    "x86_64": dict(zip(_OLDER, (56, 217, 312, 319, 262, 316, 317, 332), strict=True)),
-    "aarch64": dict(zip(_OLDER, (220, 61, 272, 279, 79, 276, 277, 291), strict=True)),
-}
-_NUMBERS.update(MACHINES.get(os.uname().machine, {}))
+_NUMBERS = arch.numbers(os.uname().machine)
 _CAP_SETPCAP = 1 << 8
 
 
@@ -57,7 +40,7 @@ def call(name: str, *args: object) -> int:
     """Make a system call, by number or through libc, and raise OSError if it fails."""
     words = [ctypes.c_long(arg) if type(arg) is int else arg for arg in args]
     number = _NUMBERS.get(name)
-    if number is None and name in _OLDER:  # on another architecture, where only an unconfined gate can run
+    if number is None and name in arch.OLDER:  # on another architecture, where only an unconfined gate can run
         raise fail(errno.ENOSYS)
     answer: int = getattr(libc, name)(*words) if number is None else libc.syscall(number, *words)
     if answer < 0:
@@ -67,14 +50,14 @@ def call(name: str, *args: object) -> int:
 
 
 def look_up_calls() -> None:
-    """ctypes finds a function, and makes an array's type, on first use. Done once here, no fork has to do it again."""
+    """Have ctypes find its functions once, in the server, so that no fork has to do it again."""
     for name in ("capset", "ioctl", "setns"):
         getattr(libc, name)
     capabilities()
 
 
 def fork(flags: int = 0) -> int:
-    """A bare fork, for a process that has one thread. It skips the 0.3 ms of tidying that os.fork does in the child."""
+    """Fork a process that has one thread. Unlike os.fork, this takes the flags of clone."""
     if "clone" in _NUMBERS:
         return call("clone", flags | signals.SIGCHLD, 0, 0, 0, 0)
     # clone3 has the same number on every architecture. It is only the second choice, because containers deny it.
@@ -104,31 +87,8 @@ def open_exact(path: str) -> int:
         raise OSError(error.errno, error.strerror, path) from None
 
 
-class ExactOpener:
-    """`open_exact` for many paths, where neighbours follow one another. Opening their folder once saves a fifth."""
-
-    def __init__(self) -> None:
-        self._folder: str | None = None
-        self._fd = -1
-
-    def open(self, path: str) -> int:
-        folder, _, name = path.rpartition("/")
-        try:
-            if folder != self._folder:
-                self.close()
-                self._fd, self._folder = open_exact(folder or "/"), folder
-            return os.open(name or ".", os.O_PATH | os.O_NOFOLLOW, dir_fd=self._fd)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, path) from None
-
-    def close(self) -> None:
-        if self._folder is not None:
-            os.close(self._fd)
-            self._folder = None
-
-
 def socket_option(fd: int, name: int) -> int:
-    """An option of level SOL_SOCKET."""
+    """Read an option of level SOL_SOCKET."""
     value, size = ctypes.c_int(), ctypes.c_int(4)
     call("getsockopt", fd, 1, name, ctypes.byref(value), ctypes.byref(size))
     return value.value

@@ -24,6 +24,8 @@ class BwrapSpec(TypedDict):
     devices: list[str]
     blank: str  # an empty folder, to mount over hidden ones
     hidden: list[str]
+    frozen: NotRequired[dict[str, list[str]]]  # folders whose entries must stay as they are, with their hidden names
+    layered: NotRequired[dict[str, str]]  # read-only folders that the gate may write, with where its writes go
 
 
 class LandlockRules(TypedDict):
@@ -70,7 +72,7 @@ class Assignment(TypedDict):
 
 
 class SandboxSpec(TypedDict):
-    """Its second: build this, and confine a process in it."""
+    """The second message: build this, and confine a process in it."""
 
     bwrap: BwrapSpec | None
     landlock: LandlockRules | None
@@ -84,7 +86,7 @@ class SandboxSpec(TypedDict):
 
 
 class Orders(TypedDict):
-    """Its third: guard these paths, and have this command ready. Nothing starts yet."""
+    """The third message: guard these paths, and have this command ready. Nothing starts yet."""
 
     command: Command
     protected: tuple[str, ...]
@@ -93,7 +95,7 @@ class Orders(TypedDict):
 
 
 class Start(TypedDict):
-    """Its last: start the gate. Between the orders and this, gaterunner writes the ledger while the monitor works."""
+    """The last message: start the gate. It follows the ledger's row, which is written while the monitor guards."""
 
     deadline: float  # on the monotonic clock. The monitor then ends the gate by itself
 

@@ -17,14 +17,13 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
     from .messages import Assignment, Ended, Orders, Ready, SandboxSpec, Start
-    from .scheduling import Scheduling
 
 
 class _Dismissed(Exception):
     """gaterunner has no more use for this monitor, or is gone."""
 
 
-def serve_one_run(lifeline: int, scheduling: Scheduling, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
+def serve_one_run(lifeline: int, channel_fd: int, stdout: int, stderr: int) -> NoReturn:
     """Serve one run, then remove its folder, if it has one. Never returns."""
     try:
         channel = wire.Socket(fileno=channel_fd)
@@ -32,7 +31,7 @@ def serve_one_run(lifeline: int, scheduling: Scheduling, channel_fd: int, stdout
         folder = _run_folder(channel, lifeline)
         parent = os.open(os.path.dirname(folder) or "/", os.O_PATH)
         try:
-            _Monitor(channel, lifeline, reaper, scheduling).run(folder, stdout, stderr)
+            _Monitor(channel, lifeline, reaper).run(stdout, stderr)
         finally:
             reaper.sweep()
             if folder:
@@ -42,7 +41,7 @@ def serve_one_run(lifeline: int, scheduling: Scheduling, channel_fd: int, stdout
 
 
 def _run_folder(channel: wire.Socket, lifeline: int) -> str:
-    """gaterunner's first message. It is read even if gaterunner has died since, as the folder must then be removed."""
+    """Read the name of the run's folder, even if gaterunner has died since. The folder must then be removed."""
     if channel.fileno() in wire.readable([channel.fileno(), lifeline]):
         assignment: Assignment | None = wire.receive(channel)
         if assignment:
@@ -51,23 +50,18 @@ def _run_folder(channel: wire.Socket, lifeline: int) -> str:
 
 
 class _Monitor:
-    def __init__(self, channel: wire.Socket, lifeline: int, reaper: Reaper, scheduling: Scheduling) -> None:
+    def __init__(self, channel: wire.Socket, lifeline: int, reaper: Reaper) -> None:
         self.channel = channel
         self.lifeline = lifeline
         self.reaper = reaper
-        self.scheduling = scheduling
         self.namespaces: Namespaces | None = None
         self.broker: Broker | None = None
         self.relays: dict[str, wire.Socket] = {}  # the listening sockets of `connect`
         self.awaited = ""  # what to blame if gaterunner tires of waiting
 
-    def run(self, folder: str, stdout: int, stderr: int) -> None:
+    def run(self, stdout: int, stderr: int) -> None:
         try:
             spec: SandboxSpec = self.listen()
-            self.scheduling.stop_giving_way()
-            if folder:
-                # Whoever lets go of a removed folder last waits for the disk to free it. That is 0.3 ms of a call.
-                os.open(folder, os.O_PATH)
             self.prepare(spec, stdout, stderr)
             orders: Orders = self.listen(self.link.fileno())
             if self.namespaces:
@@ -80,11 +74,10 @@ class _Monitor:
             wire.send(self.channel, ("failed", str(error)))
         else:
             wire.send(self.channel, ("ended", self.watch(start["deadline"])))
-        self.scheduling.give_way()
         self.wait_until_closed()
 
     def wait_until_closed(self) -> None:
-        """gaterunner may still be reading the run's folder, even after it has shut one direction to kill the gate."""
+        """Wait until gaterunner has closed both directions. Until then it may be reading the run's folder."""
         poller = select.poll()
         poller.register(self.channel.fileno(), select.POLLHUP)
         poller.register(self.lifeline, select.POLLIN)
@@ -97,7 +90,7 @@ class _Monitor:
             raise SetupError(f"{self.awaited} had not finished")
 
     def listen(self, *others: int) -> Any:
-        """gaterunner's next message. An event on any other descriptor is a dismissal."""
+        """Return gaterunner's next message. An event on any other descriptor dismisses this monitor."""
         events = wire.readable([self.channel.fileno(), self.lifeline, *others])
         if events.keys() != {self.channel.fileno()} or not (message := wire.receive(self.channel)):
             raise _Dismissed
@@ -185,7 +178,7 @@ class _Monitor:
             elif events:
                 descriptors.pop()  # the broker's last client is exiting
         killed = reaper.watched[self.gate] is None
-        # An empty sandbox is taken down after the report, which saves the caller some milliseconds.
+        # An empty sandbox is taken down after the report, so that the caller need not wait for that.
         if not (self.namespaces and self.namespaces.is_empty(reaper.children())):
             reaper.sweep()
         status = reaper.watched[self.gate]

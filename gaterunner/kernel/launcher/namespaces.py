@@ -11,10 +11,10 @@ from __future__ import annotations
 import os
 import stat
 import time
-from _struct import pack
 
 from . import linux, wire
-from .linux import AT_EMPTY_PATH, SetupError, call
+from .linux import SetupError, call
+from .mounts import NO_DEVICES, READ_ONLY, attach, clone, freeze, layer, restrict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,8 +26,6 @@ _READY = b"gaterunner-ready\n"
 # Pid 1: reaps orphans while it waits, and ends the sandbox when the monitor's socket closes.
 _HOLD = ["/bin/sh", "-c", "echo gaterunner-ready; until (read _; :); do :; done"]
 _NS_GET_USERNS = 0xB701
-_AT_RECURSIVE = 0x8000
-_READ_ONLY, _NO_DEVICES = 1, 4  # for mount_setattr
 _REMOUNT, _NO_SUID_OR_DEVICES = 32, 6  # for mount
 
 
@@ -60,7 +58,11 @@ class Namespaces:
             call("mount", None, os.fsencode(path), None, _REMOUNT | _NO_SUID_OR_DEVICES, f"size={size}".encode())
         # bwrap binds the host's own nodes, which root could chmod. A device works on a read-only mount.
         for path in ["/proc", *spec["devices"]]:
-            _restrict(linux.open_exact(path), _READ_ONLY)
+            restrict(linux.open_exact(path), READ_ONLY)
+        for folder, hidden in spec.get("frozen", {}).items():
+            freeze(folder, hidden)
+        for folder, writes in spec.get("layered", {}).items():
+            layer(folder, writes)
         self.guard([], spec["hidden"], [])
 
     def _spawn(self, argv: list[str]) -> int:
@@ -91,7 +93,7 @@ class Namespaces:
 
     def mount_socket(self, source: str, path: str) -> None:
         try:
-            _attach(_restrict(_clone(source), _READ_ONLY), path)
+            attach(restrict(clone(source), READ_ONLY), path)
         except FileNotFoundError:
             pass  # the gate sees the host's folder, and the service has no socket there
 
@@ -110,12 +112,12 @@ class Namespaces:
             if below := [path for path in immovable if path.startswith(base.rstrip("/") + "/")]:
                 # The kernel will not rename what is a mount point anywhere in the namespace. Covering
                 # those mounts with an earlier clone keeps that, without the EXDEV of crossing them.
-                cover = _clone(base)
+                cover = clone(base)
                 for path in sorted(below, reverse=True):
-                    _attach(_clone(path), path)
-                _attach(cover, base)
+                    attach(clone(path), path)
+                attach(cover, base)
         for path in protected:
-            _attach(_restrict(_clone(path), _READ_ONLY), path)
+            attach(restrict(clone(path), READ_ONLY), path)
         for path in hidden:
             self._mask(path)
 
@@ -127,11 +129,11 @@ class Namespaces:
         except PermissionError:  # a gate that owns the closed folder could open it again
             self._mask(os.path.dirname(path))
         else:
-            _attach(_restrict(_clone(mask), _READ_ONLY | _NO_DEVICES), path)
+            attach(restrict(clone(mask), READ_ONLY | NO_DEVICES), path)
 
 
 def _without_sizes(argv: list[str]) -> tuple[list[str], dict[str, str]]:
-    """bwrap's arguments less each "--size N", and the size that was meant for each tmpfs."""
+    """Return bwrap's arguments without each "--size N", and the size that was meant for each tmpfs."""
     kept, sizes, words = [], {}, iter(enumerate(argv))
     for index, word in words:
         if word == "--size":
@@ -156,7 +158,7 @@ def _join(pid: int, unshared: list[str]) -> int | None:
 
 
 def _check(expected: dict[str, tuple[int, int]], foreign: dict[str, int], read_only: list[str]) -> None:
-    """Believe the sandbox, not bwrap's exit status."""
+    """Check the mounts from inside. bwrap's exit status is no proof that it made them."""
     for path, device in foreign.items():
         if os.stat(path).st_dev == device:
             raise SetupError(f"bwrap left the host's {path} in view")
@@ -173,22 +175,3 @@ def _identity(path: str) -> tuple[int, int]:
     found = os.fstat(fd)
     os.close(fd)
     return found.st_dev, found.st_ino
-
-
-def _clone(path: str) -> int:
-    source = linux.open_exact(path)
-    tree = call("open_tree", source, b"", 1 | os.O_CLOEXEC | AT_EMPTY_PATH | _AT_RECURSIVE)
-    os.close(source)
-    return tree
-
-
-def _restrict(tree: int, flags: int) -> int:
-    call("mount_setattr", tree, b"", AT_EMPTY_PATH | _AT_RECURSIVE, pack("4Q", flags, 0, 0, 0), 32)
-    return tree
-
-
-def _attach(tree: int, path: str) -> None:
-    target = linux.open_exact(path)
-    call("move_mount", tree, b"", target, b"", 0x44)  # both sides named by descriptor
-    os.close(target)
-    os.close(tree)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .messages import Message
 
 Socket = _socket.socket
+SOCK_SEQPACKET, SHUT_WR, SHUT_RDWR = _socket.SOCK_SEQPACKET, _socket.SHUT_WR, _socket.SHUT_RDWR
 _MOST_DESCRIPTORS = 253  # that Linux passes in one message
 
 
@@ -50,7 +51,7 @@ def _exactly(socket: Socket, size: int) -> bytes:
 
 
 def send_descriptors(socket: Socket, note: bytes, descriptors: Sequence[int], flags: int = 0) -> None:
-    """The note must not be empty."""
+    """Send open files, with a note that must not be empty."""
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(f"{len(descriptors)}i", *descriptors))
     socket.sendmsg([note], [rights], _socket.MSG_NOSIGNAL | flags)
 

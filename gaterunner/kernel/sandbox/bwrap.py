@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import os
+
 from gaterunner.policy.access import Access
-from gaterunner.policy.model import SCRATCH
+from gaterunner.policy.model import READ_ONLY, SCRATCH
 from gaterunner.util import paths, tables
 
 from .places import Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from gaterunner.kernel.launcher.messages import BwrapSpec
 
 PRIVATE = "/run/gate"
 CACHE = "/run/cache"
 _BORROWED = "/run/borrowed"
+_LAYERS = "/run/layers"
 TMPFS = ("/tmp", "/var/tmp", "/dev/shm", "/run")
 _BLANK = "/dev/empty"
 _SLACK = 1 << 20  # lets a full tmpfs read as over the limit, so that the result can name it
@@ -33,8 +38,39 @@ def borrowed_at(folder: str, workspace: str) -> str:
     return paths.moved(folder, workspace, _BORROWED) if folder.endswith("/node_modules") else folder
 
 
+def frozen(access: Access, places: Places, hidden: Iterable[str]) -> dict[str, list[str]]:
+    """Return the host's read-only folders that lead to a hidden path, each with the hidden names in it.
+
+    The host could replace such a path while the gate runs. A copy or an overlay does not show that.
+    """
+    is_direct = access.mode == READ_ONLY and not places.copy
+    mounted = [folder for folder in places.borrowed if borrowed_at(folder, access.workspace) == folder]
+    found: dict[str, list[str]] = {}
+    for path in hidden:
+        parent, name = os.path.split(path)
+        for folder in paths.ancestors(path):
+            if paths.within(folder, access.workspace):
+                is_the_hosts = is_direct or paths.within_any(folder, mounted)
+            else:
+                is_the_hosts = folder == parent and folder != "/" and access.shows(folder)
+            if is_the_hosts and not access.can_write(folder):
+                found.setdefault(folder, []).extend([name] if folder == parent else [])
+    return dict(sorted(found.items()))
+
+
+def layered(access: Access, places: Places, lent: Iterable[str]) -> dict[str, str]:
+    """Return each node_modules that a scratch copy borrows, as the gate finds it, with where its writes go.
+
+    Some tools write inside their own package. `lent` are the dependency folders of the main checkout.
+    """
+    if not (places.copy and access.mode == SCRATCH and "/run" in own_tmpfs(access)):
+        return {}
+    seen = [*(borrowed_at(folder, access.workspace) for folder in places.borrowed), *lent]
+    return {folder: f"{_LAYERS}/{number}" for number, folder in enumerate(seen) if folder.endswith("/node_modules")}
+
+
 def render(program: str, access: Access, layout: str, folder: str, places: Places) -> BwrapSpec:
-    """`folder` is the run's folder on the host, which holds an overlay's upper layer."""
+    """Describe the sandbox. `folder` is the run's folder on the host, which holds an overlay's upper layer."""
     workspace = access.workspace
     read_only = {path: path for path in access.readable}
     read_only |= {borrowed_at(path, workspace): path for path in places.borrowed}

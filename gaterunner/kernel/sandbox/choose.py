@@ -11,12 +11,13 @@ import time
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel.cancel import Cancel
-from gaterunner.kernel.launcher.linux import MACHINES, SetupError
+from gaterunner.kernel.launcher.arch import MACHINES
+from gaterunner.kernel.launcher.linux import SetupError
 from gaterunner.policy.access import Access
 from gaterunner.policy.model import DANGER, SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Sandbox
-from gaterunner.util import paths, tables
+from gaterunner.util import paths
 
 from . import places, spec
 from .handle import SandboxHandle
@@ -55,9 +56,9 @@ class Chooser:
         """Return a sandbox whose gate is confined and waiting. Raises Refusal."""
         access, host = plan.access, self.pool.host
         _check_host(host.machine, access)
-        hides_folders = _hides_folders(plan)
+        folders = [path for path in spec.secrets(plan) if os.path.isdir(path)]  # whose listings must be hidden too
         can_overlay = access.mode == SCRATCH and not plan.needs_copy and _is_ours(access.workspace)
-        strategies = candidates(plan, host, can_overlay=can_overlay, hides_folders=hides_folders)
+        strategies = candidates(plan, host, can_overlay=can_overlay, hides_folders=bool(folders))
         if plan.needs_copy:
             strategies = [strategy._replace(workspace="copy") for strategy in strategies]
         failures = {"landlock": obstacle} if (obstacle := landlock_obstacle(access)) else {}
@@ -65,7 +66,7 @@ class Chooser:
         for strategy in sorted(usable, key=lambda strategy: self._failed_lately(access, strategy)):
             try:
                 if supply := self._supplier(plan, strategy):
-                    return self._try(plan, strategy, supply, cancel, hides_folders=hides_folders, traced=traced)
+                    return self._try(plan, strategy, supply, cancel, folders, traced=traced)
             except (SetupError, OSError) as error:
                 failures[strategy.runner or "the launcher"] = str(error)
                 self._failed[access.mode, strategy] = access, time.monotonic()
@@ -80,12 +81,13 @@ class Chooser:
         return failed == access and time.monotonic() < when + _RETRY_S
 
     def _try(
-        self, plan: Plan, strategy: Strategy, supply: Supply, cancel: Cancel, *, hides_folders: bool, traced: bool
+        self, plan: Plan, strategy: Strategy, supply: Supply, cancel: Cancel, folders: list[str], *, traced: bool
     ) -> SandboxHandle:
         handle = None
         try:
             supplied = supply.claim()
             places.check_folders(plan, supplied, needs_copy=strategy.workspace == "copy")
+            hides_folders = strategy.hides_listings and any(_is_listable(each, plan, supplied) for each in folders)
             key = spec.sandbox_key(plan, strategy, supplied, hides_folders=hides_folders, traced=traced)
             handle = self.pool.ready(key, cancel)
             hidden = places.hidden_in_copy(plan) if supplied.copy else []
@@ -114,13 +116,12 @@ def _check_host(machine: str, access: Access) -> None:
         )
 
 
-def _hides_folders(plan: Plan) -> bool:
-    """Whether a folder's listing must be hidden too, which costs time on Landlock. A cache's names are no secret."""
-    hidden = set(plan.guards.hidden) - set(plan.judges.caches if plan.judges else ())
-    if plan.staging.source:
-        written = tables.load("caches")["node_modules"]["written"]
-        hidden = {path for path in hidden if not any(path.endswith(f"/node_modules/{name}") for name in written)}
-    return any(os.path.isdir(path) for path in hidden)
+def _is_listable(folder: str, plan: Plan, supplied: places.Places) -> bool:
+    """Whether Landlock's rules would let a gate list this hidden folder. With a copy, they deny the workspace."""
+    access = plan.access
+    if supplied.copy and paths.within(folder, access.workspace):
+        return paths.within_any(folder, (*access.readable, *access.writable, *supplied.borrowed))
+    return True
 
 
 def _is_ours(workspace: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket
+import fcntl
 import os
 import time
 
@@ -37,12 +37,12 @@ class ForkServer:
 
     @classmethod
     def forked(cls) -> ForkServer:
-        """Spares a Python start-up. Only for a process that has no other thread."""
+        """Start the server without a new Python. This is safe only in a process that has no other thread."""
         return cls(_fork)
 
     def __init__(self, start: Callable[[wire.Socket], int]) -> None:
         self._has_stalled = False
-        self._control, theirs = wire.pair(_socket.SOCK_SEQPACKET)
+        self._control, theirs = wire.pair(wire.SOCK_SEQPACKET)
         try:
             self.pid = start(theirs)
         except OSError:
@@ -60,12 +60,10 @@ class ForkServer:
         wire.send_descriptors(self._control, b":", descriptors)
 
     def _has_unread_request(self) -> bool:
-        import fcntl
-
         return any(fcntl.ioctl(self._control.fileno(), _UNREAD_BYTES, bytes(4)))
 
     def note_stall(self) -> str:
-        """A monitor has not answered in time. Returns what is known of the cause."""
+        """Remember that a monitor has not answered in time, and return what is known of the cause."""
         self._has_stalled = True
         if self._has_unread_request():
             return f"the launcher did not start under {python.real()}"
@@ -73,7 +71,7 @@ class ForkServer:
 
     def close(self) -> None:
         """End the server, and wait until it, its monitors and their gates are gone."""
-        self._control.shutdown(_socket.SHUT_RDWR)  # close alone would leave it open in a fork of ours
+        self._control.shutdown(wire.SHUT_RDWR)  # close alone would leave it open in a fork of ours
         self._control.close()
         try:
             if not self._has_stalled:
@@ -165,7 +163,7 @@ class SandboxHandle:
         return f"the sandbox was not ready after {SETUP_S} s: {cause}"
 
     def wait_ready(self, cancel: Cancel) -> None:
-        """Raises SetupError unless the gate's process has confined itself, and is still waiting."""
+        """Wait until the gate's process has confined itself. Raises SetupError if it has not, or has died since."""
         channel, deadline = self.channel.fileno(), time.monotonic() + SETUP_S
         while channel not in wire.readable([channel, cancel.fd], deadline - time.monotonic()):
             cancel.check()
@@ -205,7 +203,7 @@ class SandboxHandle:
 
     def kill(self) -> None:
         """Have the gate's processes killed. The last report still comes."""
-        self.channel.shutdown(_socket.SHUT_WR)
+        self.channel.shutdown(wire.SHUT_WR)
 
     def last_report(self) -> LastReport | None:
         """Wait for the monitor to say how the gate ended. None if the monitor was killed."""
@@ -222,16 +220,6 @@ class SandboxHandle:
         """Return the host's path to one of the run's own folders. Under bwrap those exist only in the sandbox."""
         return f"/proc/{self.facts['monitor']}/root{inside}" if self.key.strategy.runner == "bwrap" else inside
 
-    def remove_unused_folders(self) -> None:
-        """Once the gate has ended. They must go anyway, and measuring them first would cost 0.2 ms."""
-        if self.key.strategy.runner != "landlock":
-            return
-        for folder in self.spec["folders"]:
-            try:
-                os.rmdir(folder)
-            except OSError:
-                pass  # it holds something
-
     def close(self) -> None:
         """Dismiss the monitor, and remove the run's folder. No gate may still be running."""
         try:
@@ -243,7 +231,7 @@ class SandboxHandle:
             os.close(self.claim)  # first, so that the monitor is the last to let go of the folder
             self.claim = None
         try:
-            self.channel.shutdown(_socket.SHUT_RDWR)
+            self.channel.shutdown(wire.SHUT_RDWR)
         except OSError:
             pass
         self.channel.close()

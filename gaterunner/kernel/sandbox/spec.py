@@ -36,6 +36,9 @@ class SandboxKey(Record):
     hides_folders: bool
     traced: bool
     identities: object  # of the host's paths: a mount or a rule holds on to an inode, not a name
+    # On bwrap, what the functions of these names in bwrap.py returned. Neither is ever changed.
+    frozen: dict[str, list[str]] = {}  # noqa: RUF012
+    layered: dict[str, str] = {}  # noqa: RUF012
 
 
 def sandbox_key(plan: Plan, strategy: Strategy, places: Places, *, hides_folders: bool, traced: bool) -> SandboxKey:
@@ -45,8 +48,10 @@ def sandbox_key(plan: Plan, strategy: Strategy, places: Places, *, hides_folders
     if places.cache:
         identities.append(_identity(places.cache))
     hidden = plan.guards.hidden if strategy.runner == "landlock" else ()
-    # Landlock grants each neighbour of a hidden path by itself, so a new neighbour needs a new sandbox.
-    for folder in sorted({folder for path in hidden for folder in paths.ancestors(path)}):
+    is_bwrap = strategy.runner == "bwrap"
+    frozen = bwrap.frozen(access, places, secrets(plan)) if is_bwrap else {}
+    # Each neighbour of a hidden path is granted by itself, so a new neighbour needs a new sandbox.
+    for folder in sorted({*frozen, *(folder for path in hidden for folder in paths.ancestors(path))}):
         if access.shows(folder):
             identities.append([(entry.name, entry.inode()) for entry in paths.listing(folder)])
     return SandboxKey(
@@ -57,7 +62,17 @@ def sandbox_key(plan: Plan, strategy: Strategy, places: Places, *, hides_folders
         hides_folders=hides_folders and strategy.runner == "landlock",
         traced=traced,
         identities=identities,
+        frozen=frozen,
+        layered=bwrap.layered(access, places, plan.lent.values()) if is_bwrap else {},
     )
+
+
+def secrets(plan: Plan) -> list[str]:
+    """Return the hidden paths, less the caches. Those are hidden only so that tools do not use them."""
+    caches = plan.judges.caches if plan.judges else ()
+    written = tables.load("caches")["node_modules"]["written"] if plan.staging.source else ()
+    endings = tuple(f"/node_modules/{name}" for name in written)
+    return [path for path in plan.guards.hidden if path not in caches and not path.endswith(endings)]
 
 
 def _identity(path: str) -> tuple[int, int, int]:
@@ -80,7 +95,7 @@ def temporary(key: SandboxKey, folder: str) -> str:
 
 
 def workspace_as_seen(access: Access, strategy: Strategy, places: Places) -> str:
-    """bwrap mounts a copy at the workspace's own path. Landlock cannot."""
+    """Return where the gate finds its workspace. bwrap mounts a copy at the original's path, and Landlock cannot."""
     return places.copy if places.copy and strategy.runner == "landlock" else access.workspace
 
 
@@ -117,10 +132,12 @@ def build(key: SandboxKey, host: Host, folder: str) -> SandboxSpec:
         writable.append(workspace_as_seen(access, strategy, key.places))
     if strategy.runner == "bwrap":
         assert host.bwrap
-        spec["bwrap"] = bwrap.render(host.bwrap, access, strategy.workspace, folder, key.places)
+        spec["bwrap"] = mounts = bwrap.render(host.bwrap, access, strategy.workspace, folder, key.places)
+        if key.frozen or key.layered:
+            mounts["frozen"], mounts["layered"] = key.frozen, key.layered
         # A backstop between two samples. It counts threads, in this user namespace alone, and spares root.
         spec["rlimits"]["RLIMIT_NPROC"] = max(16 * access.processes, 4096)
-        writable += bwrap.TMPFS  # the cache is mounted in one of these
+        writable += [*bwrap.TMPFS, *key.layered]  # the cache is mounted in one of the first
         if host.abi >= ABI_RENAME:  # ABI 1 would break every rename between folders
             spec["landlock"] = landlock.ruleset(landlock.inside_bwrap(access, writable), host.abi)
     else:
@@ -180,6 +197,8 @@ def orders(plan: Plan, key: SandboxKey, folder: str) -> Orders:
         located = [_relocate(path, key) for path in located]
         for name in env.keys() & {"PATH", "PYTHONPATH"}:
             env[name] = ":".join(_relocate(path, key) for path in env[name].split(":"))
+    if key.frozen:  # such a folder is a file system of its own, and git would not look for .git beyond it
+        env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
     if key.places.originals:
         own = workspace_as_seen(key.access, key.strategy, key.places)
         env["GATERUNNER_CHECKOUTS"] = "\n".join([own, *key.places.originals])
@@ -194,7 +213,7 @@ def orders(plan: Plan, key: SandboxKey, folder: str) -> Orders:
 
 
 def _expanded(env: dict[str, str], key: SandboxKey, folder: str) -> dict[str, str]:
-    """With real paths for the folders that a plan cannot yet name."""
+    """Return the environment with real paths for the folders that a plan cannot yet name."""
     if key.places.cache:
         cache = cache_as_seen(key.strategy, key.places.cache)
         env = {name: value.replace(CACHE, cache) for name, value in env.items()}
@@ -215,7 +234,7 @@ def _masked(hidden: tuple[str, ...], key: SandboxKey) -> tuple[str, ...]:
 
 
 def _relocate(path: str, key: SandboxKey) -> str:
-    """A virtual environment works only where it was made."""
+    """Move a path of the workspace into the copy, unless it is in a virtual environment, which cannot move."""
     workspace = key.access.workspace
     stays = [folder for folder in key.places.borrowed if bwrap.borrowed_at(folder, workspace) == folder]
     if not paths.within(path, workspace) or paths.within_any(path, stays):

@@ -9,8 +9,8 @@ If calls come faster than sandboxes are built, the pool builds two at a time.
 
 from __future__ import annotations
 
-import _thread  # `gaterunner run` starts faster without threading
 import os
+import threading
 
 from gaterunner.kernel import leftovers
 from gaterunner.kernel.cancel import Cancel
@@ -46,7 +46,7 @@ class Pool:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._lock = _thread.RLock()
+        self._lock = threading.RLock()
         self._server = None
         self._unassigned = None
         self._standbys: list[SandboxHandle] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gaterunner.policy.access import Access
-from gaterunner.policy.model import DANGER, GAPS, RUNNERS, SCRATCH, WORKSPACE_WRITE
+from gaterunner.policy.model import DANGER, GAPS, READ_ONLY, RUNNERS, SCRATCH, WORKSPACE_WRITE
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Sandbox
 from gaterunner.util import paths, tables
@@ -21,6 +21,7 @@ class Strategy(Record):
     broker: bool  # on Landlock, whether the monitor judges the calls that Landlock cannot
     unix_sockets: bool  # whether the gate may make its own
     gaps: tuple[str, ...]
+    hides_listings: bool = True  # on Landlock, whether the broker is to make a hidden folder seem empty
 
     def sandbox(self, mode: str) -> Sandbox:
         """What a result says of a gate that ran by this strategy."""
@@ -41,16 +42,29 @@ def candidates(plan: Plan, host: Host, *, can_overlay: bool, hides_folders: bool
             for layout in layouts if scratch else ["direct"]:
                 found.append(_strategy(plan, runner, layout, False, leak, set()))
         elif runner == "landlock" and host.abi and not landlock_obstacle(plan.access):
-            layout = "copy" if scratch else "direct"
-            # A process can have only one seccomp listener, and some container runtimes and WSL hold it.
-            for broker in (True, False):
-                gaps = _landlock_gaps(plan, host, broker, hides_folders)
-                found.append(_strategy(plan, runner, layout, broker, host.abi < ABI_SOCKET_FILES, gaps))
+            found += _on_landlock(plan, host, hides_folders)
     return found
 
 
+def _on_landlock(plan: Plan, host: Host, hides_folders: bool) -> list[Strategy]:
+    def way(layout: str, *, broker: bool, hides_listings: bool = True) -> Strategy:
+        gaps = _landlock_gaps(plan, host, broker, hides_folders and not (broker and hides_listings))
+        strategy = _strategy(plan, "landlock", layout, broker, host.abi < ABI_SOCKET_FILES, gaps)
+        return strategy._replace(hides_listings=hides_listings)
+
+    layout = "copy" if plan.access.mode == SCRATCH else "direct"
+    found = [way(layout, broker=True)]
+    if hides_folders:
+        # To list a folder for the gate, the broker needs pidfd_getfd, which Docker denies. A copy lacks the folder.
+        if plan.access.mode == READ_ONLY:
+            found.append(way("copy", broker=True))
+        found.append(way(layout, broker=True, hides_listings=False))
+    # A process can have only one seccomp listener, and some container runtimes and WSL hold it.
+    return [*found, way(layout, broker=False)]
+
+
 def landlock_obstacle(access: Access) -> str | None:
-    """No gap could excuse this: the mode itself would not hold."""
+    """Return why Landlock cannot enforce this mode at all, or None. No gap could excuse that."""
     above = [path for path in access.writable if path != access.workspace and paths.within(access.workspace, path)]
     if access.mode == WORKSPACE_WRITE or not above:
         return None
@@ -78,14 +92,14 @@ def _strategy(plan: Plan, runner: str, layout: str, broker: bool, sockets_leak: 
     )
 
 
-def _landlock_gaps(plan: Plan, host: Host, broker: bool, hides_folders: bool) -> set[str]:
-    """Landlock cannot carve a path out of a writable tree, and leaves metadata to the broker."""
+def _landlock_gaps(plan: Plan, host: Host, broker: bool, shows_listings: bool) -> set[str]:
+    """Return the promises that Landlock cannot keep. It cannot carve a path out of a writable tree."""
     access, guards = plan.access, plan.guards
     encloses = paths.within_any(access.workspace, access.writable)
     hidden = any(paths.within_any(path, access.writable) for path in guards.hidden + access.secrets)
     lacks = {
         "protected-paths": encloses or guards.protected or guards.absent,
-        "hidden-paths": access.mode == WORKSPACE_WRITE or hidden or (hides_folders and not broker),
+        "hidden-paths": access.mode == WORKSPACE_WRITE or hidden or shows_listings,
         "file-metadata": not broker,
         "other-processes": not broker and host.abi < ABI_SCOPES,
     }
@@ -99,7 +113,7 @@ def bwrap_remedy(host: Host) -> str:
 
 
 def unavailable(setting: str, host: Host, failures: dict[str, str], unaccepted: tuple[str, ...]) -> str:
-    """Why nothing ran, and the remedy. `failures` has what each runner said when it was tried."""
+    """Say why nothing ran, and give the remedy. `failures` has what each runner said when it was tried."""
     said = dict(failures)
     if "bwrap" in said:
         said["bwrap"] = f"failed ({said['bwrap']})"

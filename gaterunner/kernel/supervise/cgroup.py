@@ -3,8 +3,8 @@
 Each run then gets a cgroup of its own below that one. Its limits lie a little beyond the policy's: the samples still
 say when a gate is over, and Linux stops one that is too quick for them, or that holds what they cannot see.
 
-A cgroup is ours if $GATERUNNER_CGROUP names it, or if gaterunner was started alone in one that systemd has marked
-as delegated. No other is ever written to. Without one, or if anything here fails, there are only the samples.
+A cgroup is ours if $GATERUNNER_CGROUP names it, or if gaterunner was started alone in one that systemd has delegated.
+No other is ever written to. Without one, or if anything here fails, there are only the samples.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ import os
 from gaterunner.policy.model import Limits
 from gaterunner.util import paths
 
+from .limits import too_many_processes, too_much_memory
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -21,13 +23,14 @@ if TYPE_CHECKING:
     from .limits import Stop
 
 MOUNT = "/sys/fs/cgroup"
+USER_UNITS = "/run/user/{uid}/systemd/transient"  # those that `systemd-run --user` has made
 _CONTROLLERS = ("memory", "pids")
 _OWN_LEAF = "gaterunner"  # a cgroup cannot both hold processes and limit its children, so ours move here
 _REMEDY = "for a hard limit, start gaterunner under `systemd-run --user --scope -p Delegate=yes`"
 
 
 class Cgroup:
-    """One run's cgroup. Raises OSError if it cannot be made, or if a limit did not take."""
+    """Holds one run's processes. Raises OSError if it cannot be made, or if a limit did not take."""
 
     def __init__(self, parent: str, limits: Limits) -> None:
         self._limits = limits
@@ -54,8 +57,6 @@ class Cgroup:
 
     def stop(self) -> Stop | None:
         """The limit that Linux has had to enforce, if any. A host that is itself out of memory raises no `oom`."""
-        from .limits import too_many_processes, too_much_memory  # as late as the supervisor: see call.py
-
         if self._count("memory.events", "oom") and self._count("memory.events", "oom_kill"):
             return too_much_memory(self._limits)
         if self._count("pids.events", "max"):
@@ -87,10 +88,10 @@ def delegated(environ: Mapping[str, str]) -> str | None:
 
 
 def _claim_own() -> str | None:
-    """Raises OSError if our cgroup is not marked as delegated."""
+    """Return our own cgroup if it was delegated to this process, which then moves into a leaf of it."""
     own = MOUNT + paths.peek("/proc/self/cgroup").rpartition("0::")[2].strip()
     parent = os.path.dirname(own) if os.path.basename(own) == _OWN_LEAF else own
-    if os.getxattr(parent, "user.delegate") != b"1":
+    if not _is_delegated(parent):
         return None
     if parent == own:
         if _words(own + "/cgroup.procs") != [str(os.getpid())]:
@@ -98,6 +99,14 @@ def _claim_own() -> str | None:
         os.makedirs(f"{own}/{_OWN_LEAF}", exist_ok=True)
         _write(f"{own}/{_OWN_LEAF}/cgroup.procs", str(os.getpid()))
     return parent
+
+
+def _is_delegated(folder: str) -> bool:
+    """systemd's system manager marks such a cgroup. A user's manager says so only in the unit that it wrote."""
+    if "user.delegate" in os.listxattr(folder):
+        return os.getxattr(folder, "user.delegate") == b"1"
+    unit = os.path.join(USER_UNITS.format(uid=os.getuid()), os.path.basename(os.path.normpath(folder)))
+    return "Delegate=yes" in paths.peek(unit).splitlines()
 
 
 def confine(parent: str, limits: Limits, pid: int) -> Cgroup | None:

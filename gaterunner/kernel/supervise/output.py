@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 
 from gaterunner.kernel import spills
@@ -9,7 +10,6 @@ from gaterunner.result import Output
 from gaterunner.util import text
 
 from . import cap
-from .digest import Digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Ends:
         self.total += len(data)
         self.head += data[: self._shown_bytes - len(self.head)]
         if len(data) >= window:
-            self.tail[:] = data[-window:]  # in place: to grow and cut it would cost a flood 0.4 s for each GiB
+            self.tail[:] = data[-window:]  # in place, since growing and cutting it would slow a flood
         else:
             self.tail += data
             del self.tail[:-window]
@@ -71,7 +71,7 @@ class Stream(Ends):
     def __init__(self, name: str, capture: Capture) -> None:
         super().__init__(capture.shown_bytes)
         self.name = name
-        self.digest = Digest()
+        self.digest = hashlib.sha256()
         self.spill: str | None = None
         self.problem: str | None = None  # why there is no spill
         self._capture = capture
@@ -90,7 +90,7 @@ class Stream(Ends):
         if self._redrawn:
             self._redrawn.feed(data)
         self.add(data)
-        self.digest.add(data)
+        self.digest.update(data)
         if not self.problem:
             self._write(data)
         if self._capture.watch:
@@ -113,13 +113,12 @@ class Stream(Ends):
             self._keep(self._mask.flush())
         if self._redrawn:
             self._redrawn.close()
-        self.digest.finish()
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None
 
     def need(self) -> int:
-        """The budget that would show it whole."""
+        """Return the budget that would show the whole stream."""
         ends = self._redrawn or self
         return cap.cost(ends.head) if ends.total == len(ends.head) else self._shown_bytes + 1
 

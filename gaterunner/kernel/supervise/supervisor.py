@@ -44,7 +44,10 @@ class Ending(Record):
 
 
 class Supervisor:
-    """`copy` is the folder that takes a scratch gate's writes. `cgroups` is where the run gets a cgroup of its own."""
+    """Runs one gate, reads its output, and ends it at a limit or a cancel.
+
+    `copy` is the folder that takes a scratch gate's writes. `cgroups` is where the run gets a cgroup of its own.
+    """
 
     def __init__(
         self,
@@ -96,8 +99,6 @@ class Supervisor:
             self._stop = self._stop or self._timeout()
         elif ended["killed"]:
             self._stop = self._stop or ("CANCELLED", "the Runner was closed while the gate ran")
-        if ended["status"] == 0:  # the hints about a failure may look at them
-            handle.remove_unused_folders()
         meter = self._meter
         usage = Usage(round(max(ended["cpu_s"], meter.cpu_s), 3), max(ended["max_rss_bytes"], meter.max_rss_bytes))
         return Ending(ended["status"], self._stop or self._overflow() or meter.last_sample(), duration_s, usage)
@@ -180,7 +181,7 @@ class Supervisor:
 
 
 def _ended(report: LastReport | None, plan: Plan) -> Ended:
-    """The monitor's account of a gate that did start."""
+    """Return the monitor's account of the gate's end. Raises an error if the gate never started."""
     if report is None:
         raise Refusal("INTERNAL", "the launcher was killed, and the gate with it; its verdict is unknown")
     if report[0] == "failed":
