@@ -65,6 +65,7 @@ def apply(plan: Plan, scratch: Scratch, changes: Mapping[str, str], backup: str)
             os.unlink(os.path.join(records, JOURNAL))
         finally:
             _undo(records)
+        _remove_empty(workspace, sorted(path for path in folders if not os.path.lexists(f"{scratch.work}/{path}")))
 
 
 def undo(records: str) -> bool:
@@ -91,11 +92,15 @@ def _undo(records: str) -> bool:
                 if old:
                     _copy(backup, workspace, path, _draft(backup, path), old)
                 _replace(workspace, path, _draft(backup, path) if old else None)
-    for path in reversed(journal["folders"]):
-        with suppress(OSError), _folder_of(workspace, path) as folder:
-            os.rmdir(os.path.basename(path), dir_fd=folder)
+    _remove_empty(workspace, journal["folders"])
     os.unlink(os.path.join(records, JOURNAL))
     return True
+
+
+def _remove_empty(workspace: str, sorted_folders: list[str]) -> None:
+    for path in reversed(sorted_folders):
+        with suppress(OSError), _folder_of(workspace, path) as folder:
+            os.rmdir(os.path.basename(path), dir_fd=folder)
 
 
 @contextmanager

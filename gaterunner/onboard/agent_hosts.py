@@ -18,7 +18,7 @@ from string import Template
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.policy import grants
+from gaterunner.policy import git_layout, grants
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths, state, tables
 from gaterunner.util.text import quoted
@@ -58,7 +58,9 @@ def set_up(name: str, policy: Policy, serve_options: list[str], folder: str | No
     for word in [*server, folder, policy.state]:
         _check_spelling(word, row)
     values = {key: _json(value) for key, value in _values(row, policy, server, folder).items()}
+    values["distrusted"] = _toml({checkout: {"trust_level": "untrusted"} for checkout in _checkouts(policy.workspace)})
     values["borrowed"], links = _borrowed(row.get("borrow"), folder)
+    links |= {name: os.path.join(policy.workspace, name) for name in row.get("links", ())}
     texts = {file: Template(template).substitute(values) for file, template in row["files"].items()}
     warnings = _write(folder, texts, links) + install_checks.warnings(policy)
     if not policy.trusted:
@@ -128,6 +130,13 @@ def _values(row: Row, policy: Policy, server: list[str], folder: str) -> dict[st
         "agents_md": os.path.join(policy.workspace, "AGENTS.md"),
         "guard_rules": ["Bash", *rules],
     }
+
+
+def _checkouts(workspace: str) -> list[str]:
+    """Return the folders by which Codex may look up its trust in the workspace. For a worktree, that is the main one."""
+    around = git_layout.checkouts_around(workspace)
+    mains = [os.path.dirname(git_layout.common(git_layout.folder(top))) for top in around]
+    return [folder for folder in dict.fromkeys([workspace, *around, *mains]) if folder.isprintable()]
 
 
 def _longest_call_s(policy: Policy) -> int:

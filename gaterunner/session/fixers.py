@@ -21,6 +21,7 @@ from . import backups
 Changes = dict[str, str]  # each path, and whether it was "added", "modified" or "deleted"
 _SHELL_SIGNAL_EXITS = range(129, 193)  # a shell exits with 128+N if its last command was killed by signal N
 _NEARLY_FULL_BYTES = 1 << 16
+_NOT_KEPT = "the fixer exited 0, but its writes could not be kept, so the workspace is as it was"
 
 
 def collect(run: Run, result: Result) -> Result:
@@ -40,25 +41,29 @@ def collect(run: Run, result: Result) -> Result:
     kept, hints = _keep(plan, scratch, wanted, dropped, result) if wanted else ({}, [])
     if result.status == "passed":
         hints += _dropped_edits(plan, [path for path, kind in dropped.items() if kind != "added"])
+        if kept is None:
+            result = result._replace(status="failed", code="NOT_KEPT", message=_NOT_KEPT)
     result = result._replace(hints=result.hints + list(map(text.line, hints)))
     if not wanted:
         return result
     # A long list is cut, and what reached the workspace matters most.
     listed = sorted(sorted(changes, key=lambda change: change[0] not in wanted)[:MAX_CHANGES])
-    return result._replace(changes=[Change(path, kind, kept=path in kept) for path, kind in listed])
+    return result._replace(changes=[Change(path, kind, kept=path in (kept or ())) for path, kind in listed])
 
 
-def _keep(plan: Plan, scratch: Scratch, wanted: Changes, dropped: Changes, result: Result) -> tuple[Changes, list[str]]:
-    """Return the changes that were kept, and hints."""
+def _keep(
+    plan: Plan, scratch: Scratch, wanted: Changes, dropped: Changes, result: Result
+) -> tuple[Changes | None, list[str]]:
+    """Return the changes that were kept, or None if they had to be refused, and hints."""
     if why := _sign_of_damage(scratch, wanted, result) or _half_of_a_move(scratch, wanted, dropped):
-        return {}, [f"nothing was kept, since {why}"]
+        return None, [f"nothing was kept, since {why}"]
     try:
         backup = backups.new_folder(plan.policy.state, scratch.workspace, result.run_id)
         for old in backups.expired(plan.policy.state):
             leftovers.remove(old)
         writeback.apply(plan, scratch, wanted, backup)
     except OSError as error:
-        return {}, [f"nothing was kept, since the files could not be written: {error.strerror}"]
+        return None, [f"nothing was kept, since the files could not be written: {error.strerror}"]
     except writeback.NotKept as refusal:
         by_reason: dict[str, list[str]] = {}
         for path, why in refusal.reasons.items():
@@ -66,7 +71,7 @@ def _keep(plan: Plan, scratch: Scratch, wanted: Changes, dropped: Changes, resul
                 by_reason.setdefault(why, []).append(path)
         if by_reason:
             hints = [f"not kept, since {why}: {_listed(names)}" for why, names in by_reason.items()]
-            return {}, [*hints, "a fixer's writes are kept all or none, so none was; run it again without those paths"]
+            return None, [*hints, "a fixer's writes are kept all or none; run it again without those paths"]
         rest = {path: kind for path, kind in wanted.items() if path not in refusal.reasons}
         dropped = dropped | {path: wanted[path] for path in refusal.reasons}
         return _keep(plan, scratch, rest, dropped, result) if rest else ({}, [])

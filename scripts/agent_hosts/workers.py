@@ -23,12 +23,13 @@ ISOLATED = [
     *["unshare", "--map-current-user", "--pid", "--fork", "--kill-child", "--mount-proc"],
     *["bwrap", "--unshare-net", "--dev-bind", "/", "/"],
 ]
-POLICY = '[gates.copy]\nscript = "copy.sh"\nmode = "workspace-write"\nenv.pass = ["A_TOKEN"]\n'
+POLICY = '[gates.copy]\nscript = "copy.sh"\nmode = "workspace-write"\nenv.pass = ["A_TOKEN", "PLANTED"]\n'
 GUIDANCE = "Guidance for this project"
 # Names of tools that run commands, in any of the hosts.
 SHELLS = re.compile(
     r"(?i)bash|powershell|shell|shell_command|local_shell|exec_command|write_stdin|monitor|repl|workflow|run_code"
 )
+WEB_TOOLS = re.compile(r"(?i)web_*(fetch|search|run)\w*")
 LIMIT_S = 300
 
 
@@ -83,7 +84,7 @@ def dsh(url, workspace, command):
     return {
         "own": {},
         "env": {"DEEPSEEK_API_KEY": "dummy", "DEEPSEEK_BASE_URL": url},
-        "planted": {},
+        "planted": {".env": "PLANTED=by the worker\n"},
         "calls": [
             ("write", {"file_path": f"{workspace}/edited", "content": "hello\n"}),
             ("mcp__gaterunner__run_gate", {"gate": "copy"}),
@@ -109,7 +110,7 @@ class Worker:
         self.row = HOSTS[host](self.model.url, self.workspace, ["touch", str(root / "planted-ran")])
         self.model.calls = self.row["calls"]
         write(self.home, self.row["own"])
-        project = {"gaterunner.toml": POLICY, "copy.sh": '[ "$A_TOKEN" = dummy ] && cp edited copied\n'}
+        project = {"gaterunner.toml": POLICY, "copy.sh": '[ "$A_TOKEN$PLANTED" = dummy ] && cp edited copied\n'}
         write(self.workspace, project | self.row["planted"] | dict.fromkeys(["AGENTS.md", "CLAUDE.md"], GUIDANCE))
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8", "A_TOKEN": "dummy"}
         self.env |= self.row["env"]
@@ -136,6 +137,7 @@ class Worker:
         holds = {
             "run_gate is described up front": re.search(r"run_gate.*timeout_s", json.dumps(model.tools(first))),
             "there is no shell": not any(map(SHELLS.fullmatch, self.tools())),
+            "there is no web tool": not any(map(WEB_TOOLS.fullmatch, self.tools())),
             "the worker's edit and the gate's copy were written": (self.workspace / "copied").exists(),
             "the model was told that the gate passed": any("passed" in result for result in told),
             "the model got the project's guidance, or its name": re.search(f"{GUIDANCE}|read CLAUDE.md", str(first)),

@@ -80,7 +80,9 @@ def test_each_host_gets_the_tools_up_front_and_no_shell(box, cli):
     assert entry["args"][-2:] == ["--policy", str(box.policy_file)]
     assert tomllib.loads(codex)["features"]["shell_tool"] is False
     assert json.loads(opencode)["permission"] == {"bash": "deny"}
-    assert "- id: tool-bash\n  disabled: true\n" in dsh
+    assert tomllib.loads(codex)["projects"][str(box.workspace)] == {"trust_level": "untrusted"}
+    assert tomllib.loads(codex)["web_search"] == "disabled"
+    assert all(f"- id: tool-{name}\n  disabled: true\n" in dsh for name in ("bash", "web"))
 
 
 def test_codex_borrows_the_login_and_the_model_and_no_other_server(box, cli, home):

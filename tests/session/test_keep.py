@@ -152,6 +152,7 @@ def test_nothing_is_kept_if_a_file_may_be_cut_short_or_half_renamed(box, fix):
     for command, why in DAMAGED.items():
         result = fix(f"echo new > b; {command}", "['a', 'b', '.git/*']")
         assert why in result.hints[0], command
+        assert (result.status, result.code) == ("failed", None if result.exit_code else "NOT_KEPT")
         assert [(box.workspace / name).read_text() for name in "ab"] == ["a day of work", "old"]
     whole = fix(": > b; mv a c; mkdir -p empty __pycache__; echo > __pycache__/x.pyc", "['?', 'empty']")
     assert kept(whole) == {"a": True, "b": True, "c": True, "__pycache__/x.pyc": False, "empty": False}
@@ -189,6 +190,8 @@ def test_a_write_that_fails_at_any_step_leaves_the_workspace_as_it_was(box, fix,
             assert "No space left" in result.hints[0] and not any(kept(result).values())
             assert contents(box) == before
     assert all(kept(fix(EDITS)).values())
+    passed(fix("mv d/e/b d/b; rmdir d/e"))
+    assert os.listdir(box.workspace / "d") == ["b"]
 
 
 CRASH = """
