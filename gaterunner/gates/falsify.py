@@ -99,7 +99,7 @@ class _Bench:
 
         def edit(copy: str) -> None:  # the control has one too, so that both run alike
             if fault:
-                faults.apply(fault, policy.workspace, copy, self._barred(gate))
+                faults.apply(fault, self._session, copy, self._barred(gate), cancel)
 
         pin = pins.find(policy)
         # What is built from a fault must never reach the workspace's own caches.

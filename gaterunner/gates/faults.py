@@ -1,4 +1,4 @@
-"""Applying a fault to a throwaway copy of the workspace, and to nothing else.
+"""Apply a fault to a throwaway copy of the workspace, and to nothing else.
 
 This runs outside the sandbox, before the gate starts, so nothing else is writing to the copy.
 """
@@ -10,25 +10,25 @@ import stat
 import time
 
 from gaterunner.errors import Refusal
+from gaterunner.kernel import Cancel
 from gaterunner.policy import admit
 from gaterunner.policy.model import Fault
+from gaterunner.session.core import Session
 from gaterunner.util import paths
 from gaterunner.util.text import quoted
 
 from . import patch
 from .patch import Unusable
 
-_MAX_PATCH_BYTES = 16 << 20  # a fault is a few lines; this only keeps a wrong path from filling memory
 
-
-def apply(fault: Fault, workspace: str, copy: str, barred: dict[str, str]) -> None:
-    """`barred` has the paths, from the workspace, that no fault may touch, each with why. Raises Refusal."""
-    target = _Copy(os.path.realpath(copy), barred)
+def apply(fault: Fault, session: Session, copy: str, barred: dict[str, str], cancel: Cancel) -> None:
+    """Put a fault into `copy`. `barred` has the paths that no fault may touch, each with why. Raises Refusal."""
+    target, workspace = _Copy(os.path.realpath(copy), barred), session.policy.workspace
     try:
         for name, content in (fault.write or {}).items():
             target.put(name, content.encode(), target.mode(name))
-        for change in patch.parse(_read_patch(fault.patch, workspace)) if fault.patch else ():
-            _change(target, change)
+        if fault.patch:
+            _apply_patch(fault.patch, session, target, cancel)
         if not target.changed:
             raise Unusable("it changes nothing")
     except Unusable as error:
@@ -39,29 +39,17 @@ def apply(fault: Fault, workspace: str, copy: str, barred: dict[str, str]) -> No
         raise Refusal("BAD_REQUEST", f"the fault does not apply: {problem}") from None
 
 
-def _read_patch(name: str, workspace: str) -> bytes:
-    if not (path := admit.resolve(name, workspace)):
-        raise Unusable(f"{quoted(name)} is a link out of the workspace")
-    with open(paths.open_regular(path), "rb") as file:
-        source = file.read(_MAX_PATCH_BYTES + 1)
-    if len(source) > _MAX_PATCH_BYTES:
-        raise Unusable(f"{quoted(name)} is too large for a patch")
-    return source
-
-
-def _change(target: _Copy, change: patch.Change) -> None:
-    old, new = change.old, change.new
-    if new and new != old and os.path.exists(target.locate(new)):
-        raise Unusable(f"{quoted(new)} already exists")
-    try:
-        content = patch.apply(change.hunks, target.read(old) if old else b"")
-    except Unusable as error:
-        raise Unusable(f"{quoted(old or new)}: {error}") from None
-    if new:
-        mode = {True: 0o755, False: 0o644, None: target.mode(old or new)}[change.executable]
-        target.put(new, content, mode)
-    if old and old != new and not change.copies:
-        target.remove(old)
+def _apply_patch(file: str, session: Session, target: _Copy, cancel: Cancel) -> None:
+    if not (path := admit.resolve(file, session.policy.workspace)):
+        raise Unusable(f"{quoted(file)} is a link out of the workspace")
+    for name, patched in patch.apply(session, patch.read(path), cancel).items():
+        if patched is None:
+            target.remove(name)
+            continue
+        mode = target.mode(name)
+        if patched.is_executable != bool(mode & stat.S_IXUSR):
+            mode = 0o755 if patched.is_executable else 0o644
+        target.put(name, patched.content, mode)
 
 
 class _Copy:

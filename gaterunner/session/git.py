@@ -19,10 +19,16 @@ _MOST_STREAMED_BYTES = 4 << 30  # every file of a commit
 
 
 def git(session: Session, *argv: str, cancel: Cancel | None = None, read: Sequence[str] = ()) -> bytes | None:
-    """All that git printed. None if it failed, or if there is no git or no sandbox to run it in."""
-    policy = _policy(session, _SCRIPT, read)
-    result, printed = builtin.run(session, policy, Request(_SCRIPT, argv), session.kernel.environ, cancel)
+    """Return all that git printed, or None if it failed, or if there is no git or no sandbox to run it in."""
+    result, printed = output(session, _SCRIPT, argv, cancel, read=read)
     return printed if result.status == "passed" else None
+
+
+def output(
+    session: Session, path: str, argv: Sequence[str], cancel: Cancel | None, *, read: Sequence[str] = ()
+) -> tuple[Result, bytes]:
+    """Run a shell script of ours that uses git. Returns its result, and all of its standard output."""
+    return builtin.run(session, _policy(session, path, read), Request(path, argv), session.kernel.environ, cancel)
 
 
 def script(

@@ -1,76 +1,64 @@
+"""Faults that are patches, as git and diff write them and as editors save them."""
+
 import codecs
-import difflib
 import shutil
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gaterunner.errors import Refusal
 from gaterunner.gates import faults, patch
+from gaterunner.kernel import Cancel
 from gaterunner.policy.model import Fault
 
-DIFF = b"--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n"
-LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- x\n", "++ y\n", "@@ -1 +1 @@\n", "\\ z\n", "é\f\n"]))
+DIFF = b"--- a/d/f\n+++ b/d/f\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n"
+FILE = b"one\ntwo\nthree\n"
 
 
-def applied(diff, content):
-    (change,) = patch.parse(diff)
-    return patch.apply(change.hunks, content)
+@pytest.fixture
+def session(box):
+    with box.session(standby=False, record=False) as opened:
+        yield opened
 
 
-@given(LINES, LINES, st.integers(0, 3))
-def test_any_diff_turns_the_old_into_the_new(old, new, context):
-    if diff := "".join(difflib.unified_diff(old, new, "a/f", "b/f", n=context)):
-        assert applied(diff.encode(), "".join(old).encode()) == "".join(new).encode()
+@pytest.fixture
+def applied(box, session):
+    def apply(diff, content=FILE):
+        box.write("d/f", content)
+        with Cancel() as cancel:
+            return patch.apply(session, patch.read(box.write("f.patch", diff)), cancel)["d/f"].content
+
+    return apply
 
 
-@given(st.lists(st.sampled_from([*DIFF.splitlines(True), b"diff --git a/f b/f\n", b"\\\n", b"\n", b"\xff", b'"\\'])))
-def test_any_jumble_applies_or_is_unusable(rows):
-    try:
-        results = [patch.apply(change.hunks, b"one\ntwo\nthree\n") for change in patch.parse(b"".join(rows))]
-    except patch.Unusable as error:
-        assert str(error)
-    else:
-        assert results
+def crlf(data):
+    return data.replace(b"\n", b"\r\n")
 
 
-@pytest.mark.parametrize("patch_end", [b"\n", b"\r\n"])
-@pytest.mark.parametrize("file_end", [b"\n", b"\r\n"])
-@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
-def test_line_ends_and_a_bom_are_tolerated_and_kept(patch_end, file_end, mark):
-    diff = codecs.BOM_UTF8 + DIFF.replace(b"\n", patch_end)
-    assert applied(diff, mark + b"one\ntwo\nthree\n".replace(b"\n", file_end)) == (
-        mark + b"one\n2\nthree\n".replace(b"\n", file_end)
-    )
+def test_a_patch_applies_however_it_and_its_file_were_saved(applied):
+    for diff, content in [
+        (codecs.BOM_UTF8 + crlf(DIFF), FILE),
+        (DIFF, codecs.BOM_UTF8 + crlf(FILE)),
+        (DIFF[:-1], FILE),
+        (DIFF.replace(b" a/d/f", b" d/f.orig\t2020-01-01").replace(b" b/", b" "), FILE),
+        (b"--- a/d/f\n+++ b/d/f\n@@ -2 +2 @@\n-two\n+2\n", FILE),
+    ]:
+        assert applied(diff, content).split() == [b"one", b"2", b"three"], diff
 
 
-def test_a_hunk_may_have_moved_but_must_match():
-    assert applied(DIFF, b"zero\none\ntwo\nthree\n") == b"zero\none\n2\nthree\n"
-    with pytest.raises(patch.Unusable, match="does not match"):
+def test_a_hunk_may_have_moved_but_must_match(applied):
+    assert applied(DIFF, b"zero\n" + FILE + b"four\n") == b"zero\none\n2\nthree\nfour\n"
+    with pytest.raises(patch.Unusable, match="d/f: patch does not apply"):
         applied(DIFF, b"one\ntwo\nfour\n")
 
 
-@pytest.mark.parametrize(
-    "diff",
-    [
-        b"",
-        b"hello\n",
-        DIFF[:-7],
-        DIFF + b"+more\n",
-        DIFF.replace(b"-1,3", b"-x"),
-        DIFF.split(b"b/f\n")[1],
-        b"--- /dev/null\n+++ /dev/null\n",
-        b"diff --git a/f b/f\nGIT binary patch\n",
-        b"diff --git a/f b/f\nnew file mode 120000\n--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+target\n",
-    ],
-)
-def test_a_malformed_patch_is_unusable(diff):
-    with pytest.raises(patch.Unusable):
-        patch.parse(diff)
+def test_a_malformed_patch_or_one_that_makes_a_link_is_unusable(applied):
+    link = b"diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+target\n"
+    for diff in (b"", b"hello\n", DIFF[:-7], DIFF.replace(b"-1,3", b"-x"), link):
+        with pytest.raises(patch.Unusable, match=r"\w"):
+            applied(diff)
 
 
-def test_what_git_writes_gives_what_git_had(box):
+def test_what_git_writes_gives_what_git_had(box, session):
     def tree(folder):
         files = [path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts]
         return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode & 0o100) for path in files}
@@ -90,7 +78,9 @@ def test_what_git_writes_gives_what_git_had(box):
     box.commit()
     wanted = tree(box.workspace)
     box.write("f.patch", box.git("format-patch", "--stdout", "-M", "-1").encode())
-    faults.apply(Fault("f", patch="f.patch"), str(box.workspace), str(copy), {})
+    with Cancel() as cancel:
+        with pytest.raises(Refusal, match="does not apply"):
+            faults.apply(Fault("f", patch="f.patch"), session, str(copy), {}, cancel)
+        box.git("checkout", "-q", "HEAD^")
+        faults.apply(Fault("f", patch="f.patch"), session, str(copy), {}, cancel)
     assert tree(copy) == wanted
-    with pytest.raises(Refusal, match="does not apply"):
-        faults.apply(Fault("f", patch="f.patch"), str(box.workspace), str(copy), {})

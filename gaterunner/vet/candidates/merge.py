@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import tempfile
 from dataclasses import dataclass
 from typing import Literal
 
 from gaterunner.errors import Refusal
+from gaterunner.gates import patch
 from gaterunner.kernel import Cancel
 from gaterunner.session import git
 from gaterunner.session.core import Session
 from gaterunner.trees import approved_store, commits, snapshots
 from gaterunner.trees.snapshots import Contents, Entry, Files
-from gaterunner.util import paths, text
+from gaterunner.util import text
 from gaterunner.vet.findings import Kind
 from gaterunner.vet.verdict import Finding
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "candidate.sh")
 _CONFLICT = 3  # the script's exit status
-_MOST_PATCH_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -79,15 +78,9 @@ def delta(session: Session, commit: str, candidate: Candidate, contents: Content
 
 def _read_patch(name: str) -> bytes:
     try:
-        with open(paths.open_regular(name), "rb") as file:
-            source = file.read(_MOST_PATCH_BYTES + 1).removeprefix(codecs.BOM_UTF8)
-    except (OSError, ValueError) as error:
+        return patch.read(name)
+    except (OSError, ValueError, patch.Unusable) as error:
         raise Misfit(Kind.DOES_NOT_APPLY, f"the patch cannot be read: {getattr(error, 'strerror', error)}") from None
-    if len(source) > _MOST_PATCH_BYTES:
-        raise Misfit(Kind.DOES_NOT_APPLY, f"the patch is larger than {text.size(_MOST_PATCH_BYTES)}")
-    if source.count(b"\r\n") == source.count(b"\n"):  # even git's own lines, so an editor has converted it
-        source = source.replace(b"\r\n", b"\n")
-    return source if source.endswith(b"\n") else source + b"\n"
 
 
 def _parse(objects: commits.Objects, prefix: str) -> Delta:
