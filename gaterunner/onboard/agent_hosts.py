@@ -133,7 +133,7 @@ def _values(row: Row, policy: Policy, server: list[str], folder: str) -> dict[st
 
 
 def _checkouts(workspace: str) -> list[str]:
-    """Return the folders by which Codex may look up its trust in the workspace. For a worktree, that is the main one."""
+    """Return the folders by which Codex may look up its trust in the workspace, a worktree's main one among them."""
     around = git_layout.checkouts_around(workspace)
     mains = [os.path.dirname(git_layout.common(git_layout.folder(top))) for top in around]
     return [folder for folder in dict.fromkeys([workspace, *around, *mains]) if folder.isprintable()]
