@@ -6,8 +6,9 @@ import os
 
 from gaterunner.kernel import Cancel
 from gaterunner.policy.load import open_policy
-from gaterunner.policy.model import Request
+from gaterunner.policy.model import Policy, Request
 from gaterunner.session.core import Session, unloaded
+from gaterunner.session.follower import Follower, refuse_new_grants_on_copies
 from gaterunner.util.record import LazyModule, Record
 from gaterunner.vet.verdict import Verdict, Verdicts
 
@@ -55,7 +56,8 @@ class Runner:
 
     These arguments are the operator's. `workspace` is found from the current folder if it is not given.
     `policy` is a path from the workspace. `mode` and `runner` replace the policy's, and `accept_gaps` adds
-    to it. The policy and the environment are read once, here.
+    to it. The environment is read once, here. So is the policy, until the operator runs `trust` again: the Runner
+    then follows, but takes no new grant.
 
     Between calls a Runner keeps an idle helper process and a prepared sandbox: close it, or use `with`.
 
@@ -73,7 +75,7 @@ class Runner:
     ) -> None:
         self._is_closed = False
         self._under_way: dict[Cancel, tuple[int, abc.Callable[[], object]]] = {}
-        self._session = Session(open_policy(_text(workspace), _text(policy), mode, runner, accept_gaps))
+        self._follower = Follower(open_policy(_text(workspace), _text(policy), mode, runner, accept_gaps))
 
     def run(
         self,
@@ -90,7 +92,8 @@ class Runner:
         These arguments are the caller's, and may come unchecked from an agent: none can widen anything.
         Refusals, time-outs and an unavailable sandbox are results, not exceptions.
         """
-        return self._session.call(Request(script, argv, gate, cwd, mode, timeout_s))
+        with self._follower.loan() as session:
+            return session.run(Request(script, argv, gate, cwd, mode, timeout_s)).result
 
     async def arun(
         self,
@@ -106,7 +109,8 @@ class Runner:
         from gaterunner.session.aio import cancellable
 
         request = Request(script, argv, gate, cwd, mode, timeout_s)
-        return await cancellable(lambda cancel: self._session.call(request, cancel))
+        with self._follower.loan() as session:
+            return await cancellable(lambda cancel: session.run(request, cancel).result)
 
     def check(self, gates: abc.Sequence[str] | None = None, *, jobs: int | None = None) -> Check:
         """Run these named gates with their needs, or all but the manual ones, `jobs` at a time.
@@ -117,14 +121,13 @@ class Runner:
         from gaterunner.session.blocking import wait_for
         from gaterunner.trees.tree import fingerprint
 
-        session = self._session
-
         def work(cancel: Cancel) -> Check:
             tree = fingerprint(session)
             report = wait_for(lambda: check(session, gates, jobs=jobs, tree=tree), cancel)
             return Check(report.ok, report.gates, report.skipped, report.repeat, report.notes, report.changed_tests)
 
-        return self._until_closed(work)
+        with self._follower.loan() as session:
+            return self._until_closed(work)
 
     if TYPE_CHECKING:
 
@@ -168,7 +171,7 @@ class Runner:
 
         if isinstance(branches, str) or isinstance(patches, str | os.PathLike):
             raise TypeError("branches and patches must be lists")
-        setting = Setting.of(self._session.policy)
+        setting = Setting.of(self._policy_for_copies())
         folder = None if held_out is None else os.path.abspath(held_out)
         candidates = [Candidate("branch", name) for name in branches]
         candidates += [Candidate("patch", os.fspath(file)) for file in patches]
@@ -181,6 +184,12 @@ class Runner:
         tally = batch.Tally(wanted)
         self._until_closed(lambda cancel: batch.vet(setting, wanted, tally, cancel))
         return tally.verdicts()
+
+    def _policy_for_copies(self) -> Policy:
+        """Return the policy in force. Raises Refusal if it would give a gate on a copy a new grant."""
+        with self._follower.loan() as session:
+            refuse_new_grants_on_copies(session.policy)
+            return session.policy
 
     def _until_closed(self, work: abc.Callable[[Cancel], T]) -> T:
         """Do long work in a thread, so that an interrupt or `close` can end it and wait until its gates are gone."""
@@ -204,7 +213,8 @@ class Runner:
         """
         from gaterunner.session.tool_schemas import run_gate
 
-        tool = run_gate(self._session.policy)
+        with self._follower.loan() as session:
+            tool = run_gate(session.policy)
         return dict(tool) if tool else None
 
     def close(self) -> None:
@@ -214,7 +224,7 @@ class Runner:
             if pid == os.getpid():  # in a fork, the work is the parent's
                 cancel.set()
                 wait()
-        self._session.close()
+        self._follower.close()
 
     def __enter__(self) -> typing.Self:
         return self
@@ -223,7 +233,7 @@ class Runner:
         self.close()
 
     def __del__(self) -> None:
-        if hasattr(self, "_session"):
+        if hasattr(self, "_follower"):
             self.close()
 
 

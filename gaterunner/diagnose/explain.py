@@ -9,7 +9,7 @@ from typing import Any
 from gaterunner.copies import borrow, slots
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Kernel, Strategy, Unavailable
-from gaterunner.policy import access, admit, globs, keys
+from gaterunner.policy import access, admit, globs, keys, secrets
 from gaterunner.policy.model import DANGER, SCRATCH, Policy, Request, wider
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables
@@ -167,6 +167,6 @@ def _idle_grant(key: str, entry: str, plan: Plan, modes: set[str]) -> str | None
         return "it is hidden, which comes first"
     if key == "write" and paths.within_any(path, plan.guards.protected):
         return "it is protected, and only a default's exact name frees it"
-    if key == "read" and inside and not globs.matches_any(paths.shown(path, workspace), defaults["hidden"]):
+    if key == "read" and inside and path not in secrets.in_workspace(policy._replace(read=())):
         return "the workspace is readable already"
     return None

@@ -39,6 +39,7 @@ def hints(output: str, result: Result, scene: Scene) -> list[str]:
     repository = scene.repository()
     if repository and not access.shows(repository) and re.search(table["beyond_workspace"], output):
         found.append(scene.only_a_part())
+    found = found or variables.in_hidden_files(lines, scene)
     return found or [row["text"] for row in rows[:1]] or variables.read_by_the_source(output, scene)
 
 

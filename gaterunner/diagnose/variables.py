@@ -6,6 +6,7 @@ import json
 import os
 import re
 
+from gaterunner.policy import secrets
 from gaterunner.util import paths, tables, text
 
 from . import denials
@@ -38,6 +39,23 @@ def read_by_the_source(output: str, scene: Scene) -> list[str]:
         if file := denials.own_file(name, scene):
             source += paths.peek(file).split("\n")[: int(number)][-_LINES_BEFORE:]
     return _hints(re.findall(table["read"], "\n".join(source)), scene)
+
+
+def in_hidden_files(lines: list[str], scene: Scene) -> list[str]:
+    """Name the hidden .env files, if the gate misses a variable. The usual loaders pass over such a file in silence.
+
+    No such file is read here, or a gate could use the hints to ask which variables it sets.
+    """
+    plan, cue = scene.plan, re.compile(tables.load("hints")["variables"]["cue"])
+    missed = [name for line in filter(cue.search, lines) for name in _NAME.findall(line) if "_" in name]
+    hidden = [path for path in plan.guards.hidden if secrets.is_named(path)]
+    if not (hidden and set(missed).difference(plan.env)):
+        return []
+    hidden = [path for path in secrets.in_workspace(plan.policy) if path in hidden][:_MOST]
+    names = [paths.shown(path, plan.policy.workspace) for path in hidden]
+    line = f"read = {json.dumps([*plan.policy.read, *names], ensure_ascii=False)}"
+    hint = f"if this gate takes variables from {' or '.join(names)}, which is hidden, {line} in the policy shows it"
+    return [text.line(hint)] if names else []
 
 
 def _is_dropped(name: str, scene: Scene) -> bool:

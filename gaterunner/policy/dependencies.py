@@ -13,12 +13,12 @@ import os
 
 from gaterunner.util import listings, paths, tables
 
-from . import git_layout, globs, grants, managed_venv
+from . import git_layout, globs
 from .model import WORKSPACE_WRITE, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
 
 NODE_MODULES = "node_modules"
 USUAL = (".venv", NODE_MODULES)  # at the root
@@ -49,18 +49,6 @@ def lent(policy: Policy) -> dict[str, str]:
         if paths.Route(here).real == real or (policy.home == main and _lacks(workspace, name)):
             found[name] = real
     return found
-
-
-def outside(policy: Policy, environ: Mapping[str, str]) -> str | None:
-    """Return the environment that Poetry or pipenv keeps for the workspace or its home, where there is no .venv."""
-    for checkout in (policy.workspace, policy.home):
-        if os.path.lexists(checkout + "/.venv"):
-            return None
-        if found := managed_venv.find(checkout, environ):
-            route = paths.Route(found)
-            # A gate that can write the store could plant a link there, to any folder.
-            return None if route.has_link_in(grants.untrusted(policy)) else route.real
-    return None
 
 
 def lender(policy: Policy) -> str:

@@ -59,6 +59,8 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
             proxy = _proxy_variables(connect)
     env |= proxy
     env["PATH"] = ":".join(tools.path)
+    if tools.venv:
+        env["VIRTUAL_ENV"] = tools.venv
     if has_venv:
         env["PATH"] = ":".join((venv + "/bin", *tools.path))
         env["VIRTUAL_ENV"] = venv

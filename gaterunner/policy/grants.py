@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from gaterunner.errors import Refusal
 from gaterunner.util import paths
+from gaterunner.util.text import listed
 
 from . import keys
 from .model import MODES, Gate, Policy, wider
@@ -47,6 +49,12 @@ def added(old: Policy, new: Policy) -> list[str]:
     had = {name: value for _, name, value in _grants(old, old.gates.values())}
     now = _grants(new, new.gates.values())
     return [f"{name} = {value!r}" for _, name, value in now if not (name in had and _is_within(value, had[name]))]
+
+
+def refuse_new(withheld: list[str]) -> None:
+    if withheld:
+        message = f"a running server or Runner takes no new grant; have the operator restart it for {listed(withheld)}"
+        raise Refusal("POLICY_UNTRUSTED", message)
 
 
 def _is_within(value: Any, old: Any) -> bool:

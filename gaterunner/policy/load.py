@@ -73,6 +73,15 @@ def load(workspace: str, state_folder: str, named: str | None, overrides: dict[s
     return policy._replace(trusted=trusted)
 
 
+def approved(pin: pins.Pin, like: Policy) -> Policy | None:
+    """Return the policy whose text a pin keeps, for the workspace and the options of `like`. Raises PolicyError."""
+    if pin.text is None:
+        return None
+    given = validate("the approved policy", pin.text.encode())
+    policy = assemble(like.workspace, like.state, like.file, given, like.options)
+    return under(pin, policy)._replace(trusted=True, pinned=True) if pins.policy_digest(policy) == pin.policy else None
+
+
 def under(pin: pins.Pin, policy: Policy) -> Policy:
     """Return the policy with what a pin says of the workspace."""
     tracked = None if pin.tracked is None else tuple(pin.tracked)

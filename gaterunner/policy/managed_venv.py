@@ -7,10 +7,28 @@ of the workspace is read, since a caller could make one name any folder.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import Any
 
 from gaterunner.util import paths
+
+from . import grants
+from .model import Policy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+
+def of(policy: Policy, environ: Mapping[str, str]) -> str | None:
+    """Return the real path of the environment for the workspace, or else for its home. A .venv comes first."""
+    for checkout in dict.fromkeys((policy.workspace, policy.home)):
+        if os.path.lexists(checkout + "/.venv"):
+            return None
+        if found := find(checkout, environ):
+            route = paths.Route(found)
+            # A gate that can write the store could plant a link there, to any folder.
+            return None if route.has_link_in(grants.untrusted(policy)) else route.real
+    return None
 
 
 def find(checkout: str, environ: Mapping[str, str]) -> str | None:

@@ -188,6 +188,12 @@ def changed_tests(policy: Policy) -> list[str]:
     return [name for name, digest in pin.tests.items() if now.get(name) != digest]
 
 
+def stamps(policy: Policy) -> list[paths.Stamp | None]:
+    """Return the stamps of the pins that could cover a policy: the workspace's own, and its home's."""
+    files = {folder: paths.moved(policy.file, policy.workspace, folder) for folder in (policy.workspace, policy.home)}
+    return [paths.stamp(_path(policy.state, folder, file)) for folder, file in files.items()]
+
+
 def check(policy: Policy, named_gate: bool) -> judges.Judges | None:
     """Hold one call to the pin. See `Checker`."""
     return Checker(policy).check(named_gate)
@@ -196,8 +202,8 @@ def check(policy: Policy, named_gate: bool) -> judges.Judges | None:
 class Checker:
     """Holds a policy's calls to the pin as it stands at each of them.
 
-    A long-lived Runner keeps the policy that it loaded, but sees a later `trust` or `trust --revoke`. The judges
-    are searched for and hashed again only when a stamp has changed, or a check of many gates would be quadratic.
+    The judges are searched for and hashed again only when a stamp has changed, or a check of many gates would be
+    quadratic.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -209,7 +215,7 @@ class Checker:
         policy = self._policy
         if not (named_gate or policy.pinned):
             return None
-        pin_stamps = self._pin_stamps()
+        pin_stamps = stamps(policy)
         last = self._last
         if named_gate and last and last[0] == pin_stamps and last[1].is_current():
             return last[1]
@@ -229,10 +235,3 @@ class Checker:
         if policy.pinned:
             self._last = pin_stamps, found
         return found
-
-    def _pin_stamps(self) -> list[paths.Stamp | None]:
-        """Of the two pins that could cover the policy: the workspace's own, and its home's."""
-        policy = self._policy
-        folders = (policy.workspace, policy.home) if policy.pinned else ()
-        files = [_path(policy.state, folder, paths.moved(policy.file, policy.workspace, folder)) for folder in folders]
-        return list(map(paths.stamp, files))

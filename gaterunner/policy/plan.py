@@ -8,7 +8,7 @@ from gaterunner.errors import Refusal
 from gaterunner.util import paths
 from gaterunner.util.record import Record
 
-from . import admit, environment, grants, pins, secrets, toolchains
+from . import admit, environment, grants, managed_venv, pins, secrets, toolchains
 from .access import Access, Guards, make_access, make_guards
 from .judges import Judges
 from .model import DANGER, READ_ONLY, SCRATCH, WORKSPACE_WRITE, Call, Policy, Request
@@ -66,11 +66,15 @@ class Planner:
         self._tools: toolchains.Tools | None = None
 
     def tools(self) -> toolchains.Tools:
-        if self._tools is None or not self._tools.is_current():
-            policy = self.policy
+        policy, venv = self.policy, managed_venv.of(self.policy, self._environ)
+        if self._tools is None or self._tools.venv != venv or not self._tools.is_current():
             named = [name for name in policy.interpreters.values() if "/" in name and policy.trusted]
             programs = [paths.absolute(name, policy.workspace) for name in named]
-            self._tools = toolchains.discover(policy.workspace, grants.untrusted(policy), self._environ, programs)
+            environ = dict(self._environ)
+            if venv:  # as under `poetry run`
+                environ["PATH"] = ":".join([venv + "/bin", *toolchains.search_path(environ)])
+            found = toolchains.discover(policy.workspace, grants.untrusted(policy), environ, programs)
+            self._tools = found._replace(venv=venv)
         return self._tools._replace(secrets=paths.outermost(self._tools.secrets + secrets.on_host()))
 
     def outline(self, mode: str) -> Plan:
@@ -91,6 +95,7 @@ class Planner:
     def plan(self, request: Request, staging: Staging = IN_PLACE) -> Plan:
         """Raises Refusal."""
         policy = self.policy
+        grants.refuse_new(policy.withheld.get(None, []))
         if not os.access(policy.workspace, os.R_OK | os.X_OK):
             raise Refusal("BAD_REQUEST", f"the workspace {policy.workspace} is gone, or cannot be read")
         lent = self._lent(staging)

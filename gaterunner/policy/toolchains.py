@@ -33,6 +33,7 @@ class Tools(Record):
     path: tuple[str, ...]  # the operator's PATH
     stamps: dict[str, object]  # of all that was looked at
     copies: tuple[tuple[str, bytes], ...] = ()  # files for the run's own folder, by name, that a tool must write to
+    venv: str | None = None  # that Poetry or pipenv keeps for the workspace
 
     def is_current(self) -> bool:
         for path, stamp in self.stamps.items():

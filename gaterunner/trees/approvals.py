@@ -7,6 +7,7 @@ in the meantime.
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,18 +63,10 @@ def standing(pin: pins.Pin, policy: Policy, source: str) -> Standing:
     except Refusal:
         pass  # trusting again is the remedy for a damaged store, so it must work without one
     for each in texts:
-        try:
-            if each is not None and pins.policy_digest(earlier := _parsed(each, policy)) == pin.policy:
-                return Standing(pin, tree, each, load.under(pin, earlier))
-        except PolicyError:
-            continue
+        with suppress(PolicyError):
+            if approved := load.approved(pin._replace(text=each), policy):
+                return Standing(pin, tree, each, approved)
     return Standing(pin, tree, None, None)
-
-
-def _parsed(source: str, like: Policy) -> Policy:
-    return load.assemble(
-        like.workspace, like.state, like.file, load.validate("the approved policy", source.encode()), {}
-    )
 
 
 def whole(policy: Policy, source: str) -> Proposal:

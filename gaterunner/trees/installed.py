@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from gaterunner.policy import dependencies
+from gaterunner.policy import dependencies, managed_venv
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths
 
@@ -27,7 +27,7 @@ class Drift:
 
 def folders(policy: Policy) -> dict[str, str]:
     """Return all the dependency folders to record. One that lies outside the workspace is named by its real path."""
-    venv = dependencies.outside(policy, os.environ)
+    venv = managed_venv.of(policy, os.environ)
     return dependencies.folders(policy) | ({venv: venv} if venv else {})
 
 

@@ -32,12 +32,12 @@ class Dependencies:
         if approved.recorded:
             data = {name: each for name, each in approved.recorded.data.items() if paths.within_any(name, real)}
             before = approved.recorded.installed | data
-            now = installed.record(self.folders | self._data, before, check)
+            now = installed.record(installed.folders(approved.policy) | self._data, before, check)
             self._digests = {name: digest for name, (_, digest) in now.items()}
             self.stamps = {name: stamp for name, (stamp, _) in now.items()}
             self.drift = installed.drift(before, now)
         else:
-            self.stamps = installed.stamps(self.folders | self._data, check)
+            self.stamps = installed.stamps(installed.folders(approved.policy) | self._data, check)
             self.drift = installed.Drift([], has_new_bytecode=False)
 
     def findings(self) -> list[Finding]:
@@ -61,7 +61,7 @@ class Dependencies:
 
     def findings_since(self) -> list[Finding]:
         """Report edits made since `vet` began. Stamps show them, even if the files were put back."""
-        now = installed.stamps(dependencies.folders(self._policy) | self._data, self._check)
+        now = installed.stamps(installed.folders(self._policy) | self._data, self._check)
         changed = sorted(name for name in now | self.stamps if now.get(name) != self.stamps.get(name))
         if not changed:
             return []

@@ -16,7 +16,7 @@ READ = 'for name; do cat "$name" 2>/dev/null || echo no; done'
 
 def settle(gates):
     """Wait until the standby is built, so that what the test does next comes after that."""
-    for handle in gates._session.kernel.pool._standbys:
+    for handle in gates._follower.session.kernel.pool._standbys:
         wait_until(lambda handle=handle: select.select([handle.channel], [], [], 0)[0])
 
 
@@ -38,13 +38,13 @@ def read(gates, *names):
 
 
 def test_a_standby_is_used(gates):
-    (handle,) = gates._session.kernel.pool._standbys
+    (handle,) = gates._follower.session.kernel.pool._standbys
     read(gates)
     assert handle.facts
 
 
 def test_after_a_late_standby_there_are_two_and_neither_outlives_a_change(box, gates):
-    pool = gates._session.kernel.pool
+    pool = gates._follower.session.kernel.pool
     late = pool._standbys.pop()
     late.was_late = True
     pool.replenish(late)
@@ -104,7 +104,7 @@ def test_no_run_sees_an_earlier_one(box, gates):
 
 def test_a_killed_standby_or_launcher_is_replaced(gates):
     for depth in (1, 0):
-        victims = psutil.Process(gates._session.kernel.pool._server.pid)
+        victims = psutil.Process(gates._follower.session.kernel.pool._server.pid)
         for victim in victims.children() if depth else [victims]:
             victim.kill()
             wait_until(lambda victim=victim: not victim.is_running() or victim.status() == "zombie")
@@ -113,7 +113,7 @@ def test_a_killed_standby_or_launcher_is_replaced(gates):
 
 def test_an_idle_runner_never_wakes(gates):
     def switches():
-        helpers = psutil.Process(gates._session.kernel.pool._server.pid)
+        helpers = psutil.Process(gates._follower.session.kernel.pool._server.pid)
         return {each.pid: each.num_ctx_switches() for each in [helpers, *helpers.children(recursive=True)]}
 
     def is_still():
@@ -134,7 +134,7 @@ def test_a_killed_host_program_leaves_nothing(box, runner, mode):
         f"import gaterunner, os; gates = gaterunner.Runner('.', mode={mode!r}, runner={runner!r})\n"
         "gates.run('gate.sh')\n"
         "if not os.fork(): os._exit(len(os.read(0, 1)))\n"  # a fork that holds every descriptor
-        "print(gates._session.kernel.pool._server.pid, flush=True); input()"
+        "print(gates._follower.session.kernel.pool._server.pid, flush=True); input()"
     )
     pipe = subprocess.PIPE
     with subprocess.Popen(
