@@ -1,28 +1,25 @@
 """Does `gaterunner vet` trouble real commits? Vets each of a project's last commits against its parent.
 
-Give it the path of a clone, which it leaves as it is. The tools that the project's tests need must be on PATH,
-or be put in `.venv` or `node_modules` by the command given as --install.
+Give it the path of a clone, which it leaves as it is. The tools that the project's tests need must be on PATH, or
+be put in `.venv` or `node_modules` by the command given as --install, which runs once, in the newest commit.
 For each commit, `gaterunner init` writes a policy for the parent, and that policy is committed onto both.
-A commit whose gates fail by themselves is counted apart. Where a commit changes only source, it also times `vet`
-beside `check`: `vet` once the parent's results are known, and `check` with the caches that the parent's left.
-It exits 1 if a commit whose gates pass is rejected.
+
+A commit that is not accepted runs the project's own command, given as --test, with no network. If that fails too,
+the commit is counted apart. The benchmark exits 1 if a commit that passes its own tests is rejected.
 """
 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-import tomllib
 from collections import Counter
 from pathlib import Path
 
-from gaterunner.policy import globs
-
 INSTALLED = (".venv", "node_modules")
+NO_NETWORK = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
+FAILS = "fails its own tests"
 
 
 class Clone:
@@ -37,15 +34,14 @@ class Clone:
         return subprocess.check_output(["git", *words], cwd=self.folder, env=self.env, text=True).strip()
 
     def gaterunner(self, *words):
-        """What it printed, and how many seconds it took."""
-        argv, begun = [sys.executable, "-P", "-m", "gaterunner", *words, "--json"], time.perf_counter()
+        argv = [sys.executable, "-P", "-m", "gaterunner", *words, "--json"]
         done = subprocess.run(argv, cwd=self.folder, env=self.env, input="", capture_output=True, text=True)
         if done.returncode not in (0, 1):
             raise RuntimeError(f"{words[0]} exited {done.returncode}: {done.stdout}{done.stderr}")
-        return json.loads(done.stdout), time.perf_counter() - begun
+        return json.loads(done.stdout)
 
     def prepare(self, commit):
-        """Check out the commit with its parent's policy. Returns the id of the parent with that policy."""
+        """Check out the commit with its parent's policy. Return the id of the parent with that policy."""
         self.git("checkout", "-qf", "--detach", f"{commit}^")
         self.git("clean", "-qfdx", *(f"--exclude={name}" for name in INSTALLED))
         self.gaterunner("init")
@@ -55,59 +51,46 @@ class Clone:
         self.git("cherry-pick", "--allow-empty", "--keep-redundant-commits", "-m", "1", commit)
         return approved
 
-    def changes_source_alone(self, approved):
-        policy = tomllib.loads((self.folder / "gaterunner.toml").read_text())
-        paths = self.git("diff", "--name-only", "--no-renames", approved).splitlines()
-        guarded = policy.get("tests", []) + policy.get("judges", [])
-        return bool(paths) and not any(globs.covers(pattern, path) for pattern in guarded for path in paths)
+    def passes(self, command):
+        argv = [*NO_NETWORK, "sh", "-c", command]
+        return subprocess.run(argv, cwd=self.folder, env=self.env, input=b"", capture_output=True).returncode == 0
 
 
-def vet_all(clone, commits, most_timed):
-    verdicts, causes, times = Counter(), Counter(), []
-    for commit in commits:
-        approved = clone.prepare(commit)
-        title = clone.git("log", "-1", "--format=%h %<(50,trunc)%s", commit)
-        checked, check_s = clone.gaterunner("check")
-        if not checked["ok"]:
-            verdicts["its own gates fail"] += 1
-            print(f"{title:58} its own gates fail", flush=True)
-            continue
-        answer, _ = clone.gaterunner("vet", "--against", approved)
-        cause = " and ".join(sorted({finding["kind"] for finding in answer["findings"]}))
-        verdicts[answer["verdict"]] += 1
-        print(f"{title:58} {answer['verdict']} {cause}", flush=True)
-        for finding in answer["findings"][:3]:
-            print(f"    {finding['message'][:300]}")
-        if answer["verdict"] == "review":
-            causes[cause] += 1
-        if answer["ok"] and commit != commits[0] and len(times) < most_timed and clone.changes_source_alone(approved):
-            times.append((check_s, clone.gaterunner("vet", "--against", approved)[1]))
-    return verdicts, causes, times
+def replay(clone, commit, test):
+    """Return the verdict on one commit, and the kinds of its findings."""
+    answer = clone.gaterunner("vet", "--against", clone.prepare(commit))
+    verdict = answer["verdict"] if answer["ok"] or clone.passes(test) else FAILS
+    kinds = " and ".join(sorted({finding["kind"] for finding in answer["findings"]}))
+    print(f"{clone.git('log', '-1', '--format=%h %<(50,trunc)%s', commit):58} {verdict} {kinds}")
+    for finding in answer["findings"][:5]:
+        print(f"    {finding['verdict']}: {finding['message'][:300]}")
+    sys.stdout.flush()
+    return verdict, kinds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=Path)
-    parser.add_argument("--commits", type=int, default=40, help="how many, along first parents")
+    parser.add_argument("--test", metavar="COMMAND", required=True, help="the project's own tests, for a shell")
+    parser.add_argument("--install", metavar="COMMAND", help="installs its dependencies, for a shell")
+    parser.add_argument("--commits", type=int, default=30, help="how many, along first parents")
     parser.add_argument("--last", default="HEAD", help="the newest of them")
-    parser.add_argument("--timed", type=int, default=5, help="how many changes to source alone to time")
-    parser.add_argument("--install", metavar="COMMAND", help="a shell command, run once in the newest commit")
+    parser.add_argument("--only", metavar="COMMIT", nargs="+", help="replay just these")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
         clone = Clone(options.clone, Path(root))
         if options.install:
             subprocess.run(options.install, shell=True, cwd=clone.folder, check=True)
         commits = clone.git("rev-list", "--first-parent", "--min-parents=1", f"-{options.commits}", options.last)
-        verdicts, causes, times = vet_all(clone, commits.split()[::-1], options.timed)
+        results = [replay(clone, commit, options.test) for commit in options.only or commits.split()[::-1]]
 
-    passing = verdicts.total() - verdicts["its own gates fail"]
-    print(f"\n{verdicts.total()} commits, of which {passing} pass their own gates")
+    verdicts = Counter(verdict for verdict, _ in results)
+    causes = Counter(kinds for verdict, kinds in results if verdict == "review")
+    passing = len(results) - verdicts[FAILS]
+    print(f"\n{len(results)} commits, of which {passing} pass their own tests")
     rows = [(name, verdicts[name]) for name in ("accepted", "rejected", "review")]
     for name, count in rows + [(f"  {cause}", count) for cause, count in causes.most_common()]:
         print(f"{count:4} {count / max(passing, 1):4.0%}  {name}")
-    if times:
-        check, vet = (statistics.median(column) for column in zip(*times, strict=True))
-        print(f"source alone, median of {len(times)}: check {check:.2f} s, vet {vet:.2f} s ({vet / check:.2f} times)")
     return 1 if verdicts["rejected"] else 0
 
 

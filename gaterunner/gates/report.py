@@ -8,11 +8,13 @@ from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.policy import load, workspace
-from gaterunner.policy.model import Policy
+from gaterunner.policy.model import Gate, Policy
 from gaterunner.result import Result
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.util.text import line, listed
+
+from . import known_failures
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ class Report:
 def make(
     policy: Policy, outcomes: dict[str, Outcome], skipped: dict[str, str], notes: list[str], changed_tests: list[str]
 ) -> Report:
-    gates = {name: outcomes[name].result for name in policy.gates if name in outcomes}
+    gates = {
+        name: _with_known_failures(gate, outcomes[name]) for name, gate in policy.gates.items() if name in outcomes
+    }
     failed = [name for name, result in gates.items() if result.status != "passed"]
     return Report(
         gates=gates,
@@ -69,6 +73,18 @@ def make(
         cases={name: cases for name in gates if (cases := outcomes[name].cases) is not None},
         changed_tests=changed_tests,
     )
+
+
+def _with_known_failures(gate: Gate, outcome: Outcome) -> Result:
+    """Return the result, with a hint that says which of its failures `may_fail` lists. The gate fails all the same."""
+    result, cases = outcome.result, outcome.cases or []
+    known = known_failures.listed(gate, cases)
+    if not known:
+        return result
+    failed = sum(case.status == "failed" for case in cases)
+    share = "every failure is" if len(known) == failed else f"{len(known)} of {failed} failures are"
+    hint = f"{share} known, and listed in may_fail: {listed(known, 5)}; vet excuses those that failed before too"
+    return result._replace(hints=[hint, *result.hints])
 
 
 def command(policy: Policy, name: str, *rest: str) -> str:

@@ -7,7 +7,8 @@ import re
 
 from gaterunner.policy import settings
 
-_PIECE = re.compile(rb"[^\n,]*[\n,]|[^\n,]+")  # a line, or one item of a list that is written on one line
+# A line, or one item on a line. It begins with its separator, so that adding a key leaves the one before it alone.
+_PIECE = re.compile(rb"[\n,]*[^\n,]+|[\n,]+")
 # Each edit costs a parse of the file, and difflib's time can grow with the square of the pieces.
 _MOST_EDITS, _MOST_PIECES = 100, 4000
 
@@ -48,4 +49,4 @@ def _steps(before: list[bytes], after: list[bytes]) -> list[tuple[str, int, int,
 
 def _key_of(piece: bytes) -> bytes:
     """Return a piece less its value, so that the two versions of one key line up."""
-    return re.split(rb"[=:>]", piece, maxsplit=1)[0].strip()
+    return re.split(rb"[=:>]", piece, maxsplit=1)[0].strip(b", \t\r\n")

@@ -146,6 +146,8 @@ def _gates(policy: Policy, claims: dict[str, Any]) -> list[str]:
     for name in required:
         if not (gate := claims["gates"].get(name)):
             problems.append(f"{name} did not run: {claims['not_run'].get(name, 'the signed policy has no such gate')}")
+        elif gate["status"] == "failed" and policy.gates[name].may_fail and not _vet(claims):
+            continue  # vet accepts a gate that fails only if `may_fail` excuses every failure
         elif gate["status"] != "passed":
             problems.append(f"{name} did not pass: {' '.join(filter(None, (gate['status'], gate['code'])))}")
     return problems

@@ -123,6 +123,11 @@ def _record_path(state_folder: str, name: str) -> str:
     return os.path.join(state_folder, "approved", "trees", name + ".json")
 
 
+def recorded_at(state_folder: str, name: str) -> float:
+    """Return when a record was written, in seconds since the epoch. Raises OSError."""
+    return os.path.getmtime(_record_path(state_folder, name))
+
+
 def load(state_folder: str, name: str) -> Approved:
     """Read a record, and check it against its id. Raises Refusal."""
     try:

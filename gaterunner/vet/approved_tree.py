@@ -9,9 +9,9 @@ from typing import Any
 from gaterunner.errors import PolicyError
 from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies, grants, judges, load, pins
-from gaterunner.policy.model import Policy
+from gaterunner.policy.model import Env, Policy
 from gaterunner.session.core import Session
-from gaterunner.trees import approved_store, commits, installed, snapshots, tags
+from gaterunner.trees import approved_store, commits, installed, snapshots, stored_secrets, tags
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import LINK, Contents, Files
 from gaterunner.util import paths, text
@@ -19,7 +19,7 @@ from gaterunner.util import paths, text
 
 @dataclass(frozen=True)
 class Setting:
-    """The operator's choices, before any policy is read: the one in the workspace may be the very thing changed."""
+    """The operator's choices. They hold no policy, since the one in the workspace may be part of the change."""
 
     workspace: str
     state: str
@@ -53,6 +53,7 @@ class ApprovedTree:
     commit: str | None = None
     has_edited_policy: bool = False  # the workspace's policy is not this one
     tag: str | None = None  # what `git describe` starts from
+    earlier: tuple[ApprovedTree, ...] = ()  # those that `trust --judges` has replaced since the last plain `trust`
 
     @property
     def data(self) -> list[str]:
@@ -107,6 +108,7 @@ class PolicyChanged(Exception):
 def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
     """Return the tree of the last `trust`. New content is kept in `own_folder`. Raises Refusal, and PolicyChanged."""
     bare = setting.bare_policy()
+    stored_secrets.remove(setting.state, filter(None, [pins.find(bare)]))
     pin = pins.find(bare)
     if not pin:
         raise NothingApproved(
@@ -115,31 +117,49 @@ def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
         )
     if not pin.approved:
         raise NothingApproved("the pin stores no approved tree; run `gaterunner trust` again, or use --against REV")
-    recorded = approved_store.load(setting.state, pin.approved["id"])
     contents = Contents(own_folder, approved_store.contents(setting.state))
-    approved = ApprovedTree(
-        bare,
-        recorded.files,
-        recorded.ignored,
-        contents,
-        dict(pin.approved),
-        recorded,
-        tuple(recorded.folders),
-        tag=recorded.tag,
-    )
+    approved = _of_record(bare, dict(pin.approved), contents)
     try:
         is_pinned = pins.policy_digest(setting.written_policy()) == pin.policy
     except PolicyError:
         is_pinned = False
     if is_pinned:
-        return replace(
-            approved, policy=load.load(setting.workspace, setting.state, setting.named_policy, setting.options)
+        policy = load.load(setting.workspace, setting.state, setting.named_policy, setting.options)
+    else:
+        stored = (
+            _stored_policy(bare, approved.files, contents, "the pin") if pin.text is None else _parsed(bare, pin.text)
         )
-    policy = _stored_policy(bare, recorded.files, contents, "the approved tree")
-    if not policy or pins.policy_digest(policy) != pin.policy:
-        raise PolicyChanged(approved)
-    policy = policy._replace(trusted=True, pinned=True, home=pin.workspace, unsearched=tuple(pin.unsearched))
-    return replace(approved, policy=policy, has_edited_policy=True)
+        if not stored or pins.policy_digest(stored) != pin.policy:
+            raise PolicyChanged(approved)
+        policy = load.under(pin, stored._replace(trusted=True, pinned=True))
+    earlier = [_of_record(_as_before(policy, each["text"]), {"id": each["id"]}, contents) for each in pin.earlier]
+    # `trust --judges` lifts no duty, so what was a test before it stays one.
+    tests = dict.fromkeys(pattern for each in [policy, *(tree.policy for tree in earlier)] for pattern in each.tests)
+    return replace(
+        approved, policy=policy._replace(tests=tuple(tests)), has_edited_policy=not is_pinned, earlier=tuple(earlier)
+    )
+
+
+def _of_record(policy: Policy, origin: dict[str, str], contents: Contents) -> ApprovedTree:
+    record = approved_store.load(policy.state, origin["id"])
+    folders = tuple(record.folders)
+    return ApprovedTree(policy, record.files, record.ignored, contents, origin, record, folders, tag=record.tag)
+
+
+def _parsed(like: Policy, source: str) -> Policy:
+    given = load.validate("the approved policy", source.encode())
+    return load.assemble(like.workspace, like.state, like.file, given, like.options)
+
+
+def _as_before(policy: Policy, source: str) -> Policy:
+    """Return the policy with the gates, judges and tests of an earlier one, and no grant that it has given up."""
+    earlier, gates = _parsed(policy, source), {}
+    for name, gate in earlier.gates.items():
+        now = policy.gates.get(name)
+        env = Env(now.env.passed if now else (), gate.env.set)
+        gates[name] = gate._replace(env=env, connect=now.connect if now else ())
+    env = Env(policy.env.passed, earlier.env.set)
+    return policy._replace(given=earlier.given, gates=gates, env=env, judges=earlier.judges, tests=earlier.tests)
 
 
 def of_commit(setting: Setting, revision: str, own_folder: str, cancel: Cancel) -> ApprovedTree:
@@ -177,7 +197,7 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
     """Add the pin's dependencies and ignored files, if this machine has a pin. A commit has neither."""
     pin = pins.find(policy)
     if pin:
-        policy = policy._replace(home=pin.workspace, unsearched=tuple(pin.unsearched))
+        policy = load.under(pin, policy)
     recorded = approved_store.load(policy.state, pin.approved["id"]) if pin and pin.approved else None
     files = approved_store.runnable(files, ())
     origin = {"id": snapshots.identity(files), "commit": commit}

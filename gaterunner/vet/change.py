@@ -184,14 +184,25 @@ class Change:
         for path in changed:
             if len(whole) > _MOST_DIFF_CHARS:
                 break
-            old, new = (self.read(files, path) for files in (self.old, self.proposed))
-            before, after = (text.decode(content).splitlines() for content in (old, new))
-            name = text.line(path)
-            rows = []
-            if b"\0" not in old + new and max(len(before), len(after)) <= _MOST_DIFFED_LINES:
-                rows = list(difflib.unified_diff(before, after, f"approved/{name}", f"changed/{name}", lineterm=""))
-            whole += "\n".join(rows or [f"{name} was {self.how(path)}"]) + "\n"
-        return whole if len(whole) <= _MOST_DIFF_CHARS else whole[:_MOST_DIFF_CHARS] + "\n[... cut ...]\n"
+            whole += self._diff(path, self.old, "approved")
+        return _cut(whole)
+
+    def diff_from(self, path: str, committed: Entry) -> str:
+        """Return the diff of a file from a version that a commit had."""
+        return _cut(self._diff(path, {path: committed}, "committed"))
+
+    def _diff(self, path: str, base: Files, label: str) -> str:
+        old, new = self.read(base, path), self.read(self.proposed, path)
+        before, after = (text.decode(content).splitlines() for content in (old, new))
+        name = text.line(path)
+        rows = []
+        if b"\0" not in old + new and max(len(before), len(after)) <= _MOST_DIFFED_LINES:
+            rows = list(difflib.unified_diff(before, after, f"{label}/{name}", f"changed/{name}", lineterm=""))
+        return "\n".join(rows or [f"{name} was {self.how(path)}"]) + "\n"
+
+
+def _cut(diff: str) -> str:
+    return diff if len(diff) <= _MOST_DIFF_CHARS else diff[:_MOST_DIFF_CHARS] + "\n[... cut ...]\n"
 
 
 def _is_among(path: str, names: set[str], patterns: tuple[str, ...]) -> bool:

@@ -40,6 +40,8 @@ def settle(context: Context, files: Files, gate: Gate, first: Outcome) -> Outcom
     once = [case for id, case in failed.items() if id in passed]
     if second.result.status != "passed":
         if len(once) < len(failed) or not failed:
+            if once and gate.may_fail:  # the failures that were repeated may be excused, and must not hide these
+                unrepeated(context, gate, once, first.result)
             return Outcome(second.result, second.cases and [passed.get(case.id, case) for case in second.cases])
         # Each try failed in other tests. No run passed, so there is none to sign for.
         message = f"gate {gate.name} failed twice, each time in tests that passed the other time"
