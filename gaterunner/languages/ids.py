@@ -26,6 +26,11 @@ def function_of(case: Case) -> str:
     return case.id
 
 
+def group_of(case: Case) -> str:
+    """Return what a runner finishes before it stops: a test with its subtests, or for cargo a whole program."""
+    return "" if case.runner == "cargo" else function_of(case)
+
+
 def own_name(case: Case) -> str:
     """The part of the id that tells this case from its neighbours."""
     parameters = case.id.removeprefix(function_of(case))
@@ -50,6 +55,18 @@ def defined(path: str, source: bytes, *, plainly: bool) -> set[str]:
     return {
         match[match.lastindex or 0].decode(errors="replace") for match in re.finditer(pattern, source, re.MULTILINE)
     }
+
+
+def places(path: str, source: bytes) -> dict[str, int]:
+    """Return the line, counted from 1, of each test that a file seems to define."""
+    rules = language_of(path).rules
+    pattern = rules.get("defines", rules.get("defines_plainly"))
+    found, line, done = {}, 1, 0
+    for match in re.finditer(pattern.encode(), source, re.MULTILINE) if pattern else ():
+        line += source.count(b"\n", done, match.end())
+        done = match.end()
+        found[match[match.lastindex or 0].decode(errors="replace")] = line
+    return found
 
 
 def reported_names(cases: list[Case]) -> set[str]:

@@ -38,7 +38,7 @@ def is_incomplete(context: Context, outcome: Outcome) -> bool:
         return True
     # Some runners stop without a word. Then no test ran after the last group with a failure, and some test is absent.
     last = cases[-1]
-    if not any(case.status == "failed" and _group(case) == _group(last) for case in cases):
+    if not any(case.status == "failed" and ids.group_of(case) == ids.group_of(last) for case in cases):
         return False
     change, reported = context.change, ids.reported_names(cases)
     runners = {case.runner for case in cases}
@@ -48,8 +48,3 @@ def is_incomplete(context: Context, outcome: Outcome) -> bool:
         if change.is_test(path) and (None in runners or not runners.isdisjoint(language_of(path).runners))
     ]
     return any(ids.defined(path, change.read(change.new, path), plainly=True) - reported for path in holders)
-
-
-def _group(case: Case) -> str:
-    """Return what a runner finishes before it stops: a test with its subtests, or for cargo a whole program."""
-    return "" if case.runner == "cargo" else ids.function_of(case)
