@@ -8,6 +8,7 @@ from .util.version import VERSION as _VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from gaterunner.vet.faults.outcome import Falsification, Fault
     from gaterunner.vet.verdict import Finding, Verdict, Verdicts
 
     from .api import Check, Runner, run
@@ -20,10 +21,11 @@ else:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from gaterunner.vet import verdict
+        from gaterunner.vet.faults import outcome
 
         from . import api, errors, result
 
-        known = vars(api) | vars(errors) | vars(result) | vars(verdict)
+        known = vars(api) | vars(errors) | vars(result) | vars(verdict) | vars(outcome)
         globals().update({each: known[each] for each in __all__})
         return known[name]
 
@@ -36,6 +38,8 @@ __all__ = [
     "Change",
     "Check",
     "Failure",
+    "Falsification",
+    "Fault",
     "Finding",
     "Output",
     "PolicyError",

@@ -20,7 +20,7 @@ TASKS = {
     "Set up a project": {
         "init": "write a starter policy and gates",
         "trust": "pin the policy and the judges, and approve the tests",
-        "falsify": "show that each gate can fail",
+        "falsify": "show that each gate can fail, or which changed lines the tests hold",
     },
     "Give a worker its tools": {
         "setup": "write a worker's settings for an agent host",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .vet import VetTool
 
 _READS = 2  # at once, apart from the gates' turns, so that long gates do not hold up reading
-_RUN_GATES = ("run_gate", "check", "vet")
+_RUN_GATES = ("run_gate", "check", "falsify", "vet")
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Tools:
             rows.append(f"Only these gates' edits reach the workspace: {listed(fixers)}.")
         rows.append("read_output pages or searches all that a run printed, so never rerun a gate to see more.")
         if "vet" in self.offered:
+            rows.append("Once the tests pass, call falsify, and add a test for each fault that it says was missed.")
             rows.append("Call vet before you say that the work is done. If a test is wrong, dispute it there.")
         elif "check" in self.offered:
             rows.append("Call check before you say that the work is done.")
@@ -100,6 +101,10 @@ class Tools:
                 return list_gates.list_gates(self._policy)
             if name == "check":
                 return await self._check(arguments.get("gates"), progress)
+            if name == "falsify":
+                from . import falsify  # as slow to import as vet
+
+                return await falsify.call(self._policy, self._turns, progress)
             if name == "vet":
                 answer, cited = await self._vet.call(arguments.get("dispute"), self._turns, progress)
                 for result in cited:

@@ -22,7 +22,7 @@ class Tool(TypedDict):
 
 
 def offered(policy: Policy) -> list[Tool]:
-    tools = [run_gate(policy), _list_gates(), _read_output(), _check(policy), _vet(policy)]
+    tools = [run_gate(policy), _list_gates(), _read_output(), _check(policy), _falsify(policy), _vet(policy)]
     return [tool for tool in tools if tool]
 
 
@@ -105,12 +105,20 @@ def _check(policy: Policy) -> Tool | None:
     return _tool("check", description, {"gates": gates})
 
 
+def _falsify(policy: Policy) -> Tool | None:
+    if not _vet(policy):
+        return None
+    return _tool("falsify", "Put small faults into your changed lines, and list those that no test notices.", {})
+
+
 def _vet(policy: Policy) -> Tool | None:
     """None if the policy says nothing of tests: vet could then tell a caller no more than check does."""
     if not any(policy.tests or gate.report for gate in policy.gates.values()):
         return None
     description = "Would your change be accepted? Runs the gates, and the approved tests on your code."
-    dispute = _string("Only if an approved test is wrong: name it and say why. The operator then decides.")
+    dispute = _string(
+        "Only if an approved test, or the fault at PATH:LINE, is wrong: name it and say why. The operator then decides."
+    )
     return _tool("vet", description, {"dispute": dispute})
 
 

@@ -56,6 +56,7 @@ class Context:
     gone: set[str] = field(default_factory=set)  # ids that came from the code, and went with the change
     cited: list[Result] = field(default_factory=list)  # the runs that findings point to
     omitted: int = 0
+    fault_counts: dict[str, int] | None = None  # by outcome, if faults were put into the changed lines
     # Each gate's random few of the tests that passed before, which get twins too.
     sampled: dict[str, list[Case]] = field(default_factory=dict)
     # The names, and the files, of the tests inside source files that a finding covers already.

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from .checks import (
     approved_tests,
+    changed_lines,
     copy_faults,
     declared_dependencies,
     gates,
@@ -57,6 +58,7 @@ CHECKS: tuple[Check, ...] = (
     weakened_tests,
     twins,
     new_tests,
+    changed_lines,
     # This one is last, so that a worker spends no try at it on a change that another check rejects.
     held_out,
 )

@@ -59,6 +59,7 @@ class Verdict(Record):
         lines_changed: The lines added, plus those removed.
         duration_s: How long this took.
         note_places: For each note that is about a file, its `note`, `path` and `line`.
+        faults: With `require_tests`, how many faults in the changed lines were caught, missed and untried.
     """
 
     ok: bool
@@ -70,6 +71,7 @@ class Verdict(Record):
     lines_changed: int = 0
     duration_s: float = 0.0
     note_places: tuple[NotePlace, ...] = ()
+    faults: dict[str, int] | None = None
 
     def to_dict(self) -> dict[str, typing.Any]:
         """What `gaterunner vet --json` prints."""

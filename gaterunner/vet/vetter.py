@@ -120,6 +120,7 @@ class Vetter:
         mended, broken = _counts(context)
         verdict = conclude(context.findings, context.notes)._replace(
             note_places=tuple(context.note_places),
+            faults=context.fault_counts,
             mended=mended,
             broken=broken,
             lines_changed=context.change.count_lines(),

@@ -37,12 +37,8 @@ def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress
     """Vet the workspace against its pin, or against a commit. Raises Refusal."""
     with work_folders.temporary(setting.state) as folder:
         progress("reading the trees")
-        own = os.path.join(folder, "contents")
         try:
-            if question.against is None:
-                approved = approved_tree.of_pin(setting, own)
-            else:
-                approved = approved_tree.of_commit(setting, question.against, own, cancel)
+            approved = load_approved(setting, question.against, folder, cancel)
         except PolicyChanged as change:
             approved = change.approved
             finding = judges.changed_policy(paths.shown(approved.policy.file, setting.workspace), approved.remedy)
@@ -53,6 +49,14 @@ def vet(setting: Setting, question: Question, cancel: Cancel, progress: Progress
         if not (question.wants_receipt and surveyed):
             return vetted
         return replace(vetted, receipt=_sign(approved, surveyed, vetted, question))
+
+
+def load_approved(setting: Setting, against: str | None, folder: str, cancel: Cancel) -> ApprovedTree:
+    """Load the tree of that commit, or else of the pin, into a work folder. Raises Refusal, and PolicyChanged."""
+    own = os.path.join(folder, "contents")
+    if against is None:
+        return approved_tree.of_pin(setting, own)
+    return approved_tree.of_commit(setting, against, own, cancel)
 
 
 def _vet(
@@ -86,7 +90,7 @@ def _vet(
 def _sign(approved: ApprovedTree, surveyed: tree.Tree, vetted: Vetted, question: Question) -> dict[str, Any]:
     policy, verdict = approved.policy, vetted.verdict
     left_out = [path for path in tree.inside(policy.workspace, question.outputs) if path not in surveyed.judges]
-    claims = {
+    claims: dict[str, Any] = {
         "verdict": verdict.verdict,
         "approved": approved.origin,
         "held_out": question.held_out is not None,
@@ -95,6 +99,8 @@ def _sign(approved: ApprovedTree, surveyed: tree.Tree, vetted: Vetted, question:
         ],
         "notes": verdict.notes,
     }
+    if verdict.faults is not None:
+        claims["faults"] = verdict.faults
     said = statement.build(policy, surveyed, left_out, vetted.results, {}, chain.head(policy.state), vet=claims)
     try:
         sealed = envelope.seal(said, keys.obtain(policy.state))

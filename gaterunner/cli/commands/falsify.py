@@ -2,17 +2,43 @@
 
 from __future__ import annotations
 
+import argparse
+import re
 from collections import Counter
+from typing import Any
 
-from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, options
+from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, falsify_changed, options, outfiles
 from gaterunner.cli.gate_args import parse, watched
 from gaterunner.gates import formats, report
 from gaterunner.gates.falsify import Proof, falsify
 from gaterunner.util.text import line, quoted
 
 
+def _seconds(word: str) -> float:
+    if not (re.fullmatch(r"\d{1,7}(\.\d+)?", word) and float(word)):
+        raise argparse.ArgumentTypeError(f"{quoted(word)} is not a number of seconds above 0")
+    return float(word)
+
+
+_OWN: dict[str, dict[str, Any]] = {
+    "--strict": {"action": "store_true", "help": "an unproven gate is a finding"},
+    "--changed": {
+        "metavar": "REV",
+        "nargs": "?",
+        "const": True,
+        "help": "put faults into the lines that differ from the approved tree, or from REV",
+    },
+    "--budget": {"metavar": "SECONDS", "type": _seconds, "help": "with --changed: leave faults untried after this"},
+    "--markdown": {"metavar": "F", "type": outfiles.name, "help": "with --changed: write the marked diff"},
+}
+
+
 def main(words: list[str]) -> int:
-    chosen = parse("falsify", words, {"--strict": {"action": "store_true", "help": "an unproven gate is a finding"}})
+    chosen = parse("falsify", words, _OWN)
+    if misfit := _misfit(chosen):
+        options.parser("falsify", _OWN).error(misfit)
+    if chosen.changed:
+        return falsify_changed.main(chosen)
     policy = options.policy(chosen)
     proofs = watched(chosen, lambda shown: falsify(policy, chosen.gates, jobs=chosen.jobs, progress=shown))
     accepted = ("proven",) if chosen.strict else ("proven", "unproven")
@@ -26,6 +52,16 @@ def main(words: list[str]) -> int:
     if not findings:
         return OK
     return COULD_NOT_RUN if all(proof.control.status == "error" for proof in findings.values()) else FINDING
+
+
+def _misfit(chosen: argparse.Namespace) -> str | None:
+    if chosen.changed == "":
+        return "the REV of --changed is empty"
+    if chosen.changed and (chosen.strict or chosen.gates):
+        return "--changed uses every gate that runs tests, and takes neither GATE nor --strict"
+    if not chosen.changed and (chosen.budget or chosen.markdown):
+        return "--budget and --markdown go with --changed"
+    return None
 
 
 def _rows(proofs: dict[str, Proof], repeat: dict[str, str]) -> list[str]:
