@@ -16,6 +16,9 @@ _EARLY_STOP = re.compile(
     r"|^(panic|fatal error): "  # Go
     r"|^Test Suites: .* \d+ of \d+ total"  # jest
 )
+# cargo prints the first after each program that fails, and the second only if it has run them all.
+_CARGO_FAILED, _CARGO_WENT_ON = "test failed, to rerun pass", re.compile(r"\d+ targets? failed")
+_STOP_OPTION = re.compile(rb"(?i)\bbail\b|failfast|stop-on-failure|skipAfterFailure")
 
 
 def is_listed(gate: Gate, case: Case) -> bool:
@@ -29,10 +32,18 @@ def listed(gate: Gate, cases: Iterable[Case]) -> list[str]:
     return [case.id for case in cases if case.status == "failed" and is_listed(gate, case)]
 
 
-def was_cut_short(result: Result, cases: Iterable[Case]) -> bool:
-    """Return whether a run that failed shows a time-out, a crash, a file that did not load, or an early stop."""
-    if result.status != "failed" or result.code or result.signal or any(case.is_suite_error for case in cases):
+def was_cut_short(result: Result) -> bool:
+    """Return whether a run that did not pass shows a time-out, a crash or an early stop."""
+    if result.status != "failed" or result.code or result.signal:
         return True
     if 128 < (result.exit_code or 0) < 160:  # a shell reports a signal like this
         return True
-    return any(_EARLY_STOP.search(stream.text) for stream in (result.stdout, result.stderr))
+    printed = "\n".join(stream.text for stream in (result.stdout, result.stderr))
+    if _CARGO_FAILED in printed:
+        return not _CARGO_WENT_ON.search(printed)
+    return bool(_EARLY_STOP.search(printed))
+
+
+def asks_to_stop_early(settings: bytes) -> bool:
+    """Return whether a script or a settings file may tell a runner to stop, without a word, at the first failure."""
+    return bool(_STOP_OPTION.search(settings))

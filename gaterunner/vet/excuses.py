@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+
 from gaterunner.gates import known_failures
-from gaterunner.languages import ids, language_of
+from gaterunner.languages import ids, language_of, syntax
+from gaterunner.languages.base import ANY
+from gaterunner.languages.locate import tests_in
 from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 
+from .change import Change
 from .context import Context, failures_of
 
 
@@ -28,23 +33,36 @@ def excuses_gate(context: Context, gate: Gate, outcome: Outcome) -> bool:
     failures = failures_of(outcome)
     if not (gate.may_fail and failures) or len(known(context, gate, outcome)) < len(failures):
         return False
-    return not is_incomplete(context, outcome)
+    return not _may_be_incomplete(context, gate, outcome)
 
 
-def is_incomplete(context: Context, outcome: Outcome) -> bool:
+def _may_be_incomplete(context: Context, gate: Gate, outcome: Outcome) -> bool:
     """Return whether a failed run may have left tests untried. The approved tree's run may have stopped there too."""
-    cases = outcome.cases or []
-    if not cases or known_failures.was_cut_short(outcome.result, cases):
+    change, cases = context.change, outcome.cases or []
+    if known_failures.was_cut_short(outcome.result):
         return True
-    # Some runners stop without a word. Then no test ran after the last group with a failure, and some test is absent.
-    last = cases[-1]
-    if not any(case.status == "failed" and ids.group_of(case) == ids.group_of(last) for case in cases):
+    # Some tests are never collected, so an absent one counts only beside another sign of a stop.
+    last = ids.group_of(cases[-1])
+    ends_in_failure = any(case.status == "failed" and ids.group_of(case) == last for case in cases)
+    settings = (change.read(change.new, path) for path in change.new if change.is_judge(path))
+    argv = " ".join(gate.argv).encode(errors="replace")
+    if not (ends_in_failure or any(map(known_failures.asks_to_stop_early, itertools.chain([argv], settings)))):
         return False
-    change, reported = context.change, ids.reported_names(cases)
+    return _has_untried_tests(context.change, cases)
+
+
+def _has_untried_tests(change: Change, cases: list[Case]) -> bool:
+    """Return whether a test file defines a test that is not reported, or is skipped though the file skips none."""
+    reported = ids.reported_names(cases)
+    skipped = ids.reported_names([case for case in cases if case.status == "skipped"])
+    skipped -= ids.reported_names([case for case in cases if case.status != "skipped"])
     runners = {case.runner for case in cases}
-    holders = [
-        path
-        for path in change.new
-        if change.is_test(path) and (None in runners or not runners.isdisjoint(language_of(path).runners))
-    ]
-    return any(ids.defined(path, change.read(change.new, path), plainly=True) - reported for path in holders)
+    for path in filter(change.is_test, change.new):
+        if None not in runners and runners.isdisjoint(language_of(path).runners):
+            continue
+        content = change.read(change.new, path)
+        source = syntax.parse(path, content)
+        names = {test.names[-1] for test in (tests_in(source) if source else []) if ANY not in test.names[-1]}
+        if names - reported or (names & skipped and not ids.skip_marks(content)):
+            return True
+    return False

@@ -6,9 +6,10 @@ worker disputes the test, if it names a newly declared package, or if the change
 
 from __future__ import annotations
 
+import os
 import re
 
-from gaterunner.gates import selection
+from gaterunner.gates import known_failures, selection
 from gaterunner.policy.model import Gate
 from gaterunner.result import Result
 from gaterunner.session.core import Outcome
@@ -28,9 +29,8 @@ _MOST_DISPUTE_CHARS = 2000
 def run(context: Context) -> None:
     context.on_changed = _run_all(context, context.change.new)
     other_runs = _try_own_settings(context)
-    for name, gate in context.executor.gates.items():
-        if context.on_changed[name].result.status != "passed" and (name, None) not in context.settled:
-            _report(context, gate, context.on_changed[name], other_runs.get(name))
+    for gate in _failed(context):
+        _report(context, gate, context.on_changed[gate.name], other_runs.get(gate.name))
     if context.dispute is not None and not any(finding.kind == Kind.DISPUTE for finding in context.findings):
         context.find("review", Kind.DISPUTE, f"the worker disputes a test: {context.dispute[:_MOST_DISPUTE_CHARS]}")
 
@@ -40,10 +40,19 @@ def _run_all(context: Context, files: Files) -> dict[str, Outcome]:
     executor = context.executor
     first = executor.check(files, context.jobs)
     outcomes = {}
-    for name, gate in executor.gates.items():
-        outcome = first.get(name) or executor.run(files, gate)
-        outcomes[name] = outcome if _is_good(context, gate, outcome) else retry.settle(context, files, gate, outcome)
-    return first | outcomes  # a manual gate is among the first if another needs it
+    for name, gate in executor.session.policy.gates.items():
+        if name in first or not gate.manual:  # a manual gate is run if another needs it
+            outcome = first.get(name) or executor.run(files, gate)
+            is_good = _is_good(context, gate, outcome)
+            outcomes[name] = outcome if is_good else retry.settle(context, files, gate, outcome)
+    return outcomes
+
+
+def _failed(context: Context) -> list[Gate]:
+    """Return the gates that have not passed on the changed tree, unless a finding says so already."""
+    gates = context.executor.session.policy.gates
+    failed = [name for name, outcome in context.on_changed.items() if outcome.result.status != "passed"]
+    return [gates[name] for name in failed if (name, None) not in context.settled]
 
 
 def _is_good(context: Context, gate: Gate, outcome: Outcome) -> bool:
@@ -56,16 +65,16 @@ def _try_own_settings(context: Context) -> dict[str, Outcome]:
     If that makes a gate pass, every later check uses those judges too, and so still requires each approved test.
     """
     change, first = context.change, context.on_changed
-    failing = [
-        gate
-        for name, gate in context.executor.gates.items()
-        if (name, None) not in context.settled and not _is_good(context, gate, first[name])
-    ]
-    edited = [path for path in change.judges if path != change.policy_file and path in change.put_back]
-    if not (failing and edited) or any(gate.script not in change.proposed for gate in _with_own_scripts(context)):
+    failing = [gate for gate in _failed(context) if not _is_good(context, gate, first[gate.name])]
+    edited = [path for path in change.put_back if path != change.policy_file]
+    scripts = {os.path.normpath(gate.script) for gate in context.executor.session.policy.gates.values()}
+    lacks_a_script = any(path in scripts and path not in change.proposed for path in edited)
+    if lacks_a_script or not (failing and edited):
         return {}
     own = _run_all(context, change.proposed)
-    mended = [gate for gate in failing if _is_mended(context, gate, first[gate.name], own[gate.name])]
+    mended = [
+        gate for gate in failing if gate.name in own and _is_mended(context, gate, first[gate.name], own[gate.name])
+    ]
     if not mended:
         return own
     for gate in mended:
@@ -74,11 +83,6 @@ def _try_own_settings(context: Context) -> dict[str, Outcome]:
     change.take_own_settings()
     context.on_changed = own
     return first
-
-
-def _with_own_scripts(context: Context) -> list[Gate]:
-    """Return the gates whose scripts lie in the approved tree. Without its script, a gate cannot be run."""
-    return [gate for gate in context.executor.session.policy.gates.values() if gate.script in context.change.old]
 
 
 def _is_mended(context: Context, gate: Gate, first: Outcome, own: Outcome) -> bool:
@@ -92,37 +96,52 @@ def _is_mended(context: Context, gate: Gate, first: Outcome, own: Outcome) -> bo
 def _report(context: Context, gate: Gate, outcome: Outcome, other: Outcome | None) -> None:
     """Account for a gate that did not pass, so that no later check reports the same failure again."""
     result, failures = outcome.result, failures_of(outcome)
-    is_incomplete = excuses.is_incomplete(context, outcome)
-    context.settled.update((gate.name, id) for id in failures)
-    if is_incomplete:
+    known = excuses.known(context, gate, outcome)
+    context.settled.update((gate.name, id) for id in [*failures, *_kept_from_running(context, gate, outcome)])
+    if not tests_of(outcome) and (builder := _failed_builder(context, gate)):
+        context.note(f"gate {gate.name} cannot pass while {builder} fails")
+        return
+    names = text.listed([case.id for case in known], 5)
+    if excuses.excuses_gate(context, gate, outcome):
+        context.excused.update((gate.name, case.id) for case in known)
+        context.note(f"may_fail excuses what failed on the approved tree too: {names}")
+        return
+    if known and len(known) == len(failures):
+        message = f"gate {gate.name} did not run to its end; may_fail cannot excuse {names} until it does"
+        context.find("rejected", Kind.GATE_FAILED, message, run=result, case=known[0])
         context.settled.add((gate.name, None))
-        if builder := _failed_builder(context, gate):
-            context.note(f"gate {gate.name} fails too, perhaps only because {builder} did")
-            return
-    if known := excuses.known(context, gate, outcome):
-        names = text.listed([case.id for case in known], 5)
-        if is_incomplete and len(known) == len(failures):
-            message = f"gate {gate.name} did not run to its end; may_fail cannot excuse {names} until it does"
-            context.find("rejected", Kind.GATE_FAILED, message, run=result, case=known[0])
-        elif not is_incomplete:
-            context.excused.update((gate.name, case.id) for case in known)
-            context.note(f"may_fail excuses what failed on the approved tree too: {names}")
+    elif known:
+        context.note(f"may_fail lists these, which failed on the approved tree too: {names}")
     runs = [each.result for each in (outcome, other) if each]
     for case in failures.values():
         if case not in known:
             _report_test(context, gate, case, runs)
     if not failures:
         _report_gate(context, gate, runs)
-    if len(known) < len(failures) or is_incomplete:
-        for hint in result.hints:
+    for hint in result.hints:
+        if "may_fail" not in hint:  # that one is for `check`
             context.note(f"gate {gate.name}: {hint}")
 
 
+def _kept_from_running(context: Context, gate: Gate, outcome: Outcome) -> list[str | None]:
+    """Return the approved tests that a failure has kept from running. None stands for all of them."""
+    if gate.manual or not tests_of(outcome) or known_failures.was_cut_short(outcome.result):
+        return [None]
+    approved, kept = context.before.gates[gate.name].tests.values(), []
+    for error in (case for case in outcome.cases or () if case.is_suite_error):
+        own = [case.id for case in approved if (error.file and case.file == error.file) or case.id.startswith(error.id)]
+        if not own and (not error.file or error.file in context.change.old):
+            return [None]
+        kept += own
+    return [*kept]
+
+
 def _failed_builder(context: Context, gate: Gate) -> str | None:
-    """Return a gate that builds what this one needs, and that has failed."""
-    for name in selection.with_needs(context.executor.session.policy, gate.needs):
-        need = context.executor.gates.get(name)
-        if need and need.outputs and context.on_changed[name].result.status != "passed":
+    """Return a gate that builds what this one needs, and whose own failure is a finding."""
+    policy = context.executor.session.policy
+    for name in selection.with_needs(policy, gate.needs):
+        need, outcome = policy.gates[name], context.on_changed.get(name)
+        if need.outputs and outcome and not _is_good(context, need, outcome):
             return name
     return None
 
@@ -152,7 +171,7 @@ def _report_gate(context: Context, gate: Gate, runs: list[Result]) -> None:
     if package := _new_package_in(context, _printed(runs)):
         message = f"gate {gate.name} fails, and names {package}, which the change declares: {how}"
         context.find("review", Kind.GATE_FAILED, message, run=result)
-    elif context.before.gates[gate.name].passed:
+    elif gate.name not in context.before.gates or context.before.gates[gate.name].passed:
         context.find("rejected", Kind.GATE_FAILED, f"gate {gate.name} fails: {how}", run=result)
     else:
         message = (

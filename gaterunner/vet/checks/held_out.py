@@ -17,9 +17,21 @@ NAME = "held-out tests"
 KINDS = (Kind.HELD_OUT_FAILED,)
 
 
+def unfinished_gate(context: Context) -> str | None:
+    """Return a gate that would run the held-out tests, and that fails before it has run the others."""
+    gates = context.executor.gates.values()
+    for gate in [gate for gate in gates if gate.report] or gates:
+        if (gate.name, None) in context.settled and context.on_changed[gate.name].result.status != "passed":
+            return gate.name
+    return None
+
+
 def run(context: Context) -> None:
     held = context.held_out
     if not held:
+        return
+    if name := unfinished_gate(context):
+        context.note(f"the held-out tests were not run, since gate {name} fails before it could reach them")
         return
     executor, change = context.executor, context.change
     files = snapshots.overlay(change.with_tests_restored(), held)
