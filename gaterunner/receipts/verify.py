@@ -10,7 +10,7 @@ from typing import Any
 from gaterunner.errors import PolicyError, Refusal
 from gaterunner.ledger import chain
 from gaterunner.ledger.store import LedgerError
-from gaterunner.policy import pins
+from gaterunner.policy import pins, secrets
 from gaterunner.policy.model import DANGER, Policy
 from gaterunner.trees import tree
 from gaterunner.trees.walk import NoDigest
@@ -168,12 +168,18 @@ def _gaps(policy: Policy, claims: dict[str, Any]) -> list[str]:
 
 def _tree(policy: Policy, said: dict[str, Any], given: list[str]) -> list[str]:
     claims, signed = said["predicate"], said["subject"][0]["digest"]["sha256"]
+    left_out = [os.fsencode(path) for path in claims["left_out"]]
+    # The digest has the judges that the signer's pin searched for, and a clone has no pin.
+    policy = policy._replace(unsearched=tuple(claims.get("unsearched", ())))
     try:
-        # The digest has the judges that the signer's pin searched for, and a clone has no pin.
-        now = tree.survey(policy._replace(unsearched=tuple(claims.get("unsearched", ()))), tree.Meter())
+        now = tree.survey(policy, tree.Meter())
+        if now.digest(left_out) != signed and (hidden := secrets.in_workspace(policy)):
+            # Where the receipt was signed, these may not have been hidden, as in earlier releases.
+            as_if_tracked = (*(policy.tracked or ()), *(paths.shown(file, policy.workspace) for file in hidden))
+            with_them = tree.survey(policy._replace(tracked=as_if_tracked), tree.Meter())
+            now = with_them if with_them.digest(left_out) == signed else now
     except NoDigest as error:
         return [f"the workspace has no digest: {error}"]
-    left_out = [os.fsencode(path) for path in claims["left_out"]]
     # The digest has a script outside the workspace by its last name only, which two may share.
     problems = [
         f"the script of {name} is not the one that ran"
