@@ -26,11 +26,6 @@ def function_of(case: Case) -> str:
     return case.id
 
 
-def group_of(case: Case) -> str:
-    """Return what a runner finishes before it stops: a test with its subtests, or for cargo a whole program."""
-    return "" if case.runner == "cargo" else function_of(case)
-
-
 def own_name(case: Case) -> str:
     """The part of the id that tells this case from its neighbours."""
     parameters = case.id.removeprefix(function_of(case))

@@ -42,8 +42,8 @@ def _may_be_incomplete(context: Context, gate: Gate, outcome: Outcome) -> bool:
     if known_failures.was_cut_short(outcome.result):
         return True
     # Some tests are never collected, so an absent one counts only beside another sign of a stop.
-    last = ids.group_of(cases[-1])
-    ends_in_failure = any(case.status == "failed" and ids.group_of(case) == last for case in cases)
+    last = ids.function_of(cases[-1])
+    ends_in_failure = any(case.status == "failed" and ids.function_of(case) == last for case in cases)
     settings = (change.read(change.new, path) for path in change.new if change.is_judge(path))
     argv = " ".join(gate.argv).encode(errors="replace")
     if not (ends_in_failure or any(map(known_failures.asks_to_stop_early, itertools.chain([argv], settings)))):

@@ -138,8 +138,9 @@ class Vetter:
                 start(context)
         for check in CHECKS:
             # A worker has only a few tries at the held-out tests, and one is spent as the step begins.
-            if check is held_out and spares_held_out and self._held and context.is_rejected:
-                context.note("the held-out tests were not run, since the change is rejected without them")
+            is_spared = check is held_out and spares_held_out and self._held
+            if is_spared and (context.is_rejected or held_out.unfinished_gate(context)):
+                context.note("no try at the held-out tests was spent, since the change fails without them")
                 continue
             with step(check.NAME):
                 check.run(context)
