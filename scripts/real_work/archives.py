@@ -38,7 +38,8 @@ def _fetch(source: str, package: str) -> Path:
             for command in _commands(source, package, Path(scratch)):
                 subprocess.run(command, cwd=arrived, check=True, capture_output=True)
             shutil.move(arrived, folder)  # whole or not at all
-    return next(file for file in sorted(folder.iterdir()) if file.name.endswith((".tar.gz", ".tgz", ".deb")))
+    archives = [file for file in folder.iterdir() if file.name.endswith((".tar.gz", ".tgz", ".deb"))]
+    return min(archives, key=lambda file: len(file.name))  # Debian may bundle other projects, under longer names
 
 
 def _commands(source: str, package: str, scratch: Path) -> list[list[str]]:

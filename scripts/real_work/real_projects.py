@@ -1,7 +1,7 @@
 """Adopt public projects as a new user would, with no hand edit, on both runners.
 
 After `init` and `trust`, `check` must count the same tests as the project's own command does, `falsify` must prove
-each test gate, and `vet` must accept the project as it is, and not with a test file deleted.
+each test gate, and `vet` must accept a harmless edit, and neither broken source nor the loss of a test file.
 """
 
 import argparse
@@ -9,12 +9,12 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import tomllib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,10 @@ from places import TIMEOUT_S, markdown
 
 HERE = Path(__file__).resolve().parent
 RUNNERS = ("bwrap", "landlock")
-IGNORED = ".venv\nnode_modules\n__pycache__\n*.egg-info\n"
+OFFLINE = ("bwrap", "--unshare-net", "--dev-bind", "/", "/")  # a project's tests may dial out
+IGNORED = ".venv\nnode_modules\n__pycache__\n*.egg-info\n*.so\n"
+HARMLESS, BROKEN, DELETED = "a comment", "broken source", "a test deleted"
+EDITS = {HARMLESS: ["accepted"], BROKEN: ["rejected"], DELETED: ["review", "rejected"]}  # with the right verdicts
 
 
 class Wrong(Exception):
@@ -49,10 +52,10 @@ class Adoption:
         identity = "-c user.name=operator -c user.email=operator@localhost"
         self.shell(f"git init && git add -A && git {identity} commit --allow-empty -m first")
 
-    def shell(self, command: str) -> str:
+    def shell(self, command: str, prefix: Sequence[str] = ()) -> str:
         """Run as the operator, with the project's environment activated."""
         env = self.env | {"PATH": f"{self.workspace}/.venv/bin:{self.env['PATH']}"}
-        done = self._run(["bash", "-c", command], env)
+        done = self._run([*prefix, "bash", "-c", command], env)
         if done.returncode:
             raise Wrong(f"`{command}` failed\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
         return done.stdout + done.stderr
@@ -82,17 +85,23 @@ class Adoption:
             if proof["verdict"] != "proven":
                 raise Wrong(f"falsify, {name}: {proof['verdict']}: {proof['reason']}\n{_told(proof['control'])}")
 
-    def vet_a_deletion(self, runner: str) -> str:
-        if (control := self.gaterunner("vet", f"--runner={runner}")).get("verdict") != "accepted":
-            raise Wrong(f"vet did not accept the project as it was approved: {control}")
-        test, aside = self.workspace / self.project["delete"], self.workspace.with_suffix(".deleted")
-        shutil.move(test, aside)
+    def vet(self, runner: str, edit: str) -> str:
+        """Make one of the EDITS, require a verdict that is right for it, and put the file back. Returns the verdict."""
+        source, old, new = self.project["breaks"]
+        file = self.workspace / (self.project["delete"] if edit == DELETED else source)
+        original = file.read_bytes()
+        if edit == DELETED:
+            file.unlink()
+        elif edit == BROKEN:
+            file.write_bytes(original.replace(old.encode(), new.encode()))
+        else:
+            file.write_bytes(original + (b"# A comment.\n" if file.suffix == ".py" else b"/* A comment. */\n"))
         try:
             answer = self.gaterunner("vet", f"--runner={runner}")
         finally:
-            shutil.move(aside, test)
-        if answer.get("verdict") not in ("review", "rejected"):
-            raise Wrong(f"vet, with {self.project['delete']} deleted: {answer}")
+            file.write_bytes(original)
+        if answer.get("verdict") not in EDITS[edit]:
+            raise Wrong(f"vet, with {edit}: {answer}")
         return str(answer["verdict"])
 
 
@@ -109,26 +118,34 @@ def count(output: str, patterns: dict[str, str]) -> dict[str, int]:
     return {key: counts[key] for key in ("passed", "skipped")}
 
 
-def adopt(name: str, table: dict[str, Any], root: Path, runners: list[str]) -> list[str]:
+def adopt(name: str, table: dict[str, Any], root: Path, runners: list[str], is_quick: bool) -> list[str]:
     """The project's row of the table. Raises Wrong."""
     project = table["projects"][name]
     adoption = Adoption(name, project, root)
-    gates = adoption.gaterunner("init")["gates"]
+    adoption.gaterunner("init")
     adoption.gaterunner("trust", "--yes")
-    counts, verdicts = {}, set()
-    for runner in runners:
+    counts, verdicts = {}, {edit: set[str]() for edit in EDITS}
+    for turn, runner in enumerate(runners):
         try:
             counts[runner], test_gates = adoption.check(runner)
             adoption.falsify(runner, test_gates)
-            verdicts.add(adoption.vet_a_deletion(runner))
+            # A quick run deals the bad edits out among the runners.
+            bad = [BROKEN, DELETED][turn :: len(runners)] if is_quick else [BROKEN, DELETED]
+            for edit in [HARMLESS, *bad]:
+                verdicts[edit].add(adoption.vet(runner, edit))
         except Wrong as wrong:
             raise Wrong(f"on {runner}, {wrong}") from None
     # Bare comes last, so that the gates find nothing that it left.
-    bare = count(adoption.shell(project["bare"]), table["counts"][project["runner"]])
+    bare = count(adoption.shell(project["bare"], OFFLINE), table["counts"][project["runner"]])
     if not bare["passed"] or any(each != bare for each in counts.values()):
         raise Wrong(f"the counts differ: {counts | {'bare': bare}}")
     told = ", ".join(f"{number} {key}" for key, number in bare.items() if number)
-    return [f"{name} {adoption.version}", project["kind"], ", ".join(gates), told, ", ".join(sorted(verdicts))]
+    return [
+        f"{name} {adoption.version}",
+        project["kind"],
+        told,
+        *(", ".join(sorted(each)) for each in verdicts.values()),
+    ]
 
 
 def main() -> int:
@@ -152,7 +169,7 @@ def main() -> int:
         try:
             if options.prepare:
                 return [str(Adoption(name, projects[name], root).workspace)]
-            return adopt(name, table, root, options.runner or list(RUNNERS))
+            return adopt(name, table, root, options.runner or list(RUNNERS), options.quick)
         except (Wrong, subprocess.SubprocessError) as wrong:
             problems.append(name)
             print(f"{name}: {wrong} {getattr(wrong, 'stderr', '')}\n", file=sys.stderr)
@@ -165,7 +182,7 @@ def main() -> int:
     if options.prepare:
         print(*(row[0] for row in rows), sep="\n")
     else:
-        print(*markdown([["project", "kind", "gates", "tests, bare and gated", "vet, less a test"], *rows]), sep="\n")
+        print(*markdown([["project", "kind", "tests, bare and gated", *EDITS], *rows]), sep="\n")
         print(f"\n{len(rows)} of {len(names)} projects were adopted ({time.monotonic() - begun:.0f} s)")
     return bool(problems)
 

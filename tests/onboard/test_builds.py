@@ -46,6 +46,7 @@ def workspace(**scripts):
 # The files; the builds that the test gate runs, in order; and what it removes first.
 JAVASCRIPT = {
     "tests of the source": (alone("require('../src/a')"), [], []),
+    "tests that lie in the source": (alone("") | {"src/test/a.js": "import a from '..'"}, [], []),
     "tests of the build": (alone("require('../dist/a.js')"), ["a"], ["dist"]),
     "tests of the package": (alone("import a from '..'"), ["a"], ["dist"]),
     "tests of the package by name": (alone("import a from 'a/b'"), ["a"], ["dist"]),

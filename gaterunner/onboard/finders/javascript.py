@@ -290,7 +290,10 @@ def _types(package: Project) -> list[Use]:
     sources = [file for file in package.named("*.ts", "*.tsx") if not re.search(r"\.d\.ts$|config", file)]
     if not settings or is_shared or not (sources or "checkJs" in settings):
         return []
-    use = Use("tsc-build" if '"references"' in settings else "tsc", package)
+    version = str((package.section("node_modules/typescript/package.json") or {}).get("version"))
+    use = Use(
+        "tsc-build" if '"references"' in settings else "tsc-3" if re.match(r"[123]\.", version) else "tsc", package
+    )
     included = re.search(r'"include"\s*:\s*\[\s*"(?:\./)?([^"*]*)', settings)
     seen = [file for file in sources if not _is_test(file) and file.startswith(included[1] if included else "")]
     if seen:

@@ -179,9 +179,15 @@ def _tests_load_build(package: Project) -> bool:
     script = " ".join(word for command in npm.commands(package, "test") for word in command)
     if re.search(rf"[\s\"'/]({names})(/|$|\s)", script):
         return True
-    itself = rf"""{re.escape(_name(package))}(/[^"']*)?|\.|(\.\./)*\.\./?|\./"""
-    loading = rf"""(\bfrom|\brequire|\bimport)\s*\(?\s*["']({itself})["']|["'`]([./]*|\$\{{.*\}}/)({names})[/"'`.]"""
-    return any(re.search(loading, package.read(file)) for file in tests[:_MOST_READ] if "config" not in file)
+    for file in [file for file in tests if "config" not in file][:_MOST_READ]:
+        source = package.read(file)
+        if re.search(rf"""["'`]([./]*|\$\{{.*\}}/)({names})[/"'`.]""", source):
+            return True
+        for name in re.findall(tables.load("starters")["references"]["imports"], source):
+            is_top = name.startswith(".") and os.path.normpath(os.path.join(os.path.dirname(file), name)) == "."
+            if is_top or lies_in(name, _name(package)):
+                return True
+    return False
 
 
 def _removal(products: list[str]) -> str:
