@@ -85,4 +85,4 @@ def test_files_refuses_and_then_changes_nothing(box, files):
     }
     for command, why in refused.items():
         done = files(*command.split())
-        assert (why in done.out + done.err, contents(box)) == (True, before), command
+        assert (done.status != 0, why in done.out + done.err, contents(box)) == (True, True, before), command
