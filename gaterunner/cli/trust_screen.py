@@ -37,7 +37,11 @@ class Changes:
 
 def granted(policy: Policy) -> list[str]:
     """Return all that trusting a policy lets gates do."""
-    return grants.every(policy) + _readable(policy.tracked or ())
+    return grants.every(policy) + _readable(policy.tracked or ()) + _lent(policy.alternates)
+
+
+def _lent(folders: tuple[str, ...] | list[str]) -> list[str]:
+    return [f"gates may read {folder}, whose git objects this clone borrows" for folder in folders]
 
 
 def _readable(names: tuple[str, ...] | list[str]) -> list[str]:
@@ -47,6 +51,7 @@ def _readable(names: tuple[str, ...] | list[str]) -> list[str]:
 def changes(before: Standing, proposal: Proposal) -> Changes:
     pin, policy = before.pin, proposal.policy
     new_grants = grants.added(before.policy, policy) if before.policy else grants.every(policy)
+    new_grants += _lent([folder for folder in policy.alternates if folder not in pin.alternates])
     of_policy = [f"{name}/ (no longer searched)" for name in policy.unsearched if name not in pin.unsearched]
     own = paths.shown(policy.file, policy.workspace)
     if pin.policy != pins.policy_digest(policy):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from gaterunner.kernel import Kernel, Observer, Run
-from gaterunner.policy import pins
+from gaterunner.policy import git_layout, pins
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
@@ -82,7 +82,20 @@ def _about_the_failure(run: Run, result: Result, scene: Scene) -> list[str]:
 
     streams = reversed(run.output.streams)
     ends = [end for stream in streams for end in (stream.head[:_READ_BYTES], bytes(stream.tail[-_READ_BYTES:]))]
-    return list(failure.hints(text.decode(b"\n".join(ends)), result, scene))
+    said = text.decode(b"\n".join(ends))
+    return [*_about_lent_objects(said, scene), *failure.hints(said, result, scene)]
+
+
+def _about_lent_objects(said: str, scene: Scene) -> Iterator[str]:
+    """A clone made with --shared or --reference names the folder itself, so only the operator can let gates read it."""
+    access = scene.plan.access
+    if "alternate" in said and (
+        lent := [path for path in git_layout.alternates(access.workspace) if not access.shows(path)]
+    ):
+        yield text.line(
+            f"this clone borrows git's objects from {text.listed(lent)}; gates may read there once the operator "
+            "has run `gaterunner trust`"
+        )
 
 
 def _likeliest(found: list[str]) -> list[str]:

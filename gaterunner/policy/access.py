@@ -85,7 +85,7 @@ def make_access(
 ) -> Access:
     """`also_read` are the gates' scripts that lie outside the workspace, and the folders that are lent to it."""
     workspace = policy.workspace
-    wanted = [*policy.read, *also_read, *policy.roots, *git_layout.outside(workspace)]
+    wanted = [*policy.read, *also_read, *policy.roots, *git_layout.outside(workspace), *policy.alternates]
     if policy.network == "host":
         wanted += tables.load("paths")["network"]
     outside = [entry for entry in wanted if not paths.within(paths.absolute(entry, workspace), workspace)]

@@ -13,6 +13,7 @@ _OWN = ("HEAD", "config", "hooks", "info", "logs", "objects", "packed-refs", "re
 _INCLUDES = ("include.path", "includeif.path")  # whatever the condition: it may hold tomorrow
 _MAX_INCLUDED = 100  # files, for one checkout
 _MAX_CHECKOUTS = 1000
+_MAX_ALTERNATES = 16
 
 
 def _follow(folder: str, target: str) -> str:
@@ -71,6 +72,18 @@ def outside(workspace: str) -> list[str]:
         return [path for path in entries if not os.path.islink(path)] if paths.within(workspace, shared) else [shared]
     trees = git_settings.values(os.path.join(claimed, "config"), "core.worktree")
     return [claimed] if workspace in [_follow(claimed, tree) for tree in trees] else []
+
+
+def alternates(checkout: str) -> list[str]:
+    """The object folders that a clone made with --shared or --reference says it borrows. It can say anything."""
+    found = [_follow(common(folder(checkout)), "objects")]
+    for objects in found:  # grows, since the lender may borrow too
+        for line in paths.peek(os.path.join(objects, "info/alternates")).splitlines()[:_MAX_ALTERNATES]:
+            lent = _follow(objects, line)
+            is_objects = os.path.basename(lent) == "objects" and os.path.isfile(_follow(lent, "../HEAD"))
+            if is_objects and lent not in found and len(found) <= _MAX_ALTERNATES:
+                found.append(lent)
+    return found[1:]
 
 
 def hooks(workspace: str) -> list[str]:

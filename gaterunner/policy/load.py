@@ -85,7 +85,8 @@ def approved(pin: pins.Pin, like: Policy) -> Policy | None:
 def under(pin: pins.Pin, policy: Policy) -> Policy:
     """Return the policy with what a pin says of the workspace."""
     tracked = None if pin.tracked is None else tuple(pin.tracked)
-    return policy._replace(home=pin.workspace, unsearched=tuple(pin.unsearched), tracked=tracked)
+    policy = policy._replace(tracked=tracked, alternates=tuple(pin.alternates))
+    return policy._replace(home=pin.workspace, unsearched=tuple(pin.unsearched))
 
 
 def locate(workspace: str, named: str | None) -> str:

@@ -106,6 +106,7 @@ class Policy(Record):
     home: str = ""  # the checkout whose pin covers this workspace; else the workspace itself
     unsearched: tuple[str, ...] = ()  # from the pin: folders that a `**` in `judges` or `tests` does not enter
     tracked: tuple[str, ...] | None = None  # from the pin: the files named like secrets that git tracked
+    alternates: tuple[str, ...] = ()  # from the pin: the folders of git objects that this clone borrows
     # The grants that were trusted after a Runner or a server started: by gate, or under None if they hold for all.
     withheld: dict[str | None, list[str]] = {}  # noqa: RUF012  (never changed)
 

@@ -38,10 +38,11 @@ class Pin(Record):
     text: str | None  # the policy file as it was approved, or "" if there was none. An older pin does not know
     earlier: list[dict[str, Any]]  # the "id" and "text" of each pin that `trust --judges` has replaced since `trust`
     tracked: list[str] | None  # the files named like secrets that git tracked. An older pin does not know
+    alternates: list[str]  # the folders of git objects that the clone borrowed, which gates may read
 
 
 _TYPES = {"workspace": str, "file": str, "policy": str, "judges": dict, "tests": dict, "unsearched": list}
-_TYPES |= {"earlier": list}
+_TYPES |= {"alternates": list, "earlier": list}
 
 
 def _path(state_folder: str, *keys: str) -> str:
@@ -81,7 +82,7 @@ def _parse(path: str, **known: str) -> Pin:
     import json
 
     with open(path) as stream:  # json.dumps wrote ASCII
-        fields = json.load(stream) | known
+        fields = {"alternates": []} | json.load(stream) | known
     if fields.get("version") == 1:
         fields |= {"tests": {}, "approved": None, "unsearched": []}
     if fields.get("version") in (1, 2):
@@ -142,6 +143,7 @@ def write(policy: Policy, digests: dict[str, str], **fields: Any) -> None:
         text=None,
         earlier=[],
         tracked=None,
+        alternates=list(policy.alternates),
     )
     worktrees.register(policy.state, policy.workspace)
     save(policy.state, pin._replace(**fields))

@@ -13,7 +13,7 @@ from typing import Any
 
 from gaterunner.errors import PolicyError, Refusal
 from gaterunner.languages import is_code
-from gaterunner.policy import dependencies, git_layout, globs, judges, load, pins, secrets
+from gaterunner.policy import dependencies, git_layout, git_layout, globs, judges, load, pins, secrets
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.session.git import git
@@ -72,6 +72,7 @@ def standing(pin: pins.Pin, policy: Policy, source: str) -> Standing:
 def whole(policy: Policy, source: str) -> Proposal:
     """Propose the workspace as it stands. Raises Refusal."""
     policy = policy._replace(tracked=secrets.tracked_now(policy))
+    policy = policy._replace(alternates=tuple(git_layout.alternates(policy.workspace)))
     policy = policy._replace(unsearched=unsearched.choose(policy))
     judged, tests = _digests(policy, judges.find(policy)), _digests(policy, judges.find_tests(policy))
     try:
@@ -92,6 +93,7 @@ def judges_only(policy: Policy, source: str, before: Standing) -> Proposal:
             "review the whole workspace, and run `gaterunner trust`",
         )
     policy = policy._replace(tracked=secrets.tracked_now(policy) if pin.tracked is None else tuple(pin.tracked))
+    policy = policy._replace(alternates=tuple(pin.alternates))
     # .gitignore is source, and stays unapproved. So it alone must not take another folder out of the search.
     outputs = [os.path.normpath(output) for gate in policy.gates.values() for output in gate.outputs]
     approvable = {*dependencies.folders(policy), *outputs}.intersection(unsearched.choose(policy))

@@ -34,6 +34,40 @@ def test_a_git_folder_outside_is_shown_only_if_it_names_the_workspace(site, tree
     assert site.told(git_layout.outside(site.workspace)) == shown
 
 
+LENDS = ".git/objects/info/alternates = "
+
+
+@table(
+    "tree, lent",
+    {
+        "none": ([".git/objects/"], []),
+        "a shared clone": ([LENDS + "# why\n@/a/objects\r\n", "@/a/HEAD"], ["@/a/objects"]),
+        "a relative path": ([LENDS + "../../../a/objects", "@/a/HEAD"], ["@/a/objects"]),
+        "a worktree of one": ([WORKTREE, COMMON, f"@/main/{LENDS}@/a/objects", "@/a/HEAD"], ["@/a/objects"]),
+        "a lender that borrows, in a circle": (
+            [
+                *(LENDS + "@/a/objects", "@/a/objects/info/alternates = @/b/objects", "@/a/HEAD", "@/b/HEAD"),
+                "@/b/objects/info/alternates = @/a/objects",
+            ],
+            ["@/a/objects", "@/b/objects"],
+        ),
+        "folders that hold no objects": ([LENDS + "@/a/secrets\n@/b/objects", "@/a/HEAD", "@/b/objects/"], []),
+        "one on a late line": ([LENDS + "\n" * 16 + "@/a/objects", "@/a/HEAD"], []),
+        "too many": (
+            [
+                LENDS + "\n".join(f"@/{number}/objects" for number in range(16)),
+                "@/0/objects/info/alternates = @/16/objects",
+                *(f"@/{number}/HEAD" for number in range(17)),
+            ],
+            [f"@/{number}/objects" for number in range(16)],
+        ),
+    },
+)
+def test_alternates(site, tree, lent):
+    site.make(*tree)
+    assert site.told(git_layout.alternates(site.workspace)) == lent
+
+
 def test_a_bare_repository_is_shown_without_the_worktrees_in_it(site):
     own = "@/worktrees/ws"
     site.make(f".git = gitdir: {own}", f"{own}/gitdir = @/ws/.git", f"{own}/commondir = ../..", "@/logs -> home")

@@ -10,7 +10,7 @@ from gaterunner.policy.model import Env, Fault, Gate, Limits, Policy, Request
 from gaterunner.policy.plan import Planner
 
 GATE = "gates.g.script = 'gate.py'\n"
-FROM_THE_PIN = {"trusted", "pinned", "home", "unsearched", "tracked", "withheld"}
+FROM_THE_PIN = {"alternates", "trusted", "pinned", "home", "unsearched", "tracked", "withheld"}
 NO_KEYS = {
     Policy: {"workspace", "state", "file", "given", "options", "env", "limits", "gates"} | FROM_THE_PIN,
     Gate: {"name", "env", "faults"},

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gaterunner.policy import judges, pins
+from gaterunner.policy.plan import Planner
 
 GATE = "judges = ['t']\n[gates.g]\nscript = 'a.py'\n"
 
@@ -72,6 +73,7 @@ def test_a_pin_is_one_private_file(site):
         "text": None,
         "earlier": [],
         "tracked": None,
+        "alternates": [],
     }
     assert [path.stat().st_mode & 0o777 for path in (stored(policy), stored(policy).parent)] == [0o600, 0o700]
 
@@ -169,7 +171,7 @@ def test_a_pin_of_version_2_keeps_all_that_it_said(site):
     said = {"version": 2, "workspace": policy.workspace, "file": policy.file, "present": True, "policy": "p"}
     said |= {"judges": {"a": "b"}, "tests": {"t": "d"}, "approved": {"id": "i", "tree": "t"}, "unsearched": ["venv"]}
     stored(policy).write_text(json.dumps(said))
-    assert vars(read(policy)) == said | {"text": None, "earlier": [], "tracked": None}
+    assert vars(read(policy)) == said | {"text": None, "earlier": [], "tracked": None, "alternates": []}
 
 
 def test_the_pin_says_where_the_search_for_judges_does_not_go(site):
@@ -231,3 +233,11 @@ def test_a_checker_from_before_the_pin_sees_it_go_too(checked):
     assert checker.check(True)
     revoke(policy)
     assert checker.check(True) is None
+
+
+def test_gates_read_the_git_objects_that_the_pin_says_are_borrowed(site):
+    site.make("@/lender/objects/")
+    pins.write(site.policy()._replace(alternates=site.at(("@/lender/objects",))), {})
+    policy = load.load(site.workspace, site.state, None, {})
+    assert site.told(policy.alternates) == ("@/lender/objects",)
+    assert site.at("@/lender/objects") in Planner(policy, {}).outline("read-only").access.readable
