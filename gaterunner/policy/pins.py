@@ -38,7 +38,7 @@ class Pin(Record):
     text: str | None  # the policy file as it was approved, or "" if there was none. An older pin does not know
     earlier: list[dict[str, Any]]  # the "id" and "text" of each pin that `trust --judges` has replaced since `trust`
     tracked: list[str] | None  # the files named like secrets that git tracked. An older pin does not know
-    alternates: list[str]  # the folders of git objects that the clone borrowed, which gates may read
+    alternates: list[str] = []  # noqa: RUF012  (the folders of git objects that the clone borrowed)
 
 
 _TYPES = {"workspace": str, "file": str, "policy": str, "judges": dict, "tests": dict, "unsearched": list}
@@ -82,13 +82,13 @@ def _parse(path: str, **known: str) -> Pin:
     import json
 
     with open(path) as stream:  # json.dumps wrote ASCII
-        fields = {"alternates": []} | json.load(stream) | known
+        fields = json.load(stream) | known
     if fields.get("version") == 1:
         fields |= {"tests": {}, "approved": None, "unsearched": []}
     if fields.get("version") in (1, 2):
         fields |= {"text": None, "earlier": [], "tracked": None}
     pin = Pin(**fields)
-    if pin.version not in (1, 2, VERSION) or not all(isinstance(fields[name], _TYPES[name]) for name in _TYPES):
+    if pin.version not in (1, 2, VERSION) or not all(isinstance(vars(pin)[name], _TYPES[name]) for name in _TYPES):
         raise ValueError
     return pin
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from gaterunner.kernel import Cancel, Observer, spills
+from gaterunner.policy import git_layout
 from gaterunner.policy.model import Env, Policy, Request
 from gaterunner.policy.toolchains import search_path
 from gaterunner.result import Result
@@ -20,7 +21,7 @@ _MOST_STREAMED_BYTES = 4 << 30  # every file of a commit
 
 def git(session: Session, *argv: str, cancel: Cancel | None = None, read: Sequence[str] = ()) -> bytes | None:
     """Return all that git printed, or None if it failed, or if there is no git or no sandbox to run it in."""
-    result, printed = output(session, _SCRIPT, argv, cancel, read=read)
+    result, printed = output(session, _SCRIPT, argv, cancel, read=_with_lent_objects(session, read))
     return printed if result.status == "passed" else None
 
 
@@ -35,7 +36,7 @@ def script(
     session: Session, path: str, argv: Sequence[str], reader: Observer, cancel: Cancel, *, read: Sequence[str] = ()
 ) -> Result:
     """Run a shell script of ours that uses git, and may print more than memory should hold."""
-    policy, kernel = _policy(session, path, read), session.kernel
+    policy, kernel = _policy(session, path, _with_lent_objects(session, read)), session.kernel
     limits = policy.limits._replace(spill_bytes=_MOST_STREAMED_BYTES, timeout_s=policy.limits.max_timeout_s)
     with Session(
         policy._replace(limits=limits), standby=False, record=False, host=kernel.host, environ=kernel.environ
@@ -43,6 +44,14 @@ def script(
         result = inner.call(Request(path, list(argv)), cancel, [reader])
     spills.remove(policy.state, result.run_id)
     return result
+
+
+def _with_lent_objects(session: Session, checkouts: Sequence[str]) -> list[str]:
+    """Add the objects that a shared clone borrows. Gates get those only after `trust`, but our own questions to git
+    reveal no object unless the repository names it by its id.
+    """
+    lent = [folder for top in (session.policy.workspace, *checkouts) for folder in git_layout.alternates(top)]
+    return [*checkouts, *lent]
 
 
 def _policy(session: Session, path: str, read: Sequence[str]) -> Policy:

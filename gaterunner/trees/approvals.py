@@ -13,7 +13,7 @@ from typing import Any
 
 from gaterunner.errors import PolicyError, Refusal
 from gaterunner.languages import is_code
-from gaterunner.policy import dependencies, git_layout, git_layout, globs, judges, load, pins, secrets
+from gaterunner.policy import dependencies, git_layout, globs, judges, load, pins, secrets
 from gaterunner.policy.model import Policy
 from gaterunner.session.core import Session
 from gaterunner.session.git import git

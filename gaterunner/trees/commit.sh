@@ -1,7 +1,7 @@
 # commit.sh REPOSITORY COMMIT: print a commit, its trees and its files, as `git cat-file --batch` does.
 # gaterunner hashes each object itself, so nothing here has to be believed.
 cd "$1" || exit
-export GIT_NO_REPLACE_OBJECTS=1
+export GIT_NO_REPLACE_OBJECTS=1 GIT_NO_LAZY_FETCH=1
 tree=$(git cat-file commit "$2" | sed -n '1s/^tree //p')
 [ -n "$tree" ] || exit
 {

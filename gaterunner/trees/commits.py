@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from dataclasses import dataclass
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel, Observer
@@ -18,11 +19,13 @@ from gaterunner.session import git
 from gaterunner.session.core import Session
 from gaterunner.util import paths, text
 
+from . import attributes, clones
 from .snapshots import EXECUTABLE, FILE, LINK, Contents, Entry, Files
 
 FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 SUBMODULE = "160000"
 _SCRIPT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "commit.sh")
+_SPARSE_SCRIPT = os.path.join(os.path.dirname(_SCRIPT), "sparse.sh")
 _TREE_ROW = re.compile(rb"([0-7]{5,6}) ([^\0/]+)\0")
 _MOST_ENTRIES = 2_000_000  # a few small trees that name each other can spell billions
 _MOST_OBJECT_BYTES = 1 << 30  # one is held in memory while it is hashed
@@ -55,7 +58,8 @@ def resolve(session: Session, revision: str, cancel: Cancel) -> str:
             return found
     cancel.check()
     session.kernel.rehearse(session.kernel.planner.outline(READ_ONLY))  # which says so, if git had no sandbox
-    raise NothingApproved(f"git knows no commit {text.quoted(revision)} in {repository}; fetch it, or name another")
+    remedy = clones.if_shallow(repository) or "fetch it, or name another"
+    raise NothingApproved(f"git knows no commit {text.quoted(revision)} in {repository}; {remedy}")
 
 
 class Objects(Observer):
@@ -86,6 +90,13 @@ class Objects(Observer):
             else:
                 return
 
+    def listing(self) -> list[bytes]:
+        """Return the fields of the one object of the kind "listing", which our scripts print first."""
+        listings = [content for (kind, _), content in self.others.items() if kind == "listing"]
+        if len(listings) != 1:
+            raise Refusal("INTERNAL", "git did not list the files that it was asked for")
+        return listings[0].split(b"\0")[:-1]
+
     def _file(self, kind: str, content: bytes) -> None:
         hasher = hashlib.new(self._algorithm, f"{kind} {len(content)}\0".encode())
         hasher.update(content)
@@ -95,26 +106,62 @@ class Objects(Observer):
             self.others[kind, hasher.hexdigest()] = content
 
 
-def read(session: Session, commit: str, contents: Contents, cancel: Cancel) -> Files:
-    """The commit's files that lie in the workspace, with those of its submodules that are checked out."""
-    workspace = session.policy.workspace
-    top = repository_of(workspace)
+@dataclass(frozen=True)
+class Commit:
+    files: Files  # those in the workspace, as a checkout has them, with those of the submodules that are checked out
+    blobs: Files  # the repository's own, as git stores them, by their paths from its top
+    lacking: list[str]  # the files that are left as pointers, since Git LFS does not have their content here
+
+
+def read(session: Session, commit: str, contents: Contents, cancel: Cancel) -> Commit:
+    """Raises Refusal."""
+    top, prefix = repository_of(session.policy.workspace), prefix_of(session.policy.workspace)
     files: Files = {}
+    own_blobs: Files = {}
+    lacking = []
     pending = [("", commit)]
     while pending:
         base, wanted = pending.pop()
-        objects = Objects(contents, len(wanted))
-        result = git.script(session, _SCRIPT, [os.path.join(top, base), wanted], objects, cancel, read=(top,))
-        raise_unless_run(result, cancel)
-        if ("commit", wanted) not in objects.others:
-            said = text.line(result.stderr.text.strip()[-200:]) or "what git has under that id has another hash"
-            raise NothingApproved(f"commit {wanted} cannot be read in {os.path.join(top, base)}: {said}")
-        for path, entry in _files(objects, wanted).items():
-            if entry.mode != SUBMODULE:
-                files[base + path] = entry
-            elif os.path.lexists(os.path.join(top, base, path, ".git")):
+        checkout = os.path.join(top, base).rstrip("/") or "/"
+        blobs = _read_blobs(session, top, checkout, wanted, contents, cancel)
+        own_blobs = blobs if not base else own_blobs
+        inside = [path for path in blobs if blobs[path].mode != SUBMODULE and (base + path).startswith(prefix)]
+        converted, pointers = attributes.checked_out(blobs, inside, checkout, contents, cancel.check)
+        files |= {base + path: entry for path, entry in converted.items()}
+        lacking += [base + path for path in pointers]
+        for path, entry in blobs.items():
+            if entry.mode == SUBMODULE and os.path.lexists(os.path.join(checkout, path, ".git")):
                 pending.append((f"{base}{path}/", entry.digest))
-    return within_workspace(files, prefix_of(workspace))
+    return Commit(within_workspace(files, prefix), own_blobs, lacking)
+
+
+def _read_blobs(session: Session, top: str, checkout: str, commit: str, contents: Contents, cancel: Cancel) -> Files:
+    objects = Objects(contents, len(commit))
+    result = git.script(session, _SCRIPT, [checkout, commit], objects, cancel, read=(top, checkout))
+    raise_unless_run(result, cancel)
+    if ("commit", commit) not in objects.others:
+        said = text.line(result.stderr.text.strip()[-200:]) or "what git has under that id has another hash"
+        why = clones.if_shallow(checkout) or clones.if_partial(checkout) or said
+        raise NothingApproved(f"commit {commit} cannot be read in {checkout}: {why}")
+    return _files(objects, commit, checkout)
+
+
+def left_out(session: Session, id_length: int, contents: Contents, cancel: Cancel) -> Files:
+    """Return the blobs that the index holds and a sparse checkout leaves out, by their paths from its top."""
+    top = repository_of(session.policy.workspace)
+    objects = Objects(contents, id_length)
+    raise_unless_run(git.script(session, _SPARSE_SCRIPT, [top], objects, cancel, read=(top,)), cancel)
+    blobs = {}
+    for row in objects.listing():
+        facts, _, path = os.fsdecode(row).partition("\t")
+        _, mode, blob, _ = facts.split()
+        if mode == SUBMODULE or not is_safe(path):
+            continue
+        if blob not in objects.blobs:
+            why = clones.if_partial(top) or "see `git fsck`"
+            raise NothingApproved(f"{text.quoted(path)} is neither checked out nor among git's objects: {why}")
+        blobs[path] = Entry(file_mode(mode), objects.blobs[blob])
+    return blobs
 
 
 def raise_unless_run(result: Result, cancel: Cancel) -> None:
@@ -145,8 +192,8 @@ def file_mode(spelled: str) -> str:
     return EXECUTABLE if int(spelled, 8) & 0o100 else FILE
 
 
-def _files(objects: Objects, commit: str) -> Files:
-    """A submodule is an entry whose digest is its commit."""
+def _files(objects: Objects, commit: str, checkout: str) -> Files:
+    """Return a commit's blobs. A submodule is an entry whose digest is its commit."""
     root = objects.others["commit", commit][len("tree ") :][: len(commit)].decode(errors="replace")
     files: Files = {}
     pending, count = [("", root)], 0
@@ -162,6 +209,8 @@ def _files(objects: Objects, commit: str) -> Files:
                 else:
                     files[base + name] = Entry(file_mode(mode), inner if mode == SUBMODULE else objects.blobs[inner])
     except KeyError:
+        if partial := clones.if_partial(checkout):
+            raise NothingApproved(f"some files of commit {commit} are not here: {partial}") from None
         raise NothingApproved(
             f"an object of commit {commit} is missing, larger than {text.size(_MOST_OBJECT_BYTES)}, or not what its id "
             "says; see `git fsck`, or use a fresh clone"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gaterunner.errors import PolicyError
@@ -51,6 +51,8 @@ class ApprovedTree:
     recorded: approved_store.Approved | None  # by a pin: the dependencies are held to it
     borrowed: tuple[str, ...]  # the dependency folders
     commit: str | None = None
+    blobs: Files = field(default_factory=dict)  # that commit's files as git stores them, from the repository's top
+    lfs_pointers: tuple[str, ...] = ()  # those of its files whose content Git LFS does not have here
     has_edited_policy: bool = False  # the workspace's policy is not this one
     tag: str | None = None  # what `git describe` starts from
     earlier: tuple[ApprovedTree, ...] = ()  # those that `trust --judges` has replaced since the last plain `trust`
@@ -167,8 +169,9 @@ def of_commit(setting: Setting, revision: str, own_folder: str, cancel: Cancel) 
     contents = Contents(own_folder, approved_store.contents(setting.state))
     with Session(setting.bare_policy(), standby=False, record=False) as session:
         commit = commits.resolve(session, revision, cancel)
-        files = commits.read(session, commit, contents, cancel)
-    return with_pin(_policy_of(setting, files, contents, commit, revision), files, contents, commit)
+        found = commits.read(session, commit, contents, cancel)
+    approved = with_pin(_policy_of(setting, found.files, contents, commit, revision), found.files, contents, commit)
+    return replace(approved, blobs=found.blobs, lfs_pointers=tuple(found.lacking))
 
 
 def _policy_of(setting: Setting, files: Files, contents: Contents, commit: str, revision: str) -> Policy:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies
-from gaterunner.trees import approved_store, snapshots
-from gaterunner.trees.snapshots import LINK, Contents, Entry, Files
+from gaterunner.session.core import Session
+from gaterunner.trees import approved_store, attributes, clones, commits, snapshots
+from gaterunner.trees.snapshots import FILE, LINK, Contents, Entry, Files
 from gaterunner.trees.tree import Tree
 from gaterunner.trees.walk import NoDigest
 
 from .approved_tree import ApprovedTree
 
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S*\noid sha256:([0-9a-f]{64})\n")
 _MOST_CONVERTED_BYTES = 16 << 20
 
 
@@ -33,6 +32,7 @@ def take(approved: ApprovedTree, cancel: Cancel) -> tuple[Tree, Files]:
         raise Refusal("INTERNAL", f"the workspace cannot be vetted: {error}") from None
     if approved.commit:
         files = {path: entry for path, entry in files.items() if not os.path.isabs(path)}
+        files = _as_committed(approved, files, cancel)
     return tree, files
 
 
@@ -55,23 +55,40 @@ def for_receipt(approved: ApprovedTree, taken: Tree, cancel: Cancel) -> Tree:
     return whole
 
 
-def as_checked_out(committed: Files, present: Files, contents: Contents) -> Files:
-    """The commit's files, each as the workspace has it if checking it out is all that made the difference.
+def _as_committed(approved: ApprovedTree, present: Files, cancel: Cancel) -> Files:
+    """Return the workspace's files as a fresh clone would have them, if they were committed."""
+    workspace = approved.policy.workspace
+    top, prefix = commits.repository_of(workspace), commits.prefix_of(workspace)
+    files = dict(present)
+    if clones.ignores_modes(top):
+        for path, entry in present.items():
+            was = approved.files.get(path)
+            if entry.mode != LINK:
+                files[path] = entry._replace(mode=was.mode if was and was.mode != LINK else FILE)
+    for path, entry in files.items():
+        if path in approved.files and entry == approved.blobs.get(prefix + path):  # such as an LFS pointer
+            files[path] = approved.files[path]
+    if clones.is_sparse(top):
+        with Session(approved.policy, standby=False, record=False) as session:
+            blobs = commits.left_out(session, len(approved.commit or ""), approved.contents, cancel)
+        wanted = [path for path in blobs if path.startswith(prefix)]
+        absent, _ = attributes.checked_out(approved.blobs | blobs, wanted, top, approved.contents, cancel.check)
+        files = snapshots.overlay(approved_store.runnable(commits.within_workspace(absent, prefix), ()), files)
+    return files
 
-    git may turn LF into CRLF, and Git LFS puts a file in place of its pointer.
-    """
+
+def as_checked_out(committed: Files, present: Files, contents: Contents) -> Files:
+    """Return the commit's files, each as the workspace has it if only `core.autocrlf` made the difference."""
     return {
-        path: present[path] if path in present and _is_converted(entry, present[path], contents) else entry
+        path: present[path] if path in present and _has_gained_crs(entry, present[path], contents) else entry
         for path, entry in committed.items()
     }
 
 
-def _is_converted(committed: Entry, present: Entry, contents: Contents) -> bool:
+def _has_gained_crs(committed: Entry, present: Entry, contents: Contents) -> bool:
     if committed == present or committed.mode != present.mode or committed.mode == LINK:
         return False
     if contents.size(committed.digest) > _MOST_CONVERTED_BYTES:
         return False
     original = contents.read(committed.digest)
-    if pointer := _LFS_POINTER.match(original):
-        return pointer[1].decode() == present.digest
     return b"\0" not in original and snapshots.digest_of(original.replace(b"\n", b"\r\n")) == present.digest

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner.policy import judges, pins
+from gaterunner.policy import judges, load, pins
 from gaterunner.policy.plan import Planner
 
 GATE = "judges = ['t']\n[gates.g]\nscript = 'a.py'\n"

@@ -6,7 +6,7 @@ import os
 import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gaterunner.errors import Refusal
 from gaterunner.gates.check import default_jobs
@@ -14,7 +14,7 @@ from gaterunner.kernel import Cancel
 from gaterunner.ledger.spans import Span
 from gaterunner.session.core import Session
 from gaterunner.util import text
-from gaterunner.vet import approved_tree, checkout, held_out_files
+from gaterunner.vet import approved_tree, held_out_files
 from gaterunner.vet.approved_tree import Setting
 from gaterunner.vet.runs import work_folders
 from gaterunner.vet.verdict import Verdict, Verdicts, conclude
@@ -65,21 +65,19 @@ def vet(setting: Setting, batch: Batch, tally: Tally, cancel: Cancel) -> None:
         raise Refusal("BAD_REQUEST", "a branch and a patch have the same name; spell the patch's path another way")
     with work_folders.temporary(setting.state) as folder, Session(setting.bare_policy(), standby=False) as session:
         approved = approved_tree.of_commit(setting, batch.against, os.path.join(folder, "contents"), cancel)
-        if any(os.path.basename(path) == ".gitattributes" for path in approved.files):
-            present = checkout.take(approved, cancel)[1]
-            approved = replace(approved, files=checkout.as_checked_out(approved.files, present, approved.contents))
         held = None
         if batch.held_out is not None:
             held_out_files.refuse_if_readable(approved.policy, batch.held_out)
             held = held_out_files.read(batch.held_out, approved.contents, cancel.check)
 
         def prepare(candidate: Candidate, own_cancel: Cancel) -> Delta | None:
-            assert approved.commit
             try:
-                return merge.delta(session, approved.commit, candidate, approved.contents, own_cancel)
+                return merge.delta(session, approved, candidate, own_cancel)
             except Misfit as misfit:
                 tally.add(candidate.name, conclude([misfit.finding], ["no gate was run"]))
-                return None
+            except merge.Lacking as lack:
+                tally.add(candidate.name, text.line(str(lack)))
+            return None
 
         if batch.cluster:
             cluster.vet(batch.cluster, approved, held, unique, lambda each: prepare(each, cancel), tally.add, cancel)

@@ -7,19 +7,19 @@ import tempfile
 from dataclasses import dataclass
 from typing import Literal
 
-from gaterunner.errors import Refusal
 from gaterunner.gates import patch
 from gaterunner.kernel import Cancel
 from gaterunner.session import git
 from gaterunner.session.core import Session
-from gaterunner.trees import approved_store, commits, snapshots
-from gaterunner.trees.snapshots import Contents, Entry, Files
+from gaterunner.trees import approved_store, attributes, clones, commits, snapshots
+from gaterunner.trees.snapshots import Entry, Files
 from gaterunner.util import text
+from gaterunner.vet.approved_tree import ApprovedTree
 from gaterunner.vet.findings import Kind
 from gaterunner.vet.verdict import Finding
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "candidate.sh")
-_CONFLICT = 3  # the script's exit status
+_CONFLICT, _UNRELATED, _LACKS_OBJECTS = 3, 5, 6  # the script's exit statuses
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,15 @@ class Misfit(Exception):
         self.finding = Finding(kind, "review", text.line(message))
 
 
-def delta(session: Session, commit: str, candidate: Candidate, contents: Contents, cancel: Cancel) -> Delta:
-    """Raises Misfit, and Refusal."""
-    top = commits.repository_of(session.policy.workspace)
-    objects = commits.Objects(contents, len(commit))
+class Lacking(Exception):
+    """The clone lacks something that the candidate needs. That is not its fault, so it gets no verdict."""
+
+
+def delta(session: Session, approved: ApprovedTree, candidate: Candidate, cancel: Cancel) -> Delta:
+    """Return what the candidate changes in a checkout of the approved commit. Raises Misfit, Lacking and Refusal."""
+    assert approved.commit
+    commit, top = approved.commit, commits.repository_of(session.policy.workspace)
+    objects = commits.Objects(approved.contents, len(commit))
     if not candidate.name.isprintable() and candidate.kind == "branch":
         raise Misfit(Kind.DOES_NOT_APPLY, "git knows no such branch")
     with tempfile.TemporaryDirectory() as folder:
@@ -69,11 +74,34 @@ def delta(session: Session, commit: str, candidate: Candidate, contents: Content
     if result.status != "stopped" or result.code == "CANCELLED":
         commits.raise_unless_run(result, cancel)
     said = result.message or "; ".join(result.stderr.text.strip().splitlines()[:5])
+    if result.exit_code == _UNRELATED and (shallow := clones.if_shallow(top)):
+        raise Lacking(f"{said}: {shallow}")
+    if result.exit_code == _LACKS_OBJECTS:
+        raise Lacking(f"some of its files are not here: {clones.if_partial(top) or 'see `git fsck`'}")
     if result.exit_code == _CONFLICT:
         raise Misfit(Kind.CONFLICT, f"it conflicts with the approved commit in: {said}")
     if result.status != "passed":
         raise Misfit(Kind.DOES_NOT_APPLY, f"the {candidate.kind} does not apply to the approved commit: {said}")
-    return _parse(objects, commits.prefix_of(session.policy.workspace))
+    prefix = commits.prefix_of(session.policy.workspace)
+    return _checked_out(_parse(objects, prefix, top), approved, top, prefix, cancel)
+
+
+def _checked_out(stored: Delta, approved: ApprovedTree, top: str, prefix: str, cancel: Cancel) -> Delta:
+    """Turn a change to the repository's blobs into the change to the workspace's files."""
+    deleted = set(stored.deleted)
+    blobs = {path: entry for path, entry in approved.blobs.items() if path not in deleted} | stored.written
+    wanted = list(stored.written)
+    if any(os.path.basename(path) == attributes.NAME for path in [*wanted, *deleted]):  # which may convert any file
+        wanted = [path for path in blobs if path.startswith(prefix) and blobs[path].mode != commits.SUBMODULE]
+    files, pointers = attributes.checked_out(blobs, wanted, top, approved.contents, cancel.check)
+    if lacking := [path for path in pointers if path in stored.written]:
+        raise Lacking(
+            f"Git LFS has no content that matches the pointer of {text.listed(lacking, 3)}; "
+            "get it with `git lfs fetch REMOTE BRANCH`"
+        )
+    files = commits.within_workspace(files, prefix)
+    written = {path: entry for path, entry in files.items() if entry != approved.files.get(path)}
+    return Delta(written, [path.removeprefix(prefix) for path in stored.deleted])
 
 
 def _read_patch(name: str) -> bytes:
@@ -83,12 +111,9 @@ def _read_patch(name: str) -> bytes:
         raise Misfit(Kind.DOES_NOT_APPLY, f"the patch cannot be read: {getattr(error, 'strerror', error)}") from None
 
 
-def _parse(objects: commits.Objects, prefix: str) -> Delta:
-    """Each change is ":MODE MODE ID ID STATUS", a NUL, its path, and a NUL."""
-    listings = [content for (kind, _), content in objects.others.items() if kind == "changes"]
-    if len(listings) != 1:
-        raise Refusal("INTERNAL", "git did not list the candidate's changes")
-    fields = listings[0].split(b"\0")
+def _parse(objects: commits.Objects, prefix: str, top: str) -> Delta:
+    """Read git's list of changes. Each is ":MODE MODE ID ID STATUS", and then its path from the repository's top."""
+    fields = objects.listing()
     written, deleted = {}, []
     for facts, spelled in zip(fields[::2], fields[1::2], strict=False):
         old_mode, mode, _, blob, status = facts.decode().removeprefix(":").split()
@@ -98,9 +123,9 @@ def _parse(objects: commits.Objects, prefix: str) -> Delta:
         if not (path.startswith(prefix) and commits.is_safe(path)):
             raise Misfit(Kind.OUTSIDE_WORKSPACE, f"it changes {path}, which is no file of the workspace")
         if status == "D":
-            deleted.append(path.removeprefix(prefix))
+            deleted.append(path)
         elif blob in objects.blobs:
-            written[path.removeprefix(prefix)] = Entry(commits.file_mode(mode), objects.blobs[blob])
+            written[path] = Entry(commits.file_mode(mode), objects.blobs[blob])
         else:
-            raise Misfit(Kind.DOES_NOT_APPLY, f"git has lost the content of {path}")
+            raise Lacking(f"the content of {path} is not here: {clones.if_partial(top) or 'see `git fsck`'}")
     return Delta(written, deleted)

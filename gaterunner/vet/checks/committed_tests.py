@@ -194,7 +194,7 @@ def _tree_of(context: Context, commit: str) -> Files:
     """Return a commit's files under the judges that the gates run with. Return none if it cannot be read."""
     change, executor = context.change, context.executor
     try:
-        files = commits.read(executor.session, commit, change.contents, executor.cancel)
+        files = commits.read(executor.session, commit, change.contents, executor.cancel).files
     except commits.NothingApproved:
         return {}
     judges = {path: entry for path, entry in change.new.items() if change.is_judge(path)}
