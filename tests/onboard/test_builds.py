@@ -93,7 +93,7 @@ SITE = ".venv/lib/python3.11/site-packages/"
     ("files", "note"),
     [
         ({"src/a/__init__.py": "", SITE + "a/__init__.py": ""}, "would test the installed copy of a"),
-        ({"setup.py": "setup(ext_modules=[])", SITE + "a.py": ""}, "you must install setuptools"),
+        ({"setup.py": "setup(ext_modules=[])", "a.c": "", SITE + "a.py": ""}, "you must install setuptools"),
         ({"pyproject.toml": 'build-system.build-backend = "maturin"'}, "cannot build with maturin"),
     ],
 )
@@ -101,6 +101,12 @@ def test_init_says_when_python_tests_would_not_run_the_source(box, files, note):
     project = {"pyproject.toml": "", "tests/test_a.py": "", ".gitignore": ".venv"}
     assert note not in " ".join(propose(box, project).notes)
     assert note in " ".join(propose(box, files).notes)
+
+
+def test_python_that_is_compiled_only_on_request_is_built_only_where_it_has_been(box):
+    files = {"setup.py": "setup(ext_modules=maybe)", "a/__init__.py": "", "tests/test_a.py": "", ".gitignore": "*.so"}
+    assert not propose(box, files).uses["tests"].builds
+    assert propose(box, {"a/b.abi3.so": ""}).uses["tests"].builds
 
 
 def passes(cli):

@@ -27,7 +27,7 @@ def add_to(use: Use) -> None:
                 f"cannot build with {backend}, so it tests the compiled code as it was last installed; "
                 "add a build step to its script"
             )
-        elif package.shows(table["signs"]):
+        elif package.shows(table["signs"]) and _is_compiled(package, table["sources"]):
             lines = _build(package, table["script"])
             use.prepare += (
                 [f"pushd {shlex.quote(folder)} > /dev/null", lines, "popd > /dev/null"] if folder else [lines]
@@ -36,6 +36,13 @@ def add_to(use: Use) -> None:
             if absent := _absent_build_tools(package, project):
                 use.notes.append(f"builds extension modules, for which you must install {' and '.join(absent)}")
         use.notes += _installed_copies(package, project)
+
+
+def _is_compiled(package: Project, sources: list[str]) -> bool:
+    """Whether the package has source that needs a compiler, or has been built. Some compile their Python on request."""
+    folders = {"", "src", *map(os.path.dirname, package.named("__init__.py"))}
+    built = (glob.glob("*.so", root_dir=package.absolute(folder)) for folder in folders)
+    return bool(package.named(*sources)) or any(built)
 
 
 def _build(package: Project, template: str) -> str:
