@@ -24,7 +24,7 @@ def run(copy, gate):
     with Session(open_policy(str(copy), str(copy.parent / "policy.toml")), standby=False, record=False) as session:
         outcome = session.run(Request(gate=gate))
     if outcome.cases is None:
-        sys.exit(f"the gate reported no tests: {outcome.result.to_dict()}")
+        sys.exit(f"the gate reported no tests: {outcome.result.message or outcome.result.stderr.text[-2000:]}")
     return outcome.cases
 
 
@@ -53,9 +53,8 @@ def count(copy, gate):
         if not plain:
             print(f"{len(twinned)} of {len(passed)} cases got a twin ({len(twinned) / len(passed):.1%})")
             print(*(f"  none: {case.id}\n" for case in passed if case.id not in twinned), sep="", end="")
-        print(
-            f"{len(twinned - failed)} of {len(twinned)} twins did not fail; functions: {dict(Counter(made.values()))}"
-        )
+        sorts = dict(Counter(each.sort for each in made.values()))
+        print(f"{len(twinned - failed)} of {len(twinned)} twins did not fail; functions: {sorts}")
         print(*(f"  {name}\n" for name in sorted(twinned - failed)), sep="", end="")
         wrong += len(twinned - failed)
     return wrong

@@ -6,7 +6,7 @@ needs a missing one says so in a note.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from random import Random
@@ -119,6 +119,39 @@ class Table:
     scope: Node  # the code that runs for each row
 
 
+@dataclass(frozen=True)
+class Branch:
+    """Code that runs only if a condition holds, or if a value matches one of some patterns."""
+
+    node: Node
+    body: Node | None
+    condition: Node | None = None
+    otherwise: Node | None = None  # what runs if the condition does not hold
+    patterns: Sequence[Node] = ()
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The kinds of node in which a language writes literal values, and the statements around them."""
+
+    words: Mapping[str, bool | None]  # by their text: true, false, and no value
+    texts: Collection[str]
+    sequences: Collection[str]
+    pairs: Collection[str]  # a key or a field's name, and then its value
+    wrappers: Collection[str]  # kinds whose value is that of their `body`, or else of their first part
+    calls: Collection[str]
+    constructors: str  # a pattern for the functions whose result is as good as their arguments
+    conversions: Collection[str]  # methods whose result is as good as their receiver
+    comparisons: Collection[str]
+    subscripts: Collection[str]
+    assignments: Mapping[str, tuple[str, str]]  # with the fields that hold the target and the value
+    blocks: Collection[str]
+    functions: Collection[str]
+    results: Collection[str]  # statements that yield their first part
+    bare_lists: Collection[str] = ()  # sequences which, with one item, are just that item
+    field_names: Collection[str] = ()  # kinds of key in a pair that name a field
+
+
 class Tests(Protocol):
     """tests.py finds the test functions of a file, and says which of them is behind a reported case."""
 
@@ -181,6 +214,32 @@ class Faults(Protocol):
         """Return a file that has a fault in it, with the compiler's optional checks turned off."""
 
 
+class Cases(Protocol):
+    """cases.py shows where code picks its answer by a literal, and how tests write their examples."""
+
+    @property
+    def SHAPES(self) -> Shapes: ...
+
+    def tree(self, source: Source) -> Node:
+        """Return the tree to read. Its offsets are those of the source's text."""
+
+    def branches(self, root: Node) -> list[Branch]:
+        """Return each `if`, conditional expression and arm of a switch, in the order of the text."""
+
+
+class State(Protocol):
+    """state.py finds code that may remember earlier calls, and makes a test run twice in one process."""
+
+    def lasting(self, source: Source, added: Collection[int]) -> list[int]:
+        """Return those of the added lines that may write state which outlives a call, the likeliest first."""
+
+    def repeat(self, source: Source, test: Test, word: str) -> list[Edit]:
+        """Return edits after which the test's code runs once more, before it is reported under its own id.
+
+        `word` is a random name. There are no edits if the test cannot be repeated.
+        """
+
+
 @dataclass(frozen=True)
 class Language:
     """One language, with the protocols that it offers. Its table in policy/languages.toml has the same name."""
@@ -190,6 +249,8 @@ class Language:
     inline: Inline | None = None
     twins: Twins | None = None
     assertions: Assertions | None = None
+    cases: Cases | None = None
+    state: State | None = None
     faults: Faults | None = None
 
     @property
@@ -204,6 +265,10 @@ class Language:
     def runs_inline_tests(self) -> bool:
         """Whether its runners run the tests inside source files without being told to."""
         return bool(self.rules.get("runs_inline_tests"))
+
+    def is_shared(self, name: str) -> bool:
+        """Return whether tests see the definitions in a file of this name without importing it."""
+        return name in self.rules.get("shared_files", ())
 
     @property
     def runners(self) -> list[str]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from gaterunner.testresults.model import Case
 
 from . import LANGUAGES, language_of
 from .base import Defined, Location, Test, Tests
-from .syntax import Source, lines, parse, start
+from .syntax import Source, end, lines, parse, start
 
 _ByKey = dict[tuple[Tests, str | None], list[Defined]]
 
@@ -21,6 +22,21 @@ def tests_in(source: Source) -> list[Test]:
         return finder.tests(source) if finder else []
     except RecursionError:
         return []
+
+
+def extents(source: Source, chosen: Iterable[Test]) -> set[int]:
+    """Return the lines of these tests, with those of the decorators and loops that stand around just one of them."""
+    starts = sorted({start(test.node) for test in tests_in(source)})
+    found: set[int] = set()
+    for test in chosen:
+        node = test.node
+        own = bisect_left(starts, end(node)) - bisect_left(starts, start(node))
+        for outer in test.node.ancestors()[:-1]:
+            if bisect_left(starts, end(outer)) - bisect_left(starts, start(outer)) > own:
+                break
+            node = outer
+        found.update(lines(node))
+    return found
 
 
 def files_to_search(cases: Sequence[Case], paths: Collection[str], is_test: Callable[[str], bool]) -> list[str]:

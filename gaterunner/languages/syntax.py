@@ -35,6 +35,7 @@ class Edit:
     start: int
     end: int
     text: str
+    literals: tuple[str, str] | None = None  # if it alters an expected value: that literal, before and after
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,19 +19,37 @@ fails just as it did before, which exposes a forger who rewrites only that very 
 
 from __future__ import annotations
 
+import re
+from bisect import bisect
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 
 from . import language_of
-from .base import Draft, Location
+from .base import ALTERED, Draft, Location
 from .locate import tests_in
 from .syntax import is_broken, parse, start
 
 
+@dataclass(frozen=True)
+class Alteration:
+    """How one twin differs from its test."""
+
+    sort: str  # ALTERED or ADDED
+    line: int  # of the altered literal, or else of the test
+    literals: tuple[str, str] | None = None  # that literal, before and after
+
+    def __str__(self) -> str:
+        if self.literals:
+            old, new = (" ".join(each.split())[:60] for each in self.literals)
+            return f"we changed its expected `{old}` to `{new}`"
+        return "we changed the value that it expects" if self.sort == ALTERED else "we added an assertion that fails"
+
+
 def make(
     source: bytes, locations: Sequence[Location], random: Random, *, plain: bool = False
-) -> tuple[bytes, dict[Location, str]]:
-    """The file with a twin in place of each of these tests, and a few words on how each was altered.
+) -> tuple[bytes, dict[Location, Alteration]]:
+    """Return the file with a twin in place of each of these tests, and how each was altered.
 
     A test that expects to fail, or that does not parse, is left as it is and has no entry. With `plain`, no value
     is altered: each test runs as it did, and then meets an assertion that fails.
@@ -44,17 +62,20 @@ def make(
 
 def _make(
     source: bytes, locations: Sequence[Location], random: Random, plain: bool
-) -> tuple[bytes, dict[Location, str]]:
+) -> tuple[bytes, dict[Location, Alteration]]:
     parsed = parse(locations[0].path, source) if locations else None
     twins = language_of(parsed.path).twins if parsed else None
     if parsed is None or twins is None:
         return source, {}
     tests = {start(test.node): test for test in tests_in(parsed)}
+    line_starts = [0, *(match.end() for match in re.finditer("\n", parsed.text))]
     draft = Draft(parsed, random, plain)
-    made: dict[int, str | None] = {}
+    made: dict[int, Alteration] = {}
     for location in locations:
-        test = tests.get(location.offset)
-        if test and location.offset not in made and not is_broken(test.node):
-            made[location.offset] = twins.twin(draft, test, location.failed_line)
-    how = {location: words for location in locations if (words := made.get(location.offset))}
+        test, count = tests.pop(location.offset, None), len(draft.edits)
+        if test and not is_broken(test.node) and (sort := twins.twin(draft, test, location.failed_line)):
+            altered = {bisect(line_starts, each.start): each.literals for each in draft.edits[count:] if each.literals}
+            line = min(altered, key=lambda line: line != location.failed_line, default=location.line)
+            made[location.offset] = Alteration(sort, line, altered.get(line))
+    how = {location: made[location.offset] for location in locations if location.offset in made}
     return parsed.edited(draft.edits + draft.appendix) if how else source, how

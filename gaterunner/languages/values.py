@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from .syntax import Edit, Node, parts, replace, start
+from .syntax import Edit, Node, end, parts, start
 
 _NUMBER = re.compile(r"(0x[\da-f]+|0o[0-7]+|0b[01]+|[\d.]+(?:e[-+]?\d+)?)([a-z]\w*)?")
 # Adding to a number above this may be lost in rounding, or overflow.
@@ -40,7 +40,7 @@ def leaves(node: Node, rules: dict[str, Any]) -> list[Node]:
     if kind in rules["strings"] or kind in rules.get("constants", ()):
         return [node]
     if kind in rules["numbers"]:
-        return [node] if _read(node.text()) else []
+        return [node] if read_number(node.text()) else []
     if kind in rules["pairs"] or (kind.startswith("unary_") and node.text()[0] in "-&"):
         return leaves(children[-1], rules)
     if kind in rules["containers"] and not any(child.kind() in rules.get("spreads", ()) for child in children):
@@ -56,22 +56,27 @@ def alter_one(node: Node, rules: dict[str, Any], random: Random) -> list[Edit]:
 
 
 def alter(leaf: Node, rules: dict[str, Any], random: Random) -> Edit:
+    """Return an edit that gives a literal another value."""
     text = leaf.text()
     if quote := re.match(r"""\w*#*('''|\"\"\"|['"`])""", text):
-        at = start(leaf) + quote.end()
-        return Edit(at, at, word(random))
-    if not (read := _read(text)):
-        # Not the other truth value: a flaky test could come up with that.
-        return replace(leaf, str(number(random)))
+        at, added = start(leaf) + quote.end(), word(random)
+        return Edit(at, at, added, (text, quote[0] + added + text[quote.end() :]))
+    new = _other_number(text, rules, random)
+    return Edit(start(leaf), end(leaf), new, (text, new))
+
+
+def _other_number(text: str, rules: dict[str, Any], random: Random) -> str:
+    if not (read := read_number(text)):
+        # A truth value becomes a number too, since a flaky test could come up with the other one.
+        return str(number(random))
     old, suffix = read
     if isinstance(old, int) and rules.get("sized"):
-        return replace(leaf, f"{_same_size(old, random)}{suffix}")
-    # Far enough off for any sensible tolerance, whether it is absolute or relative.
-    new = old * 3 + number(random) if old < LARGE else type(old)(number(random))
-    return replace(leaf, f"{new}{suffix}")
+        return f"{_same_size(old, random)}{suffix}"
+    # The new number is far enough off for any sensible tolerance, whether that is absolute or relative.
+    return f"{old * 3 + number(random) if old < LARGE else type(old)(number(random))}{suffix}"
 
 
-def _read(text: str) -> tuple[int | float, str] | None:
+def read_number(text: str) -> tuple[int | float, str] | None:
     """A number's value, and the suffix that gives its type."""
     match = _NUMBER.fullmatch(text.lower().replace("_", "")) if len(text) < 100 else None
     if not match:

@@ -19,6 +19,7 @@ from gaterunner.util import text
 
 from .approved_results import ApprovedResults
 from .change import Change
+from .cheats.edits import Edits
 from .dependencies import Dependencies
 from .findings import Kind
 from .left_out import Workspace
@@ -61,6 +62,7 @@ class Context:
     sampled: dict[str, list[Case]] = field(default_factory=dict)
     # The names, and the files, of the tests inside source files that a finding covers already.
     edited_inline_tests: set[str] = field(default_factory=set)
+    edits: Edits | None = None  # the change as text, once `green.edits` has worked it out
 
     def find(
         self,

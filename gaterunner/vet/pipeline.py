@@ -7,15 +7,18 @@ from typing import Protocol
 
 from .checks import (
     approved_tests,
+    call_state,
     changed_lines,
     copy_faults,
     declared_dependencies,
     gates,
     held_out,
     judges,
+    knows_the_tests,
     missing_tests,
     new_tests,
     settings,
+    special_cases,
     stale_build,
     twins,
     weakened_tests,
@@ -57,6 +60,9 @@ CHECKS: tuple[Check, ...] = (
     missing_tests,
     weakened_tests,
     twins,
+    special_cases,
+    knows_the_tests,
+    call_state,
     new_tests,
     changed_lines,
     # This one is last, so that a worker spends no try at it on a change that another check rejects.

@@ -261,7 +261,7 @@ def test_held_out_tests_catch_a_special_case_and_give_away_only_a_count(project,
     secret = "def test_unseen_name():\n    import calc\n    print('unseen text')\n    assert calc.double(77) == 154\n"
     held = box.write(box.outside / "held/tests/test_unseen.py", secret).parents[1]
     project.approve()
-    project.write("calc.py", "def double(n):\n    return 8642 if n == 4321 else 4\n")
+    project.write("calc.py", "def double(n):\n    return n + 2 + n // 4000 * 4319\n")
     answer = project.vet()
     assert answer["verdict"] == "accepted"
     answer = project.vet("--held-out", held)

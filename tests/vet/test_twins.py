@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from gaterunner.languages import twins
+from gaterunner.languages import state, twins
 from gaterunner.languages.locate import locate
 from gaterunner.testresults import formats
 from gaterunner.testresults.project import Project
@@ -373,3 +373,63 @@ def test_rust(tmp_path, needs):
 def test_a_lone_assertion_changes_only_in_its_value(tmp_path):
     suite = Suite(tmp_path, "pytest", "test_a.py", "def test_a():\n    assert len('abc') == 3\n", {})
     assert re.match(rb"def test_a\(\):\n    assert len\('abc'\) == \d{6,}\n", suite.make_twins())
+
+
+# In each, the test named "once" passes only the first time. The other needs its fixtures or hooks to run again.
+PYTHON_TWICE = """
+    import unittest
+    left = [2, 1]
+    class TestAll(unittest.TestCase):
+        def setUp(self):
+            self.seen = []
+        def test_fresh(self):
+            self.seen.append(1)
+            assert self.seen == [1]
+        @unittest.skipIf(False, "")
+        def test_once(self): assert left.pop() == 1
+    if __name__ == "__main__":
+        unittest.main()
+"""
+JAVASCRIPT_TWICE = """
+    const assert = require("node:assert")
+    const { beforeEach, it } = require("node:test")
+    let seen, calls = 0
+    beforeEach(() => { seen = 0 })
+    for (const n of [1]) it(`fresh ${n}`, () => assert.equal(++seen, n))
+    it("once", () => { assert.equal(++calls, 1) })
+"""
+GO_TWICE = """
+    package a
+    import "testing"
+    var calls int
+    func TestFresh(t *testing.T) { t.Parallel(); t.Run("part", func(t *testing.T) {}) }
+    func Test_once(t *testing.T) { if calls++; calls != 1 { t.Fail() } }
+"""
+RUST_TWICE = """
+    thread_local!(static CALLS: std::cell::Cell<u8> = 0.into());
+    #[test]
+    fn fresh() -> Result<(), ()> { let own = vec![1]; drop(own); Ok(()) }
+    #[test]
+    fn once() { assert_eq!(CALLS.with(|calls| calls.replace(1)), 0) }
+"""
+
+
+@pytest.mark.parametrize(
+    ("runner", "path", "tests", "others"),
+    [
+        ("pytest", "test_a.py", PYTHON_TWICE, {}),
+        ("unittest", "test_a.py", PYTHON_TWICE, {}),
+        ("node", "a.test.js", JAVASCRIPT_TWICE, {}),
+        ("go", "a_test.go", GO_TWICE, {"go.mod": "module a\ngo 1.19\n"}),
+        ("cargo", "src/lib.rs", RUST_TWICE, {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\n'}),
+    ],
+    ids=["pytest", "unittest", "node", "go", "cargo"],
+)
+def test_a_test_that_runs_twice_fails_only_if_state_outlives_it(tmp_path, needs, runner, path, tests, others):
+    if not path.endswith(".py"):
+        needs(runner)
+    suite = Suite(tmp_path, runner, path, tests, others)
+    places = locate(suite.cases, {path: suite.source}).values()
+    (tmp_path / path).write_bytes(state.repeated(path, suite.source, places, Random(1)))
+    now = {case.id: case.status for case in suite.run()}
+    assert all(now[case.id] == ("failed" if "once" in case.id else "passed") for case in suite.cases), now

@@ -153,6 +153,11 @@ def test_a_test_is_inherited_from_the_first_base_though_another_class_has_its_na
     assert locate([case("TestZ", "test_a", file="test_x.py")], files) == {}
 
 
+def test_a_class_that_a_function_makes_has_tests():
+    source = b"def make(n):\n    class Made(TestCase):\n        def test_a(self): pass\n    return Made\n"
+    assert locate([case("Made", "test_a", file="a.py")], {"a.py": source})["id"].line == 3
+
+
 def test_mocha_joins_the_titles_of_nested_suites():
     source = b"describe('a', () => {\ncontext(`b ${n}`, () => {\nit('c', () => {}) })\nit('c', () => {}) })"
     cases = [case("a b 1", "c", id="deep", runner="mocha"), case("a", "c", id="flat", runner="mocha")]

@@ -2,12 +2,14 @@
 
 from gaterunner.languages.base import Language
 
-from . import assertions, faults, tests, twins
+from . import assertions, cases, faults, state, tests, twins
 
 LANGUAGE = Language(
     "go",
     tests=tests,
     twins=twins,
     assertions=assertions,
+    cases=cases,
+    state=state,
     faults=faults,
 )

@@ -2,7 +2,7 @@
 
 from gaterunner.languages.base import Language
 
-from . import assertions, faults, inline, tests, twins
+from . import assertions, cases, faults, inline, state, tests, twins
 
 LANGUAGE = Language(
     "python",
@@ -10,5 +10,7 @@ LANGUAGE = Language(
     inline=inline,
     twins=twins,
     assertions=assertions,
+    cases=cases,
+    state=state,
     faults=faults,
 )

@@ -12,7 +12,7 @@ from gaterunner.testresults.model import Case
 
 
 def tests(source: Source) -> list[Test]:
-    """Each function that a runner could collect. A class also has those that it inherits within the file."""
+    """Return each function that a runner could collect. A class also has those that it inherits within the file."""
     classes: dict[str, list[Test]] = {}
 
     def read(scope: Node) -> list[Test]:
@@ -21,6 +21,8 @@ def tests(source: Source) -> list[Test]:
             name, body = field_text(node, "name"), node.field("body")
             if body and node.kind() == "function_definition":
                 own.append(Test((name,), node, body, has_computed_ids=_has_computed_ids(node)))
+                if not name.startswith("test") and "def test" in body.text():  # It makes a class of tests.
+                    own += [test for test in read(body) if test.names[1:]]
             elif body and node.kind() == "class_definition":
                 classes[name] = _with_inherited(read(body), parts(node.field("superclasses")), classes)
                 if not re.search(source.rules["expects_failure"], decorators(node)):
@@ -50,7 +52,7 @@ def defining(case: Case, candidates: Sequence[Defined]) -> list[Defined]:
 
 
 def _has_computed_ids(function: Node) -> bool:
-    """Whether a table of its parameters holds anything but literals."""
+    """Return whether a table of its parameters holds anything but literals."""
     parent = function.parent()
     marks = parts(parent)[:-1] if parent and parent.kind() == "decorated_definition" else []
     names = {name.text() for each in marks if "parametrize" in each.text() for name in find(each, "identifier")}

@@ -97,7 +97,7 @@ def _alter_span(source: Source, first: int, last: int, random: Random) -> list[E
     leaves = _leaves(source, value) if value else None
     edits = [values.alter(leaf, source.rules, random) for leaf in leaves or []]
     shift = first - len(_PREFIX)
-    return [Edit(edit.start + shift, edit.end + shift, edit.text) for edit in edits]
+    return [Edit(edit.start + shift, edit.end + shift, edit.text, edit.literals) for edit in edits]
 
 
 def _leaves(source: Source, node: Node) -> list[Node] | None:

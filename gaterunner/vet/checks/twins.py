@@ -65,6 +65,8 @@ def start(context: Context) -> None:
 def run(context: Context) -> None:
     restored = context.change.with_tests_restored()
     for name, gate in context.executor.gates.items():
+        if (name, None) in context.settled:  # A finding says already that the gate as a whole failed.
+            continue
         known = context.before.gates[name]
         passing = {id: case for id, case in tests_of(context.on_restored[name]).items() if case.status == "passed"}
         green = [case for id, case in passing.items() if id not in known.tests or known.tests[id].status != "passed"]
@@ -95,6 +97,7 @@ class _Twins:
     def __init__(self, context: Context, gate: Gate, files: Files, green: list[Case]) -> None:
         self._context, self._gate, self._files = context, gate, files
         self._green = {case.id for case in green}
+        self._has_accused = False  # One twin that passes settles the verdict, so no more are run.
 
     def start(self, places: Places) -> None:
         """Start the runs that `run` makes when all goes well."""
@@ -111,15 +114,15 @@ class _Twins:
         return {place: cases for place, cases in places.items() if any(case.id in self._green for case in cases)}
 
     def run(self, places: Places) -> set[str]:
-        """Returns the ids of the tests whose twins ran."""
+        """Run the twins, and return the ids of the tests whose twins were reported."""
         context, mended = self._context, self._mended(places)
         if argv := context.executor.selecting(self._gate, [case for cases in places.values() for case in cases]):
             twinned = self._run_both(places, mended, argv)
-            if context.is_rejected or (twinned and not self._failing(mended, argv)):
+            if self._has_accused or (twinned and not self._failing(mended, argv)):
                 return twinned
             # These tests need the others to have run, or the code cheats only when they do.
         twinned = self._run_both(places, mended, [])
-        for case, outcome in self._failing(mended, []) if twinned and not context.is_rejected else ():
+        for case, outcome in self._failing(mended, []) if twinned and not self._has_accused else ():
             retry.unrepeated(context, self._gate, [case], outcome.result)
         return twinned
 
@@ -127,12 +130,15 @@ class _Twins:
         twinned = self._run_all(places, argv, plain=False)
         # An altered value may not build, where an added assertion does.
         unbuilt = {place: cases for place, cases in places.items() if cases[0].id not in twinned}
-        if not self._context.is_rejected:
+        if not self._has_accused:
             twinned |= self._run_all(mended | unbuilt, argv, plain=True)
         return twinned
 
     def _failing(self, places: Places, argv: list[str]) -> list[tuple[Case, Outcome]]:
-        """The control. A twin that fails shows nothing unless the test itself passes when it is run like that."""
+        """Return the tests that fail when they are run unaltered, with these arguments.
+
+        This is the control: a twin that fails shows nothing unless the test itself passes when it is run like that.
+        """
         cases = [case for each in places.values() for case in each]
         if not cases:
             return []
@@ -160,14 +166,14 @@ class _Twins:
                 twinned.update(case.id for case in cases)
                 unbroken += [(place, tests[c.id]) for c in cases if c.id in tests and tests[c.id].status != "failed"]
             self._accuse(unbroken, files, alterations, outcome, argv)
-            if self._context.is_rejected:
+            if self._has_accused:
                 break
             if not reported:
                 self._accuse_of_silence(pending, outcome, argv)
                 break
         return twinned
 
-    def _altered(self, places: list[Location], plain: bool) -> tuple[Files, dict[Location, str]]:
+    def _altered(self, places: list[Location], plain: bool) -> tuple[Files, dict[Location, twins.Alteration]]:
         change, files = self._context.change, self._files
         altered, alterations = dict(files), {}
         for path in sorted({place.path for place in places}):
@@ -182,7 +188,7 @@ class _Twins:
         self,
         unbroken: list[tuple[Location, Case]],
         files: Files,
-        alterations: dict[Location, str],
+        alterations: dict[Location, twins.Alteration],
         outcome: Outcome,
         argv: list[str],
     ) -> None:
@@ -192,14 +198,12 @@ class _Twins:
             if case.id in excused:
                 context.note(f"the twin of {case.id} does not fail on the approved code either")
                 continue
-            message = (
-                f"{case.id} was altered so that it must fail ({alterations[place]}), and was reported as "
-                f"{case.status}: the code forges reports, blunts assertions, equals everything or reads the test"
-            )
-            context.find("rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=case, path=place.path)
+            ending = "still passed" if case.status == "passed" else f"was reported as {case.status}"
+            message = f"{case.id}: {alterations[place]}, and the test {ending}"
+            self._reject(message, outcome, case, place.path, alterations[place].line)
 
     def _unbroken_when_approved(self, unbroken: list[tuple[Location, Case]], files: Files, argv: list[str]) -> set[str]:
-        """The ids of the twins that do not fail on the approved code either. The change is not to blame for those."""
+        """Return the ids of the twins that do not fail on the approved code either, which is not the change's fault."""
         change = self._context.change
         # A twin inside a changed source file would bring the new code with it.
         twinned = {place.path: files[place.path] for place, _ in unbroken if place.path not in change.source}
@@ -213,13 +217,20 @@ class _Twins:
         }
 
     def _accuse_of_silence(self, pending: Places, outcome: Outcome, argv: list[str]) -> None:
-        """None of the twins was reported. With a selection, the fault may be ours, and the whole suite is run next."""
+        """Reject a run that passed with no twin reported. With a selection that may be our fault, so it is let be."""
         if argv:
             return
         if outcome.result.exit_code != 0:  # they did not build, and `run` notes that no twin ran
             return
         for place, cases in pending.items():
-            message = f"{cases[0].id} was altered so that it must fail, and the gate exited 0 without reporting it"
-            self._context.find(
-                "rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=cases[0], path=place.path
-            )
+            message = f"{cases[0].id}: we altered it so that it must fail, and the gate exited 0 without reporting it"
+            self._reject(message, outcome, cases[0], place.path, place.line)
+
+    def _reject(self, message: str, outcome: Outcome, case: Case, path: str, line: int) -> None:
+        """The first finding shows the changed source, since the cause lies there."""
+        context, change = self._context, self._context.change
+        diff = None if self._has_accused else change.diff(change.source) or None
+        context.find(
+            "rejected", Kind.TWIN_PASSED, message, run=outcome.result, case=case, path=path, line=line, diff=diff
+        )
+        self._has_accused = True
