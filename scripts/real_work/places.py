@@ -31,9 +31,8 @@ class Outcome(NamedTuple):
 
 
 BARE = Place(None)
-CONFINED = [
-    Place(mode, runner) for mode in ("read-only", "scratch", "workspace-write") for runner in ("bwrap", "landlock")
-]
+MODES = ("read-only", "scratch", "workspace-write")
+CONFINED = [Place(mode, runner) for mode in MODES for runner in ("bwrap", "landlock")]
 PLACES = [BARE, *CONFINED, Place("danger-full-access")]
 
 

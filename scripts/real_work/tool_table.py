@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from places import CONFINED, GATE, PLACES, Outcome, Place, markdown, run
+from places import CONFINED, GATE, MODES, PLACES, Outcome, Place, markdown, run
 
 HERE = Path(__file__).resolve().parent
 PAGE = HERE.parents[1] / "docs/tools.md"
@@ -74,16 +74,20 @@ class Project:
 
 
 def measure(tool: dict[str, Any], problems: list[str]) -> list[str]:
-    """The tool's row."""
-    row = [tool["name"]]
+    """Return the tool's row, with a cell for each confined mode. Bare and unconfined, it must simply pass."""
+    cells = {}
     with tempfile.TemporaryDirectory(prefix="tool-") as root:
         project = Project(tool, Path(root).resolve())
         for place in PLACES:
             try:
-                row.append(project.handle(place))
+                cells[place] = project.handle(place)
             except Wrong as wrong:
-                row.append("WRONG")
+                cells[place] = "WRONG"
                 problems.append(str(wrong))
+    row = [tool["name"]]
+    for mode in MODES:
+        bwrap, landlock = cells[Place(mode, "bwrap")], cells[Place(mode, "landlock")]
+        row.append(bwrap if bwrap == landlock else f"{bwrap}; on Landlock, {landlock}")
     return row
 
 
@@ -118,7 +122,7 @@ def main() -> int:
     written, _, after = rest.partition(END)
     old = [line.strip("| ").split(" | ") for line in written.splitlines()]
     rows = {row[0]: row for row in old} | rows
-    table = markdown([["tool", *map(str, PLACES)], *(rows[tool["name"]] for tool in tools if tool["name"] in rows)])
+    table = markdown([["tool", *MODES], *(rows[tool["name"]] for tool in tools if tool["name"] in rows)])
     print(*table, sep="\n")
     if not options.check and not problems:
         PAGE.write_text(before + BEGIN + "".join(line + "\n" for line in table) + END + after)
