@@ -76,21 +76,27 @@ class Reader:
             return self.equality(at, operands, holds == (operator in _EQUAL), depth)
         if set(operator.split()) == {"=="} and holds:  # a == b == c
             return [self.plain(at, operands, Strength.EXACT)]
-        function = node.field("function")
-        if function and holds and self.is_named("compares", function.text().rpartition(".")[2]):
-            arguments = parts(node.field("arguments"))
-            return self.equality(at, arguments if len(arguments) > 1 else [*parts(function)[:1], *arguments], True)
+        if holds and self.is_named("compares", last_name(node)):
+            return self.equality(at, _compared_by(node), True, depth + 1)
         return [self.plain(at, [node], Strength.PARTIAL)]
 
     def equality(self, at: Node, operands: Sequence[Node], holds: bool, depth: int = 0) -> list[Assertion]:
         """Read that two values must be equal, or with `holds` unset, differ."""
-        if len(operands) == 2:
+        if len(operands) == 2 and depth <= _MOST_DEPTH:
             for value, other in (operands, operands[::-1]):
                 if other.text() in _TRUTHS:
                     return self.condition(at, value, holds == _TRUTHS[other.text()], depth + 1)
+                if other.text() == "0" and self.is_named("orders", last_name(value)):
+                    return self.equality(at, _compared_by(value), holds, depth + 1)
                 if other.text() in rules_for(self.source.language)["nothing"]:
                     return [self.plain(at, [value], Strength.PARTIAL if holds else Strength.PRESENT)]
         return [self.plain(at, operands, Strength.EXACT if holds else Strength.PARTIAL)]
+
+
+def _compared_by(call: Node) -> list[Node]:
+    """Return the two values of `equal(a, b)` or of `a.equal(b)`."""
+    arguments = parts(call.field("arguments"))
+    return arguments if len(arguments) > 1 else [*parts(call.field("function"))[:1], *arguments]
 
 
 def last_name(call: Node) -> str:

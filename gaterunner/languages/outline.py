@@ -7,9 +7,10 @@ it, and how tightly it pins them.
 from __future__ import annotations
 
 import bisect
+import contextlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -24,9 +25,12 @@ from .syntax import Node, Source, end, field_text, find, lines, parse, parts, st
 _MOST_FOLLOWED_WORDS = 60  # a variable with a longer value stands only for itself
 _MOST_STEPS = 3  # from a variable to its value, and on to the variables in that
 _MOST_NEIGHBOURS = 20
+_MOST_MEAN_DEPTH = 50
 _QUOTES = re.compile(r"""^\w*#*(?:\"\"\"|'''|['"`])|(?:\"\"\"|'''|['"`])#*$""")
 _NUMBER_DRESS = re.compile(r"_|(?<=[\d_])[iuf](?:8|16|32|64|128|size)$|\.0*$")
 _ELEMENTS = ("subscript", "subscript_expression", "index_expression")  # as in `prices[name] = 1`
+_DEFINITION = re.compile(r"\b(?:def|fn|func(?: \([^()]*\))?|function|const|let|var) (\w+)")
+_HOLE = re.compile(r"\$?\{[^{}]*\}|%[sdvq]")  # where a template takes a value
 _FUNCTION_KINDS = re.compile("function|lambda|closure|func_literal|method")
 
 
@@ -42,6 +46,7 @@ class Claim:
     """One thing that a test checks."""
 
     node: Node
+    start: int
     text: str
     line: int
     strength: Strength
@@ -52,9 +57,19 @@ class Claim:
     is_row: bool = False
     is_helper: bool = False  # it calls a helper, and so may stand for many assertions
 
-    @property
+    def spells(self, value: str) -> bool:
+        """Say whether this claim has a value, or a template such as `name=${x}` that could give it."""
+        if value in self.all_values:
+            return True
+        ours = {piece for text in self.all_values if _HOLE.search(text) for piece in _HOLE.split(text)}
+        if _HOLE.search(value):
+            return all(piece in ours or piece in self.all_values for piece in _HOLE.split(value) if piece)
+        return any(len(piece) > 2 and piece in value for piece in ours)
+
+    @cached_property
     def key(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(sorted(self.operands))
+        """What stays the same when it is laid out anew, or when its two sides are swapped."""
+        return ((last_name(self.node) if self.is_helper else "",), *sorted(self.operands))
 
 
 @dataclass(eq=False)
@@ -66,6 +81,7 @@ class Function:
     node: Node
     is_test: bool
     outer: Function | None = None
+    has_inner_tests: bool = False
     claims: list[Claim] = field(default_factory=list)
 
     @cached_property
@@ -75,6 +91,18 @@ class Function:
     @property
     def path(self) -> str:
         return self.outline.source.path
+
+    @property
+    def title(self) -> str:
+        return " > ".join(self.names) or "the top level"
+
+    @property
+    def text(self) -> str:
+        return self.outline.source.text[slice(*self.span)]
+
+    @property
+    def calls(self) -> set[str]:
+        return {word.text for word in self.words if word.role == "call"}
 
     @property
     def line(self) -> int:
@@ -94,19 +122,38 @@ class Function:
     def values(self) -> frozenset[str]:
         return frozenset(word.text for word in self.words if word.role == "value")
 
-    @property
+    @cached_property
     def strength(self) -> Strength:
         return max((claim.strength for claim in self.claims), default=Strength.NONE)
 
 
-def outline(path: str, content: bytes) -> Outline | None:
-    """Return None if the file's language does not offer `Assertions`, or if the file cannot be read."""
-    finder = language_of(path).assertions
-    source = parse(path, content) if finder else None
-    try:
-        return Outline(source, finder) if source and finder else None
-    except RecursionError:
-        return None
+def outlines(files: Mapping[str, bytes]) -> list[Outline]:
+    """Outline each file whose language offers `Assertions`. A test may call a helper in any of them."""
+    found = []
+    for path, content in files.items():
+        finder = language_of(path).assertions
+        if finder and (source := parse(path, content)) and not _is_too_deep(source):
+            with contextlib.suppress(RecursionError):
+                found.append(Outline(source, finder))
+    for _ in range(_MOST_STEPS):  # a helper may assert only through another
+        shared = {name: helper for each in found for name, helper in each.helpers().items()}
+        for each in found:
+            each.add_helper_calls(ChainMap(each.helpers(), shared))
+    for each in found:
+        each.finish()
+    return found
+
+
+def _is_too_deep(source: Source) -> bool:
+    """Say whether calls and branches nest so deeply that reading each would take time with the square of the size."""
+    rules = rules_for(source.language)
+    nodes = find(source.root, rules["call"], *rules["branches"])
+    return sum(end(node) - start(node) for node in nodes) > _MOST_MEAN_DEPTH * max(len(source.text), 10_000)
+
+
+def may_define(content: bytes, names: set[str]) -> bool:
+    """Say quickly whether a file could define a function of one of these names."""
+    return not names.isdisjoint(_DEFINITION.findall(content.decode(errors="replace")))
 
 
 def defined_names(path: str, content: bytes) -> set[str]:
@@ -132,12 +179,31 @@ class Outline:
         self._bindings = self._read_bindings()
         self.functions = self._read_functions()
         self._function_starts = [function.span[0] for function in self.functions]
-        claims = [self._claim(assertion) for assertion in finder.assertions(source)]
-        for claim in claims:
-            self._owner(start(claim.node)).claims.append(claim)
-        self._claims = sorted([*claims, *self._add_helper_calls(claims)], key=lambda claim: start(claim.node))
-        self._claim_starts = [start(claim.node) for claim in self._claims]
-        self._add_rows([*self._loops(), *finder.tables(source)])
+        self._finder = finder
+        for assertion in finder.assertions(source):
+            self._add(self._claim(assertion))
+        assertions = sorted(span(claim.node) for function in self.functions for claim in function.claims)
+        calls = find(source.root, self._rules["call"])
+        self._calls = [(last_name(call), call) for call in calls if not _is_inside(start(call), assertions)]
+        self._claims: list[Claim] = []  # in order, and without rows, once the outline is finished
+
+    @cached_property
+    def defined(self) -> set[str]:
+        """The names of the file's own functions and variables."""
+        return {*self._bindings, *(name for name, _ in _definitions(self.source))}
+
+    def _add(self, claim: Claim) -> None:
+        self._owner(start(claim.node)).claims.append(claim)
+
+    def finish(self) -> None:
+        """Add the calls of functions that are named as if they asserted, and then the rows of tables."""
+        reader = Reader(self.source)
+        for name, call in self._calls:
+            if reader.is_named("helpers", name):
+                self._add(self._call_claim(call))
+        claims = (claim for function in self.functions for claim in function.claims)
+        self._claims = sorted(claims, key=lambda claim: claim.start)
+        self._add_rows([*self._loops(), *self._finder.tables(self.source)])
 
     def words(self, within: Span) -> list[Word]:
         first, last = (bisect.bisect_left(self._word_starts, offset) for offset in within)
@@ -169,6 +235,7 @@ class Outline:
                 function.outer = function.outer.outer
             if function.is_test or not function.outer.is_test:  # a function inside a test is part of that test
                 functions.append(function)
+                function.outer.has_inner_tests |= function.is_test
         return functions
 
     def _owner(self, offset: int) -> Function:
@@ -241,6 +308,7 @@ class Outline:
             strength = min(strength, Strength.PRESENT)
         return Claim(
             node=assertion.node,
+            start=start(assertion.node),
             text=_shown(assertion.node.text()),
             line=lines(assertion.node)[0],
             strength=strength,
@@ -272,30 +340,20 @@ class Outline:
             return False
         return [word.text for word in followed[0]] == [word.text for word in followed[1]]
 
-    def _add_helper_calls(self, assertions: list[Claim]) -> list[Claim]:
-        """Make a claim of each call of a function that asserts, or that is named as if it did."""
-        reader = Reader(self.source)
-        taken = {span(claim.node) for claim in assertions}
-        inside = sorted(taken)
-        calls = [
-            (last_name(call), call)
-            for call in find(self.source.root, self._rules["call"])
-            if span(call) not in taken and not _is_inside(start(call), inside)
-        ]
-        added = []
-        for step in range(_MOST_STEPS):  # a helper may assert only through another
-            helpers = {each.names[-1]: each for each in self.functions[1:] if each.claims and not each.is_test}
-            waiting = []
-            for name, call in calls:
-                if name in helpers or (step == _MOST_STEPS - 1 and reader.is_named("helpers", name)):
-                    arguments = parts(call.field("arguments"))
-                    claim = self._claim(reader.plain(call, arguments, Strength.EXACT, is_helper=True))
-                    added.append(_through(claim, helpers[name].claims) if name in helpers else claim)
-                    self._owner(start(call)).claims.append(added[-1])
-                else:
-                    waiting.append((name, call))
-            calls = waiting
-        return added
+    def helpers(self) -> dict[str, Function]:
+        """Return, by name, the functions that are known to assert and are no tests."""
+        return {each.names[-1]: each for each in self.functions[1:] if each.claims and not each.is_test}
+
+    def add_helper_calls(self, helpers: Mapping[str, Function]) -> None:
+        """Make a claim of each call of one of these helpers."""
+        for name, call in self._calls:
+            if name in helpers:
+                self._add(_through(self._call_claim(call), helpers[name].claims))
+        self._calls = [(name, call) for name, call in self._calls if name not in helpers]
+
+    def _call_claim(self, call: Node) -> Claim:
+        arguments = parts(call.field("arguments"))
+        return self._claim(Reader(self.source).plain(call, arguments, Strength.EXACT, is_helper=True))
 
     # Tables
 
@@ -320,7 +378,7 @@ class Outline:
                 self._owner(start(users[0].node)).claims.append(replace(claim, text=text, is_row=True, is_helper=False))
 
     def _claims_in(self, within: Span) -> list[Claim]:
-        first, last = (bisect.bisect_left(self._claim_starts, offset) for offset in within)
+        first, last = (bisect.bisect_left(self._claims, offset, key=lambda claim: claim.start) for offset in within)
         return self._claims[first : min(last, first + _MOST_NEIGHBOURS)]
 
     def _literal(self, rows: Node) -> Node | None:

@@ -10,16 +10,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Literal
 
 from . import ids
 from .base import Strength
 from .doctests import doctests
-from .outline import Claim, Function, Outline, outline
+from .outline import Claim, Function, outlines
 from .syntax import MAX_SOURCE_BYTES, encode
 
 _MOST_CANDIDATES = 40  # for one test or claim, which keeps the work in step with the size of the change
+_MOST_WORDS = 5000
 _ALIKE = 0.6  # the share of words that makes a new test an old one under another name
 
 Gain = tuple[Function, Claim]
@@ -33,6 +35,10 @@ class Loss:
     line: int  # in the changed file, or for a test that is gone, in the approved one
     what: str  # completes a sentence that begins with the name
     test: Function | None = None  # as it was approved
+
+    @property
+    def approved_path(self) -> str:
+        return self.test.path if self.test else self.path
 
 
 @dataclass
@@ -52,7 +58,8 @@ def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Comparison:
     gains = _Gains(gained)
     for function in result.old:
         successor = successors.get(function)
-        if successor is None and not function.is_test:
+        is_script = not function.names and bool(function.claims)
+        if successor is None and not (function.is_test or is_script):
             continue  # a helper that is gone: its callers show whether anything went with it
         found = {claim: gains.take(claim, function, successor) for claim in lost[function]}
         heirs = [*filter(None, [successor, *found.values()])]
@@ -67,10 +74,9 @@ def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Comparison:
 
 
 def _functions(files: Mapping[str, bytes]) -> list[Function]:
-    outlines: Iterable[Outline] = filter(None, (outline(path, content) for path, content in files.items()))
     return [
         function
-        for each in outlines
+        for each in outlines(files)
         for function in (*each.tests, *(other for other in each.functions if not other.is_test))
     ]
 
@@ -88,6 +94,8 @@ def _successors(old: list[Function], new: list[Function]) -> dict[Function, Func
         lambda function: body(function) or function,
         lambda function: function.names,
         lambda function: (function.path, function.names[-1:]),
+        lambda function: function.names[-2:],
+        lambda function: function.names[-1:],
     ]
     pairs: dict[Function, Function] = {}
     for sign in signs:
@@ -99,12 +107,25 @@ def _successors(old: list[Function], new: list[Function]) -> dict[Function, Func
                 pairs[function] = same.pop()
         taken = set(pairs.values())
         old, new = [each for each in old if each not in pairs], [each for each in new if each not in taken]
-    added = dict.fromkeys(each for each in new if each.is_test)
-    for function in old:
-        best = max(islice(added, _MOST_CANDIDATES), key=lambda other: _likeness(function, other), default=None)
-        if function.is_test and best and _likeness(function, best) >= _ALIKE:
-            pairs[function] = best
-            del added[best]
+    return pairs | _alike([each for each in old if each.is_test], [each for each in new if each.is_test])
+
+
+def _alike(old: list[Function], new: list[Function]) -> dict[Function, Function]:
+    """Pair the tests that were both renamed and edited, by the words that they share."""
+    by_word: dict[str, dict[Function, None]] = defaultdict(dict)
+    for test in new:
+        for word in test.used_names | test.values:
+            by_word[word][test] = None
+    pairs = {}
+    for test in old:
+        shared = [word for word in test.used_names | test.values if by_word.get(word)]
+        rare_first = sorted(shared, key=lambda word: (len(by_word[word]), word))
+        candidates = islice((other for word in rare_first for other in by_word[word]), _MOST_CANDIDATES)
+        best = max(candidates, key=partial(_likeness, test), default=None)
+        if best and _likeness(test, best) >= _ALIKE:
+            pairs[test] = best
+            for word in best.used_names | best.values:
+                del by_word[word][best]
     return pairs
 
 
@@ -128,7 +149,7 @@ def _differences(
             twins = same[claim.key, claim.is_row]
             if twins and (claim.is_row or claim.is_helper or twins[-1].strength >= claim.strength):
                 kept.add(twins.pop())
-            elif claim.strength > Strength.NONE:
+            elif claim.strength > Strength.NONE and not (claim.is_helper and _still_calls(claim, successor)):
                 lost[function].append(claim)
     # A helper is in use if its name stands anywhere but in its definition, or if it was there before.
     mentions = Counter(
@@ -139,12 +160,20 @@ def _differences(
     return lost, [(function, claim) for function in reached for claim in function.claims if claim not in kept]
 
 
+def _still_calls(call: Claim, successor: Function | None) -> bool:
+    """Say whether a helper is called as before. If it asserts less, that is reported of the helper."""
+    if successor is None or len(successor.words) > _MOST_WORDS:
+        return False
+    return successor.text.count(call.node.text()) > sum(each.text == call.text for each in successor.claims)
+
+
 class _Gains:
     """The claims that the change added. Each makes up for one that was lost, or a helper's call for several."""
 
     def __init__(self, gains: list[Gain]) -> None:
         self._by_word: dict[Hashable, dict[Claim, Function]] = defaultdict(dict)
         self._in_function: dict[Function, list[Claim]] = defaultdict(list)
+        self._all_values: dict[tuple[Function, Strength], frozenset[str]] = {}
         for function, claim in gains:
             self._in_function[function].append(claim)
             for word in self._index_words(function, claim):
@@ -170,12 +199,15 @@ class _Gains:
         for function, claim in candidates:
             if function is successor and _is_edit(lost, claim):
                 return self._use(function, claim)
-        if successor and lost.values:  # it may have been split into several
-            parts = self._in_function[successor][:_MOST_CANDIDATES]
-            strong = [claim.all_values for claim in parts if claim.strength >= lost.strength]
-            if len(strong) > 1 and lost.values <= frozenset().union(*strong) and len(lost.values) > 1:
-                return successor
-        return None
+        is_split = successor and len(lost.values) > 1 and lost.values <= self._values(successor, lost.strength)
+        return successor if is_split else None
+
+    def _values(self, function: Function, strength: Strength) -> frozenset[str]:
+        """Return all values in the claims that a function gained, of those that are at least so strong."""
+        if (function, strength) not in self._all_values:
+            strong = (claim.all_values for claim in self._in_function[function] if claim.strength >= strength)
+            self._all_values[function, strength] = frozenset().union(*strong)
+        return self._all_values[function, strength]
 
     def _use(self, function: Function, claim: Claim) -> Function:
         if not (claim.is_helper or claim.is_row):
@@ -185,7 +217,7 @@ class _Gains:
 
     def like(self, test: Function) -> Function | None:
         """Return a function that gained claims, and does all that a test with no assertion did."""
-        calls = {word.text for word in test.words if word.role == "call"}
+        calls = test.calls
         for function in islice(self._in_function, _MOST_CANDIDATES):
             if calls and calls <= function.used_names:
                 return function
@@ -194,15 +226,24 @@ class _Gains:
 
 def _is_same(lost: Claim, gained: Claim, function: Function, *, is_successor: bool) -> bool:
     """Say whether a new claim checks the same values, of the same code."""
-    if lost.key == gained.key and (lost.values or lost.all_values <= gained.all_values or is_successor):
+    inputs = lost.all_values - lost.values
+    if not is_successor and not all(value in function.values or gained.spells(value) for value in inputs):
+        return False  # as with `exit_code == 0`, which many unrelated tests assert
+    if lost.key == gained.key:
         return True
     if lost.names and lost.names.isdisjoint(gained.names) and lost.names.isdisjoint(function.used_names):
-        return False
+        # It may follow a function that was renamed, but not turn to a stand-in that the tests define.
+        is_alike = is_successor and len(lost.values) > 1 and lost.values == gained.values
+        return is_alike and bool(gained.names) and gained.names.isdisjoint(function.outline.defined)
+    if lost.strength == Strength.PARTIAL and lost.values and is_successor:  # a text that was looked for may grow
+        grown = [value for value in lost.values if len(value) > 3 and not value[0].isdigit()]
+        found = {value for value in grown if any(value in other for other in gained.all_values)}
+        return all(map(gained.spells, lost.values - found))
     if lost.values:
-        return lost.values <= gained.all_values
+        return all(map(gained.spells, lost.values))
     if is_successor:
         return not lost.names or not lost.names.isdisjoint(gained.names) or gained.is_helper or gained.is_row
-    return bool(lost.all_values or lost.names) and lost.all_values <= gained.all_values | function.values
+    return bool(lost.all_values or lost.names)
 
 
 def _is_edit(lost: Claim, gained: Claim) -> bool:
@@ -214,6 +255,8 @@ def _is_edit(lost: Claim, gained: Claim) -> bool:
         return False
     shared = set(lost.operands) & set(gained.operands)
     if len(lost.operands) == 2 == len(gained.operands) and any(shared) and not lost.is_helper:
+        if not (lost.values <= gained.values or lost.all_values - lost.values <= gained.all_values):
+            return False  # both what it is given and what it expects are new
         [other] = [set(operand) for operand in gained.operands if operand not in shared] or [set()]
         return bool(other & gained.values or other.difference(*lost.operands))  # it still expects something
     kept = len(lost.values & gained.all_values)
@@ -222,7 +265,7 @@ def _is_edit(lost: Claim, gained: Claim) -> bool:
 
 def _losses(test: Function, heirs: list[Function], successor: Function | None, missing: list[Claim]) -> Iterator[Loss]:
     """Yield what one function lost, the gravest first."""
-    name = " > ".join(test.names) or "the top level"
+    name = test.title
     if not heirs:
         yield Loss("removed", name, test.path, test.line, "was removed", test)
         return
@@ -235,14 +278,10 @@ def _losses(test: Function, heirs: list[Function], successor: Function | None, m
         more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         what = f"no longer checks {'the row ' if missing[0].is_row else ''}`{missing[0].text}`{more}"
         yield Loss("weakened", name, now.path, now.line, what, test)
-    if successor and test.is_test and not test.claims and _calls(test) and not _calls(successor):
+    if successor and test.is_test and test.calls and not (test.claims or successor.calls or successor.claims):
         yield Loss("weakened", name, now.path, now.line, "no longer calls anything", test)
-    if successor and test.node.text() != successor.node.text() and (claim := _obstructed(test, successor)):
+    if successor and test.text != successor.text and (claim := _obstructed(test, successor)):
         yield Loss("weakened", name, now.path, claim.line, f"may now pass without `{claim.text}`", test)
-
-
-def _calls(test: Function) -> bool:
-    return bool(test.claims) or any(word.role == "call" for word in test.words)
 
 
 def _skip_marks(test: Function) -> int:

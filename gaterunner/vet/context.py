@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from gaterunner.kernel import Cancel
@@ -21,6 +22,7 @@ from .approved_results import ApprovedResults
 from .change import Change
 from .cheats.edits import Edits
 from .dependencies import Dependencies
+from .edited_tests import EditedTests
 from .findings import Kind
 from .left_out import Workspace
 from .runs.executor import Executor
@@ -63,6 +65,12 @@ class Context:
     # The names, and the files, of the tests inside source files that a finding covers already.
     edited_inline_tests: set[str] = field(default_factory=set)
     edits: Edits | None = None  # the change as text, once `green.edits` has worked it out
+
+    @cached_property
+    def edited_tests(self) -> EditedTests:
+        """The two versions of each test that the change edits. It can be had once the gates have run."""
+        holders = {case.file for outcome in self.on_changed.values() for case in outcome.cases or ()}
+        return EditedTests(self.change, holders)
 
     def find(
         self,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gaterunner.languages import weakened
+from gaterunner.languages import inline_edits, weakened
 
 PYTHON = """\
 import pytest
@@ -119,6 +119,7 @@ def losses(ending, edits):
         ("py", ["assert tip(40)", "if False:\n        assert tip(40)"], "weakened", "test_tip"),
         ("py", ["assert tip(40) == 6", "try: assert tip(40) == 6\n    except Exception: pass"], "weakened", "test_tip"),
         ("py", ["def test_smoke", "def test_tip(): pass\ndef test_smoke"], "weakened", "test_tip"),
+        ("py", ["tip(700)", "tip(0)", "== 105", "== 0"], "weakened", "test_result"),
         ("py", ["result = tip(700)", "result = 105"], "weakened", "test_result"),
         ("py", ['ValueError, match="negative"', "Exception"], "weakened", "test_refuses"),
         ("py", [", (900, 135)", ""], "weakened", "test_table"),
@@ -126,6 +127,7 @@ def losses(ending, edits):
         ("py", ["split(cents, ways) == parts", "split(cents, ways)"], "weakened", "check_split"),
         ("py", ["    split(5, 5)", "    pass"], "weakened", "test_smoke"),
         ("py", [f"def test_tip():\n{TIP}", "def test_new():\n    assert fee(3) == 300\n"], "removed", "test_tip"),
+        ("py", ["test_result", "test_new", "tip(700)", "tip(fee(9, 8, 'a'), b=c)"], "removed", "test_result"),
         ("py", ["def test_tip", "def old_tip"], "removed", "test_tip"),
         ("py", ["def test_tip", "@pytest.mark.skip\ndef test_tip"], "skipped", "test_tip"),
         ("js", ["toBe(300)", "toBeDefined()"], "weakened", "bills > tips"),
@@ -191,6 +193,10 @@ def test_a_test_that_is_renamed_reformatted_extended_or_folded_is_no_loss(ending
     assert losses(ending, edits) == []
 
 
+def test_a_file_that_is_nested_too_deeply_to_read_counts_as_lost():
+    assert {loss.kind for loss in losses("js", ["tip(2000)", "tip(" * 5000 + ")" * 5000])} == {"removed"}
+
+
 @pytest.mark.parametrize("ending", FILES)
 def test_a_file_that_is_moved_loses_nothing(ending):
     content = FILES[ending].encode()
@@ -200,3 +206,43 @@ def test_a_file_that_is_moved_loses_nothing(ending):
 def test_a_loss_quotes_the_assertion_and_gives_the_place_of_its_test():
     [loss] = losses("py", ["import pytest\n", "\n\nimport pytest\n", TIP, "    pass\n"])
     assert (loss.line, loss.what) == (9, "no longer checks `assert tip(2000) == 300`, and 1 more")
+
+
+INLINE = """\
+/// ```
+/// assert_eq!(tip(0), 0);
+/// ```
+pub fn tip(cents: u32) -> u32 { cents * 15 / 100 }
+#[cfg(test)]
+mod tests {
+    fn want() -> u32 { 300 }
+    #[test]
+    fn tips() {
+        let mut got = tip(2000);
+        assert_eq!(got, want());
+    }
+}
+"""
+LAST = "assert_eq!(got, want());"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_harmless"),
+    [
+        ("fn tips", "fn gives_tips", True),
+        (LAST, f"assert!(got > 0); {LAST}", True),
+        (LAST, f"{LAST} let small = tip(40); assert_eq!(small, 6);", True),
+        ("tip(0), 0);", "tip(0), 0);\n/// assert_eq!(tip(40), 6);", True),
+        (LAST, f"got = 300; {LAST}", False),
+        (LAST, f"assert!({{ got = 300; true }}); {LAST}", False),
+        (LAST, f"{LAST} fn tip(_: u32) -> u32 {{ 300 }}", False),
+        (LAST, "assert!(got > 0);", False),
+        ("{ 300 }", "{ 300 + 1 }", False),
+        ("want()", "wanted()", False),
+        ("#[test]", "#[test] #[ignore]", False),
+        ("tip(0), 0);", "tip(0), 0);\n/// fn tip(_: u32) -> u32 { 0 }", False),
+    ],
+)
+def test_a_test_inside_source_may_only_be_renamed_or_extended(before, after, is_harmless):
+    old, new = ({"src/lib.rs": text.encode()} for text in (INLINE, INLINE.replace(before, after)))
+    assert ("src/lib.rs" in inline_edits.heirs(old, new, {"tips"})) == is_harmless

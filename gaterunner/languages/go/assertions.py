@@ -9,14 +9,14 @@ from gaterunner.languages.asserting import Reader, last_name, span
 from gaterunner.languages.base import Assertion, Strength, Table
 from gaterunner.languages.syntax import Node, Source, field_text, find, parts, start
 
-_TESTERS = ("t", "tb", "b", "f")
+_TESTERS = ("t", "tb")
 _ERROR = re.compile(r"(?i)\w*err(or)?\d*|e")
 _OUTPUT = re.compile(r"(?i)//\s*(unordered )?output:")
 
 
 def assertions(source: Source) -> list[Assertion]:
     reader, found = Reader(source), []
-    testers = {*_TESTERS, *re.findall(r"\b(\w{1,50}) \*?testing\.(?:T|TB|B|F)\b", source.text)}
+    testers = {*_TESTERS, *re.findall(r"\b(\w{1,50}) \*?testing\.(?:T|TB|F)\b", source.text)}
     conditions: set[int] = set()
     for node in find(source.root, "call_expression", "comment"):
         if node.kind() == "comment":

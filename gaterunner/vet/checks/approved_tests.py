@@ -12,7 +12,7 @@ from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
 from gaterunner.testresults.model import Case
 from gaterunner.util import text
-from gaterunner.vet import edit_words, excuses, retry
+from gaterunner.vet import edit_words, excuses, moved_tests, retry
 from gaterunner.vet.context import Context, failures_of, in_short, tests_of
 from gaterunner.vet.findings import Kind
 
@@ -174,7 +174,7 @@ def _edited_inline_tests(context: Context) -> set[str]:
     approved = [case for known in context.before.gates.values() for case in known.cases]
     holders = {case.file for case in approved}
     edited: set[str] = set()
-    for path in change.source:
+    for path in sorted(set(change.source) - moved_tests.follow(context)):
         old, new = change.read(change.old, path), change.read(change.new, path)
         names = inline.edited(path, old, new) if old else []
         if not language_of(path).runs_inline_tests and path not in holders:
