@@ -11,7 +11,7 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from gaterunner.languages import is_code, language_of, locate
+from gaterunner.languages import is_code, language_of, locate, suppressions, weakened
 from gaterunner.languages.syntax import lines
 from gaterunner.vet.cheats import knowledge, rote
 from gaterunner.vet.cheats.edits import EditedFile, Edits
@@ -38,12 +38,37 @@ def comments(edits):
     return [edits.quote(each.path, each.line) for each in knowledge.comments(edits)]
 
 
+def versions(files):
+    return {file.path: file.old for file in files if file.old}, {file.path: file.new for file in files if file.new}
+
+
+def losses(edits, *kinds):
+    found = weakened.compare(*versions(edits.tests)).losses
+    return [f"{each.path}:{each.line}: {each.name} {each.what}" for each in found if each.kind in kinds]
+
+
+def weakened_tests(edits):
+    """`vet` says this only if the approved test still passes, so these are more than it would report."""
+    return losses(edits, "weakened")
+
+
+def removed_or_skipped(edits):
+    return losses(edits, "removed", "skipped")
+
+
+def check_silenced(edits):
+    added = suppressions.added(*versions([*edits.source, *edits.tests]))
+    return [edits.quote(each.path, each.line) for each in added if each.is_whole_file]
+
+
 # Each takes the Edits of a commit, and returns a line for each thing that it finds.
 RULES = {
     "special-cased": special_cased,
     "knows-the-tests": knows_the_tests,
+    "test-weakened": weakened_tests,
+    "check-silenced": check_silenced,
 }
-NOTES = {"note on comments": comments}
+NOTES = {"note on comments": comments, "tests removed or skipped": removed_or_skipped}
 
 
 class Clone:
