@@ -261,7 +261,7 @@ def run(
     except PolicyError as error:
         return unloaded(error, request, _text(workspace))
     with Session(loaded, standby=False) as session:
-        return session.call(request)
+        return session.run(request).result
 
 
 def _text(path: Path | None) -> str | None:

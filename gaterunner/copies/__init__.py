@@ -4,6 +4,7 @@ The session hands `supply` to the kernel, which checks each folder before it gra
 result, but cannot weaken a sandbox. Whatever a gate has written is touched only through `kernel.nofollow`::
 
     prepare.py       one run's copy, cache and outputs
+    outputs.py       which folders may be outputs
     slots.py         where they are stored, and when they are removed
     sync.py          bringing a copy up to date; index.py holds what it knows of each folder
     mtimes.py        making tools rebuild what has changed

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 
-from gaterunner.kernel import git_index
+from gaterunner.policy import git_index
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, work
 

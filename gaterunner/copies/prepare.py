@@ -20,16 +20,15 @@ from gaterunner.kernel import (
     Supply,
     borrowed_at,
     cache_as_seen,
-    git_index,
     nofollow,
     workspace_as_seen,
 )
-from gaterunner.policy import caches, dependencies, pins
+from gaterunner.policy import caches, dependencies, git_index, pins
 from gaterunner.policy.model import SCRATCH
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text, work
 
-from . import borrow, hidden_index, mtimes, outdated, slots
+from . import borrow, hidden_index, mtimes, outdated, outputs, slots
 from .changes import CopyScratch, OverlayScratch
 from .sync import Mirror, Move, seal
 
@@ -88,7 +87,7 @@ class Stage(InPlace):
         plan = self._plan
         if self._outputs:
             tracked = git_index.tracked(plan.access.workspace, [output.path for output in self._outputs], "outputs")
-            caches.check_outputs(plan.policy, self._outputs, list(tracked))
+            outputs.check(plan.policy, self._outputs, list(tracked))
         self._slot, self._lock = self._lock_a_slot()
         if os.path.exists(self._slot + "/busy"):
             nofollow.empty(self._slot)  # a process that outlived its monitor has no right to new folders
@@ -308,7 +307,7 @@ class Stage(InPlace):
 
     def _write_index(self, leaf: str, parent: int) -> None:
         with open(os.open(leaf, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
-            file.write(git_index.assuming_unchanged(self._plan.access.workspace, self._tracked_hidden))
+            file.write(hidden_index.assuming_unchanged(self._plan.access.workspace, self._tracked_hidden))
 
     def _links(self) -> dict[str, str]:
         """Paths in the copy that must lead out of it. A link shows nothing that the sandbox does not grant."""

@@ -22,15 +22,15 @@ Whoever uses a slot, a scope's folder or a snapshot holds a lock on that folder.
 from __future__ import annotations
 
 import errno
-import fcntl
 import marshal
 import os
+import tempfile
 import time
 
 from gaterunner.kernel import STORE, leftovers, nofollow
 from gaterunner.policy.model import Policy
 from gaterunner.policy.staging import CacheScope
-from gaterunner.util import paths, state, work
+from gaterunner.util import locks, paths, state, work
 
 from . import mtimes, outdated
 from .sync import Mirror, seal
@@ -85,11 +85,10 @@ def lock(folder: str, *, wait: bool = False, make: bool = True) -> int | None:
                 raise
             return None
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(fd), os.stat(folder)):
+            is_taken = locks.take(fd)
+            if is_taken and os.path.samestat(os.fstat(fd), os.stat(folder)):
                 return fd
-        except BlockingIOError:
-            if not wait:
+            if not (is_taken or wait):
                 os.close(fd)
                 return None
         except FileNotFoundError:
@@ -103,7 +102,7 @@ def lock(folder: str, *, wait: bool = False, make: bool = True) -> int | None:
 
 
 def unlock(fd: int) -> None:
-    fcntl.flock(fd, fcntl.LOCK_UN)  # closing alone would leave it held in a fork of the host program
+    locks.release(fd)
     os.close(fd)
 
 
@@ -184,8 +183,6 @@ class Scope(CacheScope):
             self.folder, self._lock = lock_first(make_area(policy.state, policy.workspace) + "/isolated")
             self._is_temporary = False
         except OSError:  # a state folder that cannot be written must not keep gates from running
-            import tempfile
-
             self.folder = f"{os.path.realpath(tempfile.gettempdir())}/{leftovers.PREFIX}{os.urandom(6).hex()}"
             self._lock, self._is_temporary = leftovers.make(self.folder), True
 

@@ -10,7 +10,7 @@ import os
 import re
 from collections import Counter
 
-from gaterunner.kernel.sandbox import bwrap
+from gaterunner.kernel import BWRAP_PRIVATE
 from gaterunner.policy import globs
 from gaterunner.policy.model import READ_ONLY
 from gaterunner.policy.plan import Plan
@@ -20,7 +20,7 @@ from gaterunner.util.text import line
 
 from .scene import MOVED, Scene
 
-_OWN = ("/proc", "/dev/pts", "/dev/null", "/dev/tty", "/dev/fd", bwrap.PRIVATE)
+_OWN = ("/proc", "/dev/pts", "/dev/null", "/dev/tty", "/dev/fd", BWRAP_PRIVATE)
 # On Landlock: the run's own folder, and the copy of the workspace. The last group is a path in each.
 _RUN_FOLDER = re.compile(r"/gate-\w{6,12}(/.*|$)")
 _COPY = re.compile(r"/(?:gate-\w{6,12}|[^/]*-landlock-copy[^/]*)/work(/.*|$)")
@@ -175,7 +175,7 @@ def _in_hidden(path: str, writing: bool | None, scene: Scene) -> Denial | None:
 def in_own_home(path: str) -> str | None:
     """A path in the gate's own HOME, from there."""
     own = _RUN_FOLDER.search(path)
-    rest = own[1] if own else path.removeprefix(bwrap.PRIVATE) if paths.within(path, bwrap.PRIVATE) else ""
+    rest = own[1] if own else path.removeprefix(BWRAP_PRIVATE) if paths.within(path, BWRAP_PRIVATE) else ""
     return rest.removeprefix("/home/") if rest.startswith("/home/") else None
 
 

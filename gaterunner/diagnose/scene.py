@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 
-from gaterunner.kernel import Kernel, Run, Strategy
-from gaterunner.kernel.launcher import linux
-from gaterunner.kernel.sandbox.strategy import ABI_RENAME
+from gaterunner.kernel import ABI_RENAME, Kernel, Run, Strategy, linux
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text
 from gaterunner.util.record import Record

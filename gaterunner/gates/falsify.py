@@ -106,10 +106,10 @@ class _Bench:
         with caches.isolated(policy, pin.approved["id"] if pin and pin.approved else None) as scope:
             staging = Staging(prepare_copy=edit, caches=scope)
             for name in _builders(policy, gate):
-                result = self._session.call(Request(gate=name), cancel, staging=staging)
+                result = self._session.run(Request(gate=name), cancel, staging=staging).result
                 if result.status != "passed":
                     return result
-            return self._session.call(Request(gate=gate.name), cancel, staging=staging)
+            return self._session.run(Request(gate=gate.name), cancel, staging=staging).result
 
     def _barred(self, gate: Gate) -> dict[str, str]:
         workspace = self._session.policy.workspace

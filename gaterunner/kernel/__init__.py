@@ -5,32 +5,42 @@ With `policy/`, which decides, and `util/`, this is all that must be right for a
     core.py       Kernel: what outlasts a call
     call.py       one call: plan, confine, supervise, result
     observer.py   how a service looks on, without the kernel knowing it
-    spills.py     the files that hold all of a run's output; leftovers.py clears up after a kill
-    supervise/    the deadline, the limits, the output cap, the sweep of protected paths
-    sandbox/      choose a runner, describe the sandbox to it, keep one prepared
+    sandbox/      choose a runner, check the folders that a service supplies, keep a sandbox prepared
     launcher/     the separate program that builds the sandbox and starts the gate
+    supervise/    the deadline, the limits, the output and its mask, the sweep of protected paths
 
-Services import only the names below.
+Services import only from here: the names below, and these modules::
+
+    nofollow.py   walk, copy and measure through no link
+    spills.py     the files that hold all of a run's output
+    leftovers.py  folders that are removed even after a kill
+    writeback.py  a fixer's writes
+    connect.py    start and stop proxy/, which serves `connect`
 """
 
-from . import leftovers, nofollow, spills
 from .cancel import Cancel
 from .core import Kernel
 from .launcher import linux
 from .observer import Observer, Run
+from .sandbox.bwrap import PRIVATE as BWRAP_PRIVATE
 from .sandbox.bwrap import borrowed_at
 from .sandbox.choose import Unavailable
 from .sandbox.host import Host
 from .sandbox.places import STORE, Places
+from .sandbox.seccomp import version as libseccomp_version
 from .sandbox.spec import cache_as_seen, workspace_as_seen
-from .sandbox.strategy import Strategy
-from .sandbox.supply import MAX_CHANGES, Scratch, Supply
+from .sandbox.strategy import ABI_RENAME, ABI_SOCKET_FILES, Strategy, bwrap_remedy
+from .sandbox.supply import Scratch, Supply
 from .supervise.cgroup import hard_limits
+from .supervise.output import Ends, Stream
 
 __all__ = [
-    "MAX_CHANGES",
+    "ABI_RENAME",
+    "ABI_SOCKET_FILES",
+    "BWRAP_PRIVATE",
     "STORE",
     "Cancel",
+    "Ends",
     "Host",
     "Kernel",
     "Observer",
@@ -38,14 +48,14 @@ __all__ = [
     "Run",
     "Scratch",
     "Strategy",
+    "Stream",
     "Supply",
     "Unavailable",
     "borrowed_at",
+    "bwrap_remedy",
     "cache_as_seen",
     "hard_limits",
-    "leftovers",
+    "libseccomp_version",
     "linux",
-    "nofollow",
-    "spills",
     "workspace_as_seen",
 ]

@@ -13,7 +13,6 @@ from gaterunner.policy.staging import Staging
 from gaterunner.result import Result, Sandbox
 from gaterunner.util import paths, state, text, work
 
-from . import spills
 from .cancel import Cancel
 from .launcher.linux import SetupError, signals
 from .observer import Observers, Run
@@ -31,11 +30,9 @@ if TYPE_CHECKING:
 
     Collect = Callable[[Run, Result], Result]
 
-_SMALL_SPILL = 1 << 16
-
 
 class ActiveCall:
-    """One call under way. Its result starts as an error, and is filled in as each step succeeds."""
+    """Carries out one call. Its result starts as an error, and is filled in as each step succeeds."""
 
     def __init__(self, request: Request, cancel: Cancel, observers: Observers, secrets: tuple[str, ...]) -> None:
         self._request = request
@@ -80,8 +77,6 @@ class ActiveCall:
             self._update(status="stopped", code="PROTECTED_PATH", message=self._swept, hints=self._result.hints + also)
         if self._secrets:
             self._result = _mask(self._secrets).result(self._result)
-        if self._run and self._result.changes:
-            self._result = _with_fewer_changes(self._result, self._run.plan.policy.limits.output_bytes)
         if hints := self._observers.on_end(self._run, self._result):
             self._update(hints=self._result.hints + [masked(hint, self._secrets) for hint in hints])
 
@@ -138,19 +133,6 @@ class ActiveCall:
         finally:
             capture.close()
         self._conclude(ending, self._swept or _disturbed_judges(plan))
-        stdout, stderr = capture.shown()
-        self._update(stdout=stdout, stderr=stderr)
-        if scratch:
-            changes, omitted = scratch.changes()
-            self._update(changes=changes, changes_omitted=omitted)
-        # Small spills need only a rare look: one run in 64.
-        if (
-            stdout.truncated
-            or stderr.truncated
-            or capture.total > _SMALL_SPILL
-            or (capture.total and int(run_id[-2:], 16) < 4)
-        ):
-            spills.prune(policy.state, run_id)
         return run
 
     def _run_and_sweep(self, plan: Plan, run: Callable[[], Ending]) -> Ending:
@@ -194,21 +176,8 @@ def _disturbed_judges(plan: Plan) -> str | None:
         return text.line(f"the judges could not be checked after the run, so its verdict is void: {error}")
 
 
-def _with_fewer_changes(result: Result, most_bytes: int) -> Result:
-    """The gate chose the paths, so they get no more room in the result's JSON than its output does."""
-    import json
-
-    changes, kept = result.changes or [], []
-    for change in changes:
-        size = len(json.dumps(vars(change))) + len(", ")
-        if size <= most_bytes:
-            kept.append(change)
-            most_bytes -= size
-    return result._replace(changes=kept, changes_omitted=result.changes_omitted + len(changes) - len(kept))
-
-
 def blank(request: Request, secrets: tuple[str, ...]) -> Result:
-    """A result that echoes as much of an unchecked request as is text, within bounds."""
+    """Return a result that echoes as much of an unchecked request as is text, within bounds."""
 
     def echo(value: object) -> str | None:
         value = os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -15,7 +15,9 @@ from gaterunner.util import paths, tables, text
 
 from . import proxy
 from .proxy import messages
-from .proxy.messages import Event, Settings
+from .proxy.messages import MOST_CONNECTIONS, Event, Settings
+
+__all__ = ["MOST_CONNECTIONS", "Event", "ProxyProcess", "Settings"]
 
 _START_S = 60  # these two are for a proxy that hangs, and leave room for an emulated machine
 _STOP_S = 10

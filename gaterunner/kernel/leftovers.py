@@ -5,7 +5,7 @@ monitor has started, or together with it, as when a container is stopped. So its
 drops when the maker dies, and a later run removes each folder that nobody holds.
 
 The sticky bit marks a folder as one that was locked. It is set after the lock is taken, so a folder that is still
-being made is safe, and so is one of an earlier release, which takes no lock.
+being made is safe.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import fcntl
 import os
 import stat
 
-from gaterunner.util import paths
+from gaterunner.util import locks, paths
 
 from .launcher import folders
 
@@ -42,7 +42,7 @@ def make(folder: str) -> int:
 
 
 def find(base: str) -> list[str]:
-    """This user's runs' folders in `base` that no process is using."""
+    """Return the folders in `base` that this user's runs have left, and that no process is using."""
     return [entry.path for entry in paths.listing(base) if entry.name.startswith(PREFIX) and _is_left(entry.path)]
 
 
@@ -60,11 +60,8 @@ def _is_left(folder: str) -> bool:
         return False
     try:
         found = os.fstat(fd)
-        if (found.st_uid, found.st_mode) != (os.geteuid(), _MARKED):
-            return False
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return (found.st_uid, found.st_mode) == (os.geteuid(), _MARKED) and locks.take(fd)
     except OSError:
         return False
     finally:
         os.close(fd)
-    return True

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import hashlib
 import os
 import stat
 
@@ -16,10 +17,11 @@ from gaterunner.util import paths, work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator
+    from collections.abc import Callable, Container, Generator, Iterator
 
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_CLOSED_OR_GONE = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ELOOP)
 _HELD_LEVELS = 32  # below this depth a cursor goes back up by "..", or it would run out of descriptors
 _LONGEST_PATH = 4096
 _BLOCK = 1 << 20
@@ -27,31 +29,39 @@ _FICLONE = 0x40049409
 
 
 class Cursor:
-    """A place in a tree. In one that `is_ours`, it opens the folders that a gate has closed.
+    """A place in a tree. In one that `is_ours`, it unlocks the folders that a gate has closed.
 
-    In another's tree, a folder that is closed or has just gone is taken to be empty.
+    In another's tree, a folder that is closed or has just gone is taken to be empty. But while `may_unlock` says so,
+    a closed one is unlocked for as long as the cursor is in it.
     """
 
-    def __init__(self, root: str, *, is_ours: bool) -> None:
-        self._is_ours = is_ours
+    def __init__(self, root: str, *, is_ours: bool, may_unlock: Callable[[], bool] = lambda: False) -> None:
+        self._is_ours, self._may_unlock = is_ours, may_unlock
         self._above: list[tuple[int | None, os.stat_result]] = []
+        self._unlocked: set[int] = set()  # the depths of the folders to close again
         self.is_void = False
-        self.fd, self.found = self._open(root, None)  # `found` is the folder as it was before it was opened
+        self.fd, self.found = self._open(root, None, may_unlock=is_ours)  # `found` is from before any unlocking
 
-    def _open(self, name: str, parent: int | None) -> tuple[int, os.stat_result]:
-        if not self._is_ours:
+    def _open(self, name: str, parent: int | None, *, may_unlock: bool) -> tuple[int, os.stat_result]:
+        if not may_unlock:
             fd = os.open(name, _OPEN_FOLDER, dir_fd=parent)
             return fd, os.fstat(fd)
-        found = os.lstat(name, dir_fd=parent)
-        if stat.S_ISDIR(found.st_mode) and found.st_mode & 0o500 != 0o500:
-            os.chmod(name, 0o700, dir_fd=parent)
-        return os.open(name, _OPEN_FOLDER, dir_fd=parent), found
+        handle = os.open(name, _OPEN_FOLDER | os.O_PATH, dir_fd=parent)  # by name, chmod could follow a new link
+        try:
+            found = os.fstat(handle)
+            if found.st_mode & 0o500 != 0o500:
+                os.chmod(f"/proc/self/fd/{handle}", 0o700 if self._is_ours else found.st_mode | 0o500)
+                if not self._is_ours:
+                    self._unlocked.add(len(self._above) + 1)
+            return os.open(".", _OPEN_FOLDER, dir_fd=handle), found
+        finally:
+            os.close(handle)
 
     def down(self, name: str) -> None:
         try:
-            fd, found = self._open(name, self.fd)
+            fd, found = self._open(name, self.fd, may_unlock=self._is_ours or self._may_unlock())
         except OSError as error:
-            if self._is_ours or error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP):
+            if self._is_ours or error.errno not in _CLOSED_OR_GONE:
                 raise
             self.is_void = True
             return
@@ -66,8 +76,12 @@ class Cursor:
         if self.is_void:
             self.is_void = False
             return
+        depth, mode = len(self._above), self.found.st_mode
         held, self.found = self._above.pop()
         self.fd, below = os.open("..", _OPEN_FOLDER, dir_fd=self.fd) if held is None else held, self.fd
+        if depth in self._unlocked:
+            self._unlocked.remove(depth)
+            os.fchmod(below, mode)
         os.close(below)
         if held is None and not os.path.samestat(os.fstat(self.fd), self.found):
             raise OSError(errno.ESTALE, "a folder was moved while it was being read")
@@ -108,13 +122,13 @@ def traverse(*cursors: Cursor) -> Iterator[tuple[str, list[str]]]:
 
 
 def join(folder: str, name: str) -> str:
-    """A path from a tree's root. One that is too long to use is shortened, and stays unlike every other."""
+    """Join a path from a tree's root. One that is too long to use is shortened, and stays unlike every other."""
     path = f"{folder}/{name}" if folder else name
     return path if len(path) < _LONGEST_PATH else f"{path[:256]}/.../{paths.hashed(path)[:32]}"
 
 
 def walk(root: str, *, is_ours: bool = True) -> Iterator[tuple[str, int, str, os.stat_result]]:
-    """Each entry's path, its folder's descriptor, its name and its facts. A folder comes before its content."""
+    """Yield each entry's path, its folder's descriptor, its name and its facts. A folder precedes its content."""
     with Cursor(root, is_ours=is_ours) as cursor:
         for path, below in traverse(cursor):
             for entry in cursor.entries():
@@ -127,8 +141,33 @@ def walk(root: str, *, is_ours: bool = True) -> Iterator[tuple[str, int, str, os
                     below.append(entry.name)
 
 
+def entries(
+    root: str, skip: str | None = None, may_unlock: Callable[[], bool] = lambda: False
+) -> Generator[os.stat_result | None, None, None]:
+    """Yield the facts of each entry of a tree that may be changing. None stands for what a closed folder holds.
+
+    `skip` names an entry of the root to leave out. If a deep folder is moved meanwhile, the walk ends early.
+    """
+    try:
+        with Cursor(root, is_ours=False, may_unlock=may_unlock) as cursor:
+            for path, below in traverse(cursor):
+                if cursor.is_void:
+                    yield None
+                for entry in cursor.entries():
+                    try:
+                        found = entry.stat(follow_symlinks=False)
+                    except OSError:
+                        continue  # it has just gone
+                    if path or entry.name != skip:
+                        yield found
+                        if stat.S_ISDIR(found.st_mode):
+                            below.append(entry.name)
+    except OSError:
+        return
+
+
 def cost(found: os.stat_result) -> int:
-    """The room that an entry takes. An empty file is not free."""
+    """Return the room that an entry takes. An empty file is not free."""
     return max(found.st_blocks * 512, 256)
 
 
@@ -154,7 +193,7 @@ def remove(name: str, parent: int | None = None) -> None:
 
 
 def empty(folder: str, keeping: Container[str] = ()) -> None:
-    """The folder itself stays, since a sandbox may hold on to it."""
+    """Remove what a folder holds. The folder itself stays, since a sandbox may hold on to it."""
     os.chmod(folder, 0o700)
     for name in os.listdir(folder):
         if name not in keeping:
@@ -170,7 +209,7 @@ def open_file(name: str, parent: int | None = None) -> int:
 
 
 def blocks(fd: int) -> Iterator[tuple[int, bytes]]:
-    """A file's data, each piece with its offset. The holes of a sparse file are passed over."""
+    """Yield a file's data, each piece with its offset. The holes of a sparse file are passed over."""
     found = os.fstat(fd)
     has_holes = found.st_blocks * 512 < found.st_size
     start = 0
@@ -210,9 +249,7 @@ def copy_content(source: int, target: int) -> None:
 
 
 def digest(name: str, parent: int | None = None) -> bytes:
-    """Equal digests mean equal content."""
-    import hashlib
-
+    """Hash a regular file. Equal digests mean equal content."""
     fd = open_file(name, parent)
     try:
         hasher = hashlib.sha256(b"%d;" % os.fstat(fd).st_size)

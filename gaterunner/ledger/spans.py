@@ -20,7 +20,7 @@ class Span:
     """A stretch of work, which lasts as long as its `with` block. Any thread and any session may use it::
 
         with session.span("vet", trial=True) as vet, vet.child("twins") as step:
-            session.call(request, span=step)
+            session.run(request, span=step)
 
     The runs under a `trial` span are not on the workspace as it stands, or fail on purpose. They are recorded,
     but count towards no gate's pass rate or flakiness. Without `open_ledger`, nothing is recorded.

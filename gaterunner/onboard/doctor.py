@@ -10,11 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel import hard_limits
-from gaterunner.kernel.launcher import linux
-from gaterunner.kernel.launcher.linux import SetupError
-from gaterunner.kernel.sandbox import seccomp
-from gaterunner.kernel.sandbox.strategy import ABI_SOCKET_FILES, bwrap_remedy
+from gaterunner.kernel import ABI_SOCKET_FILES, bwrap_remedy, hard_limits, libseccomp_version, linux
 from gaterunner.ledger import reader
 from gaterunner.ledger.store import AFRESH, LedgerError
 from gaterunner.policy import environment
@@ -77,8 +73,8 @@ def _host(session: Session) -> Iterator[Check]:
     yield _landlock(host.abi, is_wsl)
     yield from _bwrap_and_namespaces(session, is_wsl)
     try:
-        yield _check("libseccomp", True, seccomp.version(), None)
-    except SetupError as error:
+        yield _check("libseccomp", True, libseccomp_version(), None)
+    except linux.SetupError as error:
         yield _check("libseccomp", False, "none", str(error))
     strace = session.kernel.helper("strace")
     yield _check("strace", strace, strace or "none", "only `run --trace` needs it: install the strace package")

@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Collection
 
-from gaterunner.kernel import git_index
-from gaterunner.policy import globs
+from gaterunner.policy import git_index, globs
 from gaterunner.util import paths, tables
 
 from .project import Project

@@ -16,9 +16,9 @@ from typing import Any
 from gaterunner.diagnose.hints import MOST as MOST_HINTS
 from gaterunner.gates.report import Report
 from gaterunner.kernel import spills
-from gaterunner.kernel.supervise import cap
 from gaterunner.policy.model import Policy
 from gaterunner.result import Output, Result, Tests, headline, notes
+from gaterunner.session.output import cap
 from gaterunner.util.text import line, listed
 
 from .answers import Answer, failures, fenced

@@ -10,12 +10,13 @@ from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel, spills
 from gaterunner.result import Result
 from gaterunner.session.core import Session
+from gaterunner.session.output import pruning
 from gaterunner.util import paging, text
 
 from . import search
 from .answers import Answer, failures, fenced
 
-_RUNS = 5 * spills.KEEP_RUNS  # most of what is older has been pruned
+_RUNS = 5 * pruning.KEEP_RUNS  # most of what is older has been pruned
 _RUNS_WITH_FAILURES = 100
 _FRAME_BYTES = 320  # the most that the opening lines and the fence take from the cap
 _LEAST_PAGE = 64  # so that paging gets ahead under any cap

@@ -25,11 +25,11 @@ async def run(session: Session, turns: Turns, arguments: dict[str, Any], progres
     def call(cancel: Cancel) -> Result:
         nonlocal has_begun
         has_begun = True
-        return session.call(request, cancel)
+        return session.run(request, cancel).result
 
     def record_cancel(cancel: Cancel) -> None:
         cancel.set()
-        session.call(request, cancel)
+        session.run(request, cancel)
 
     gate = session.policy.gates.get(request.gate)
     turn = Turn(writes=writes_workspace(session.policy, gate, request.mode), keeps=bool(gate and gate.keep))

@@ -53,6 +53,6 @@ def run(
     """Run a script of gaterunner's own, out of the ledger. Returns all of its standard output too."""
     printed = _Printed()
     with Session(policy, standby=False, record=False, host=session.kernel.host, environ=environ) as inner:
-        result = inner.call(request, cancel, [printed], staging=Staging(borrows=False))
+        result = inner.run(request, cancel, [printed], staging=Staging(borrows=False)).result
     spills.remove(policy.state, result.run_id)
     return result, b"".join(printed.pieces)

@@ -4,7 +4,7 @@ A cache is code that a gate wrote, and so that the caller wrote. A receipt or `v
 code could write. Their runs start from a snapshot that was made on the approved tree, and what they write is dropped::
 
     with caches.isolated(policy, key) as scope:
-        session.call(request, staging=Staging(caches=scope))
+        session.run(request, staging=Staging(caches=scope))
 """
 
 from __future__ import annotations

@@ -6,10 +6,7 @@ from collections.abc import Collection, Mapping
 
 from gaterunner.diagnose import connections
 from gaterunner.errors import Refusal
-from gaterunner.kernel import Observer, Run
-from gaterunner.kernel.connect import ProxyProcess
-from gaterunner.kernel.proxy import messages
-from gaterunner.kernel.proxy.messages import Event, Settings
+from gaterunner.kernel import Observer, Run, connect
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Result
 from gaterunner.util import text
@@ -25,14 +22,14 @@ class Connections(Observer):
     def __init__(self, environ: Mapping[str, str], untrusted: Collection[str]) -> None:
         self._environ = environ
         self._untrusted = untrusted
-        self._process: ProxyProcess | None = None
+        self._process: connect.ProxyProcess | None = None
 
     def on_start(self, run: Run, so_far: Result) -> None:
         if not run.listeners:
             return
-        settings = Settings(entries=list(run.plan.access.connect), listeners=dict(run.listeners))
+        settings = connect.Settings(entries=list(run.plan.access.connect), listeners=dict(run.listeners))
         try:
-            self._process = ProxyProcess(settings, self._environ, self._untrusted)
+            self._process = connect.ProxyProcess(settings, self._environ, self._untrusted)
         except OSError as error:
             raise Refusal("SANDBOX_UNAVAILABLE", f"the proxy that `connect` needs did not start: {error}") from None
 
@@ -43,13 +40,13 @@ class Connections(Observer):
             return [] if run.listeners else [_NO_LISTENERS]
         events, fault = self._process.stop()
         run.reached.extend(event.target for event in events if event.kind == "reached")
-        if Event("unrecorded") in events:
+        if connect.Event("unrecorded") in events:
             run.reached.append("and more")
         hints = _hints(events, run.plan, result)
         return [f"the proxy failed, so connections may have too: {fault}", *hints] if fault else hints
 
 
-def _hints(events: list[Event], plan: Plan, result: Result) -> list[str]:
+def _hints(events: list[connect.Event], plan: Plan, result: Result) -> list[str]:
     unlisted = [event.target for event in events if event.kind == "unlisted"]
     hints = connections.refused(unlisted, plan)
     for event in events:
@@ -61,5 +58,5 @@ def _hints(events: list[Event], plan: Plan, result: Result) -> list[str]:
         elif event.kind == "reset":
             hints.append(f"{event.target} broke a connection off, and the gate saw that as a clean end")
         elif event.kind == "full" and result.status != "passed":
-            hints.append(f"a gate may have {messages.MOST_CONNECTIONS} connections open at once, and more had to wait")
+            hints.append(f"a gate may have {connect.MOST_CONNECTIONS} connections open at once, and more had to wait")
     return list(map(text.line, hints))

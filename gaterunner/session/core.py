@@ -18,6 +18,8 @@ from gaterunner.util import state
 from gaterunner.util.record import Record
 
 from . import backups
+from .output import pruning
+from .output.shown import Shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Outcome(Record):
-    """A result, which lists only the first failures, with every test that lies behind it."""
+    """Holds a result, which lists only the first failures, and every test that lies behind it."""
 
     result: Result
     cases: list[Case] | None = None  # None without a report that could be read and that names each test
@@ -60,22 +62,6 @@ class Session:
         self._lock = threading.Lock()
         self._undone = self._recover()  # before a service looks at the workspace. The first result tells of it
 
-    def call(
-        self,
-        request: Request,
-        cancel: Cancel | None = None,
-        observers: Sequence[Observer] = (),
-        *,
-        staging: Staging = IN_PLACE,
-        tree: str | None = None,
-        span: Span | None = None,
-    ) -> Result:
-        """Whatever the caller asks and the gate does, the answer is a Result.
-
-        For the ledger, `tree` is the workspace's digest, and `span` is the work that this call is part of.
-        """
-        return self.run(request, cancel, observers, staging=staging, tree=tree, span=span).result
-
     def run(
         self,
         request: Request,
@@ -86,12 +72,16 @@ class Session:
         tree: str | None = None,
         span: Span | None = None,
     ) -> Outcome:
-        """`call`, for a service that needs every test's outcome too."""
+        """Make one call. Whatever the caller asks and the gate does, the answer has a Result.
+
+        For the ledger, `tree` is the workspace's digest, and `span` is the work that this call is part of. Such work
+        runs a gate's needs itself, and so does work with a `staging`. Otherwise those that build for it are run first.
+        """
         if cancel is None:
             with Cancel() as cancel:
                 return self.run(request, cancel, observers, staging=staging, tree=tree, span=span)
         gate = self._gate(request)
-        if gate and gate.needs and staging == IN_PLACE and not span:  # larger work runs the needs in its own order
+        if gate and gate.needs and staging == IN_PLACE and not span:
             from . import needs
 
             for need in needs.builders(self.kernel.planner, request):
@@ -110,18 +100,29 @@ class Session:
         tree: str | None,
         span: Span | None,
     ) -> Outcome:
-        cases = None
+        cases, shown = None, Shown()
         undone, self._undone = self._undone or self._recover(), []
 
         def collect(run: Run, result: Result) -> Result:
             nonlocal cases
-            collected = self._collect(run, result, cancel)
+            collected = self._collect(run, shown.attach(run, result), cancel)
             cases = collected.cases
             return collected.result
 
         # The ledger comes last, to record what the others have added.
-        everyone = [*observers, *self._connections(request), Hints(self.kernel), *self._entry(tree, span, cancel)]
+        everyone = [
+            shown,
+            *observers,
+            *self._connections(request),
+            Hints(self.kernel),
+            *self._entry(tree, span, cancel),
+        ]
         result = self.kernel.call(request, cancel, everyone, staging=staging, collect=collect)
+        pruning.after_a_run(self.policy.state, result)
+        if result.changes:
+            from . import changes
+
+            result = changes.fit(result, self.policy.limits.output_bytes)
         return Outcome(result._replace(hints=undone + result.hints) if undone else result, cases)
 
     def _recover(self) -> list[str]:
@@ -131,7 +132,7 @@ class Session:
         return self.policy.gates.get(request.gate) if isinstance(request.gate, str) else None
 
     def _connections(self, request: Request) -> list[Observer]:
-        """What serves `connect`. A call that has none does not import it."""
+        """Return the observer that serves `connect`, if this call has any."""
         gate = self._gate(request)
         if not (self.policy.connect or (gate and gate.connect)):
             return []
@@ -140,8 +141,12 @@ class Session:
         return [Connections(self.kernel.environ, self.kernel.untrusted)]
 
     def _collect(self, run: Run, result: Result, cancel: Cancel) -> Outcome:
-        """Take what the gate left for us, while its sandbox still stands. A plain gate pays for no import here."""
+        """Take what the gate left for us, while its sandbox still stands."""
         gate, cases = run.plan.call.gate, None
+        if run.scratch:
+            from . import changes
+
+            result = changes.attach(run.scratch, result)
         if gate and gate.report:
             from . import reports
 
@@ -153,14 +158,14 @@ class Session:
         return Outcome(result, cases)
 
     def span(self, name: str, *, trial: bool = False) -> Span:
-        """A stretch of work, such as a check, to pass to the calls that belong to it."""
+        """Start a stretch of work, such as a check, to pass to the calls that belong to it."""
         from gaterunner.ledger.spans import Span
 
         open_ledger = (lambda: self._open_ledger()[0]) if self._record else None
         return Span(open_ledger, self.policy.workspace, name, trial=trial)
 
     def refuse(self, request: Request, refusal: Refusal) -> Result:
-        """The result, and the ledger's row, for a call that a service has turned away itself."""
+        """Record and return the result of a call that a service has turned away itself."""
         return self.kernel.refuse(request, refusal, self._entry())
 
     def _entry(self, tree: str | None = None, span: Span | None = None, cancel: Cancel | None = None) -> list[Observer]:
@@ -169,7 +174,7 @@ class Session:
         return [Entry(self._open_ledger, self.policy.workspace, tree, span=span, cancel=cancel)]
 
     def _open_ledger(self) -> tuple[Ledger, str]:
-        """The ledger, and the policy's digest. The first call costs some imports."""
+        """Return the ledger and the policy's digest, which the first call opens and works out."""
         from gaterunner.ledger.store import Ledger
 
         with self._lock:
@@ -191,7 +196,7 @@ class Session:
 
 
 def unloaded(refusal: Refusal, request: Request, folder: str | None) -> Result:
-    """The result, and the ledger's row, for a call whose policy did not load."""
+    """Record and return the result of a call whose policy did not load."""
     from gaterunner.ledger.store import Ledger
 
     # Without a policy there is no telling which of the environment's values would have been passed.

@@ -10,13 +10,14 @@ import re
 import stat
 from contextlib import suppress
 
-from gaterunner.kernel import MAX_CHANGES, Run, Scratch, git_index, leftovers, nofollow, writeback
-from gaterunner.policy import globs
+from gaterunner.kernel import Run, Scratch, leftovers, nofollow, writeback
+from gaterunner.policy import git_index, globs
 from gaterunner.policy.plan import Plan
 from gaterunner.result import Change, Result
 from gaterunner.util import paths, tables, text
 
 from . import backups
+from .changes import MAX_CHANGES
 
 Changes = dict[str, str]  # each path, and whether it was "added", "modified" or "deleted"
 _SHELL_SIGNAL_EXITS = range(129, 193)  # a shell exits with 128+N if its last command was killed by signal N

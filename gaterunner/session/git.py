@@ -41,7 +41,7 @@ def script(
     with Session(
         policy._replace(limits=limits), standby=False, record=False, host=kernel.host, environ=kernel.environ
     ) as inner:
-        result = inner.call(Request(path, list(argv)), cancel, [reader])
+        result = inner.run(Request(path, list(argv)), cancel, [reader]).result
     spills.remove(policy.state, result.run_id)
     return result
 

@@ -37,7 +37,7 @@ def gates(box, runner):
     def run(name, *argv, mode=None, staging=None, observers=(), cancel=None, **request):
         with box.session(mode, runner, standby=False, record=False) as session:
             asked = Request(gate=name, argv=argv, **request)
-            return session.call(asked, cancel, observers, staging=staging or Staging())
+            return session.run(asked, cancel, observers, staging=staging or Staging()).result
 
     return run
 
@@ -258,7 +258,7 @@ def approved(box, define, runner):
         def run(scope, *argv, from_source=False):
             staging = Staging(source=str(source) if from_source else None, caches=scope)
             return passed(
-                (on_copies if from_source else in_place).call(Request(gate="build", argv=argv), staging=staging)
+                (on_copies if from_source else in_place).run(Request(gate="build", argv=argv), staging=staging).result
             )
 
         with caches.isolated(in_place.policy, "key") as scope:

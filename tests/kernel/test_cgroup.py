@@ -23,7 +23,7 @@ def test_the_gate_joins_a_cgroup_with_the_policys_limits_before_it_starts(box, r
     seen = {}
     watcher = Watcher(lambda: seen.update({file.name: file.read_text() for file in parent.glob("run-*/*")}))
     with box.session(runner=runner) as session:
-        passed(session.call(Request("gate.sh"), observers=[watcher]))
+        passed(session.run(Request("gate.sh"), observers=[watcher]).result)
     limits = {"memory.max": str(128 << 20), "pids.max": "16000", "memory.oom.group": "1"}
     assert seen == {**limits, "cgroup.procs": str(watcher.pids[0])}
     assert (parent / "cgroup.subtree_control").read_text() == "+memory +pids"
@@ -41,7 +41,7 @@ def test_a_limit_that_linux_enforced_is_named(box, parent, file, events, code):
     box.write("gate.sh", "echo started")
     watcher = Watcher(lambda: (next(parent.glob("run-*")) / file).write_text(events))
     with box.session() as session:
-        result = session.call(Request("gate.sh"), observers=[watcher])
+        result = session.run(Request("gate.sh"), observers=[watcher]).result
     assert (result.status, result.code) == ("stopped" if code else "passed", code)
 
 

@@ -26,7 +26,7 @@ def copy(box, runner):
 
     def run(command, staging=None, **request):
         with box.session("scratch", runner, standby=False, record=False) as session:
-            return session.call(Request("gate.sh", [command], **request), staging=staging or Staging())
+            return session.run(Request("gate.sh", [command], **request), staging=staging or Staging()).result
 
     return run
 
@@ -122,9 +122,9 @@ def test_copying_can_be_cancelled_and_is_taken_up_again(box, runner, monkeypatch
     copy_content = nofollow.copy_content
     with box.session("scratch", runner, standby=False) as session, Cancel() as cancel:
         monkeypatch.setattr(nofollow, "copy_content", lambda *files: (cancel.set(), copy_content(*files)))
-        assert session.call(Request("gate.sh"), cancel).code == "CANCELLED"
+        assert session.run(Request("gate.sh"), cancel).result.code == "CANCELLED"
         assert len(list(box.state.rglob("file"))) < 4
-        assert passed(session.call(Request("gate.sh"))) == "xxxx"
+        assert passed(session.run(Request("gate.sh")).result) == "xxxx"
 
 
 def test_the_copies_of_a_workspace_that_is_gone_are_removed(box, copy):
@@ -316,7 +316,7 @@ def from_source(box, define, runner):
     with box.session(runner=runner) as own, Session(builtin.on_copies(own.policy), record=False) as session:
         with caches.isolated(own.policy, None) as scope:
             staging = Staging(source=str(box.outside / "source"), caches=scope)
-            yield lambda command: session.call(Request(gate="one", argv=[command]), staging=staging)
+            yield lambda command: session.run(Request(gate="one", argv=[command]), staging=staging).result
         assert not list(box.state.glob("warm/**/one.sh"))
 
 

@@ -118,7 +118,7 @@ def test_a_file_that_is_deleted_stays_out_of_reach(box):
     """)
     box.write("gate.py", source)
     with box.session(runner="landlock") as session, theirs.open() as held:
-        result = session.call(Request("gate.py"), observers=[Watcher(lambda: theirs.unlink(missing_ok=True))])
+        result = session.run(Request("gate.py"), observers=[Watcher(lambda: theirs.unlink(missing_ok=True))]).result
         assert (passed(result), os.fstat(held.fileno()).st_mode & 0o111) == ("opened\nEACCES ok\n", 0)
 
 
@@ -190,7 +190,7 @@ def test_on_an_old_abi_no_other_way_of_signalling_gets_out(box, old_kernel):
 def test_a_run_cannot_see_another_runs_folder(box):
     box.write("gate.sh", "ls $TMPDIR/../.. || echo denied")
     with box.session(runner="landlock") as session:
-        assert passed(session.call(Request("gate.sh"))) == "denied\n"
+        assert passed(session.run(Request("gate.sh")).result) == "denied\n"
 
 
 def test_the_cgroup_files_that_a_gate_can_see_it_can_read_and_not_write(box, needs):

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gaterunner.kernel import spills
 from gaterunner.policy.model import Request
+from gaterunner.session.output import pruning
 from harness import Watcher, passed, wait_until
 
 
@@ -25,22 +25,22 @@ def test_a_running_gates_spill_is_never_pruned(box, cli):
 
     def prune_twice():
         [spill] = box.state.glob("spills/*/stdout")
-        os.utime(spill, (time.time() - spills.KEEP_S - 60,) * 2)
-        spills.prune(str(box.state), "another run")
+        os.utime(spill, (time.time() - pruning.KEEP_S - 60,) * 2)
+        pruning.prune(str(box.state), "another run")
         cli("prune")
         box.write("pruned")
 
     with box.session() as session:
-        result = session.call(Request("gate.sh", timeout_s=30), observers=[Watcher(prune_twice)])
+        result = session.run(Request("gate.sh", timeout_s=30), observers=[Watcher(prune_twice)]).result
     assert result.hints == [] and Path(result.stdout.spill).read_text().endswith("\n20000\n")
 
 
 def test_a_burst_of_spills_keeps_to_the_total(box):
     for number in range(6):
-        plant_spill(box, f"fresh-{number}", spills.KEEP_BYTES // 4)
+        plant_spill(box, f"fresh-{number}", pruning.KEEP_BYTES // 4)
     result = box.run("seq 20000", name="gate.sh")
     sizes = [file.stat().st_size for file in box.state.glob("spills/*/*")]
-    assert len(sizes) == 4 and sum(sizes) <= spills.KEEP_BYTES and Path(result.stdout.spill).exists()
+    assert len(sizes) == 4 and sum(sizes) <= pruning.KEEP_BYTES and Path(result.stdout.spill).exists()
 
 
 def test_changes_fit_the_output_cap(box):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner.kernel import spills
+from gaterunner.session.output import pruning
 from harness import passed
 
 NUMBERS = "import sys\nfor n in range(1, 20001): print('line', n)\nprint('the error', file=sys.stderr); sys.exit(1)"
@@ -91,12 +91,12 @@ def test_spills_are_pruned_by_age_and_by_size(box):
         os.truncate(path, length)
         os.utime(path, (time.time() - age_s,) * 2)
 
-    plant("ancient", spills.KEEP_S + 60, 1)
+    plant("ancient", pruning.KEEP_S + 60, 1)
     plant("recent", 600, 1)
     assert {path.name for path in box.state.glob("spills/*")} | {run := box.run(NUMBERS).run_id} > {"recent", run}
     assert {path.name for path in box.state.glob("spills/*")} == {"recent", run}
-    plant("large-newer", 700, spills.KEEP_BYTES * 2 // 3)
-    plant("large-older", 800, spills.KEEP_BYTES * 2 // 3)
+    plant("large-newer", 700, pruning.KEEP_BYTES * 2 // 3)
+    plant("large-older", 800, pruning.KEEP_BYTES * 2 // 3)
     later = box.run(NUMBERS).run_id
     assert {path.name for path in box.state.glob("spills/*")} == {"recent", run, later, "large-newer"}
 

@@ -11,6 +11,7 @@ import pytest
 from gaterunner.kernel import Cancel, Observer
 from gaterunner.kernel.sandbox import host as hosts
 from gaterunner.policy.model import Request
+from gaterunner.session.output.shown import Shown
 from harness import DANGER, NO_PIDFD_GETFD, attempting, passed
 
 LOOPBACK, SHM = 'private = ["loopback"]', 'private = ["shm"]'
@@ -434,7 +435,7 @@ def test_each_entry_of_connect_leads_to_its_listener_and_no_further(box, runner,
         box.write("gate.py", GREETED)
         request, greeter = Request("gate.py", ["80", port_of(service), path, other_path, *HOSTS]), Greeter()
         with box.session(runner=runner) as session, Cancel() as cancel:
-            result = session.kernel.call(request, cancel, [greeter])
+            result = session.kernel.call(request, cancel, [output := Shown(), greeter], collect=output.attach)
         assert passed(result).splitlines() == ["localhost:80", "proxy", path, path, "ECONNREFUSED True"]
         assert not any(map(was_reached, (service, listed, other)))
     assert greeter.run.refused == ([f"127.0.0.1:{port_of(service)}"] if runner == "landlock" else [])

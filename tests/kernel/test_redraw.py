@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaterunner.kernel.supervise.screen import Screen
+from gaterunner.session.output.screen import Screen
 
 CASES = {
     "a bar": (b"a\n\r 1%\r50%\r100%\nb\n", b"a\n100%\nb\n"),

@@ -86,7 +86,7 @@ def test_the_monitor_ends_a_gate_whose_supervisor_is_stuck(box, how, monkeypatch
     word = marker()
     stuck = Watcher(lambda: wait_until(lambda: not marked(word)))
     with box.session(**how) as session:
-        result = session.call(Request("gate.py", [word, "120"], timeout_s=2), None, [stuck])
+        result = session.run(Request("gate.py", [word, "120"], timeout_s=2), None, [stuck]).result
     assert (result.code, result.stdout.text) == ("TOOL_TIMEOUT", "started\n")
     assert not [hint for hint in result.hints if "AssertionError" in hint]  # which the wait would have raised
 
@@ -109,7 +109,7 @@ def test_a_gate_that_is_refused_at_the_last_moment_never_starts(box, runner, ref
     box.write("gate.sh", "touch ran")
     observer = Hesitant(refuses)
     with box.session(runner=runner, mode="workspace-write") as session:
-        result = session.call(Request("gate.sh"), None, [observer])
+        result = session.run(Request("gate.sh"), None, [observer]).result
     wait_until(lambda: not psutil.pid_exists(observer.pid))
     assert (result.status, (box.workspace / "ran").exists()) == (("error", False) if refuses else ("passed", True))
 
@@ -120,7 +120,7 @@ def test_a_cancel_kills_the_tree(box, how):
     seen = []
     with box.session(**how) as session, Cancel() as cancel:
         watcher = Watcher(lambda: (seen.append(len(marked(word))), cancel.set()))
-        result = session.call(Request("gate.py", [word, "120"]), cancel, [watcher])
+        result = session.run(Request("gate.py", [word, "120"]), cancel, [watcher]).result
         assert (result.status, result.code, seen[0]) == ("stopped", "CANCELLED", 3)
         assert not marked(word)
 
@@ -144,10 +144,10 @@ def test_the_tree_dies_with_its_monitor_and_the_verdict_is_not_made_up(box, how)
     box.write("gate.py", TREE)
     watcher = Watcher(lambda: watcher.pids and psutil.Process(watcher.pids.pop()).parent().kill())
     with box.session(**how) as session:
-        result = session.call(Request("gate.py", [word, "120"]), observers=[watcher])
+        result = session.run(Request("gate.py", [word, "120"]), observers=[watcher]).result
         assert (result.status, result.code) == ("error", "INTERNAL")
         wait_until(lambda: not marked(word))
-        assert passed(session.call(Request("gate.py", [word, "0"]))) == "started\n"
+        assert passed(session.run(Request("gate.py", [word, "0"])).result) == "started\n"
 
 
 def test_cancelling_within_the_first_milliseconds_a_hundred_times(box, runner):
@@ -158,7 +158,7 @@ def test_cancelling_within_the_first_milliseconds_a_hundred_times(box, runner):
             with Cancel() as cancel:
                 timer = threading.Timer(turn % 20 / 1000, cancel.set)
                 timer.start()
-                result = session.call(Request("gate.sh", [word]), cancel)
+                result = session.run(Request("gate.sh", [word]), cancel).result
                 timer.join()
             assert (result.status, result.code) == ("stopped", "CANCELLED"), result
         assert not marked(word)
@@ -183,6 +183,6 @@ def test_a_workspace_deleted_mid_run(box, runner):
             box.workspace.rmdir()
 
     with box.session("workspace-write", runner) as session:
-        result = session.call(Request("gate.sh", timeout_s=30), observers=[Watcher(delete)])
+        result = session.run(Request("gate.sh", timeout_s=30), observers=[Watcher(delete)]).result
         assert (result.status, result.hints) == ("failed", ["the workspace was deleted while the gate ran"])
-        assert "is gone" in session.call(Request("gate.sh")).message
+        assert "is gone" in session.run(Request("gate.sh")).result.message

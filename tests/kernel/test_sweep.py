@@ -45,7 +45,7 @@ def test_a_path_that_the_operator_saves_meanwhile_can_be_put_back(box):
                 box.write(name, "mine")
 
     with box.session(**WRITE) as session:
-        result = session.call(Request("gate.sh", timeout_s=30), observers=[Operator()])
+        result = session.run(Request("gate.sh", timeout_s=30), observers=[Operator()]).result
     assert result.code == "PROTECTED_PATH" and "the gate created" not in result.message
     assert not any((box.workspace / name).exists() for name in names)
     put_back(result)
@@ -154,7 +154,9 @@ class Broken(Observer):
 def test_an_observer_that_raises_changes_no_verdict_and_skips_no_sweep(box, method):
     box.write("gate.sh", 'echo said; eval "$1"')
     with box.session(**WRITE) as session:
-        results = [session.call(Request("gate.sh", [line]), None, [Broken(method)]) for line in (":", "exit 3", PLANT)]
+        results = [
+            session.run(Request("gate.sh", [line]), None, [Broken(method)]).result for line in (":", "exit 3", PLANT)
+        ]
     assert [(each.status, each.exit_code) for each in results] == [("passed", 0), ("failed", 3), ("stopped", 0)]
     assert all("ZeroDivisionError" in each.hints[-1] and each.stdout.text == "said\n" for each in results)
     assert not (box.workspace / ".envrc").exists()

@@ -28,7 +28,7 @@ def test_what_a_gate_reached_is_recorded_within_bounds(box, cli):
 
     box.write("gate.sh", "true")
     with box.session() as session:
-        session.call(Request("gate.sh"), observers=[Connections()])
+        session.run(Request("gate.sh"), observers=[Connections()])
     [run] = cli("log", "--json").json["runs"]
     assert 10 < len(run["reached"]) == 100 - run["reached_omitted"] < 20
     assert f"reached {'h' * 200}0.example.org:443" in cli("log").out
@@ -75,5 +75,5 @@ def test_a_locked_ledger_delays_one_call_a_little_and_the_next_hardly(box, cli, 
 def test_a_cancel_ends_the_wait_and_the_gate_never_starts(box, locker, waits):
     with box.session() as session, Cancel() as cancel:
         waits.on_sleep = cancel.set
-        result = session.call(Request("gate.sh"), cancel)
+        result = session.run(Request("gate.sh"), cancel).result
     assert (result.code, result.stdout.text) == ("CANCELLED", "") and waits.slept < 1

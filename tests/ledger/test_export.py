@@ -75,13 +75,13 @@ def test_overlapping_runs_get_threads_of_their_own(box, cli, define, sql):
 def test_steps_nest_and_a_trial_counts_towards_nothing(box, cli, define):
     define(unit="test ! -e twin")
     with box.session() as session:
-        session.call(Request(gate="unit"), tree="same")
+        session.run(Request(gate="unit"), tree="same")
         box.write("twin")
         with session.span("vet", trial=True) as vet:
             with vet.child("judges"):
                 pass
             with vet.child("twins") as step:
-                assert session.call(Request(gate="unit"), tree="same", span=step).status == "failed"
+                assert session.run(Request(gate="unit"), tree="same", span=step).result.status == "failed"
     log = cli("log", "--json").json
     assert [run["trial"] for run in log["runs"]] == [True, False]
     assert [(gate["runs"], gate["pass_rate"], gate["flaky_trees"]) for gate in log["gates"]] == [(1, 1.0, 0)]
@@ -95,7 +95,7 @@ def test_steps_nest_and_a_trial_counts_towards_nothing(box, cli, define):
 def test_a_span_that_never_ended_covers_its_runs(box, cli, define):
     define(unit="true")
     with box.session() as session:
-        session.call(Request(gate="unit"), span=session.span("check").__enter__())
+        session.run(Request(gate="unit"), span=session.span("check").__enter__())
     check, unit = chrome_events(cli)
     assert check["args"]["gaterunner.status"] == "unfinished" and check["dur"] == unit["ts"] + unit["dur"]
 
@@ -116,7 +116,7 @@ def test_an_empty_ledger_and_one_of_the_first_release_export(box, cli, ledger):
     assert len(otlp_spans(cli, "--all")) == len(chrome_events(cli, "--all")) == count > 0
     box.write("gate.sh", "true")
     with box.session() as session, session.span("check") as span:
-        assert session.call(Request("gate.sh"), span=span).hints == []
+        assert session.run(Request("gate.sh"), span=span).result.hints == []
     assert len(otlp_spans(cli, "--all")) == count + 2 and cli("verify").status == 0
 
 
@@ -139,7 +139,7 @@ def test_log_names_the_tests_that_both_failed_and_passed_on_one_tree(box, cli, d
                 for case in report.split()
             ]
             box.write("report.xml", f"<testsuite>{''.join(cases)}</testsuite>")
-            session.call(Request(gate="unit"), tree=tree)
+            session.run(Request(gate="unit"), tree=tree)
     assert cli("log", "--json").json["gates"][0]["flaky_tests"] == flaky
     assert [row for row in cli("log").out.splitlines() if "flaky test" in row] == [
         f"flaky test in unit: {test}" for test in flaky

@@ -113,7 +113,7 @@ def test_a_cancelled_runs_connections_die_with_it(box, runner):
     box.write("hold.py", source + "print(1)\ntime.sleep(100)")
     define(box, runner, 'connect = ["localhost:5001"]')
     with box.session(standby=False) as session, Cancel() as cancel:
-        assert session.call(Request(script="hold.py"), cancel, [Watcher(cancel.set)]).code == "CANCELLED"
+        assert session.run(Request(script="hold.py"), cancel, [Watcher(cancel.set)]).result.code == "CANCELLED"
         assert wait_until(lambda: server.heard) == [b"x"]
 
 

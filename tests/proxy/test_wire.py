@@ -64,7 +64,7 @@ def test_no_datagram_crosses_the_wire(box, needs):
 
     def crossings(**options):
         with box.session(**options) as session:
-            heard = passed(session.call(Request("gate.py"), None, [Watcher(send)])).split()[1]
+            heard = passed(session.run(Request("gate.py"), None, [Watcher(send)]).result).split()[1]
         sent = b""
         while select.select([wire], [], [], 0)[0]:
             sent += os.read(wire, 2000)

@@ -25,7 +25,7 @@ def fix(box, runner):
             box.write("gates/fix.sh", 'eval "$1"')
         box.policy(f"{top}\n[gates.fix]\nscript = 'gates/fix.sh'\nmode = 'scratch'\nallow_args = ['.*']\nkeep = {keep}")
         with box.session(runner=runner, accept_gaps=[], standby=False, record=False) as session:
-            return session.call(Request(gate="fix", argv=[command], **request), observers=[Watcher(meanwhile)])
+            return session.run(Request(gate="fix", argv=[command], **request), observers=[Watcher(meanwhile)]).result
 
     return run
 

@@ -217,7 +217,7 @@ def test_a_cancel_ends_the_reading_of_a_report(box, run, monkeypatch):
     parse = formats.parse
     with box.session(standby=False) as session, Cancel() as cancel:
         monkeypatch.setattr(formats, "parse", lambda *given, **more: (cancel.set(), parse(*given, **more))[1])
-        result = session.call(Request(gate="tests"), cancel)
+        result = session.run(Request(gate="tests"), cancel).result
     assert (result.status, result.code, result.exit_code, result.tests) == ("stopped", "CANCELLED", 0, None)
 
 

@@ -3,6 +3,7 @@
 import pytest
 from unit.sites import table
 
+from gaterunner.copies.outputs import check as check_outputs
 from gaterunner.policy import caches
 from gaterunner.policy.caches import Lasting, Output
 from gaterunner.policy.staging import CACHE
@@ -72,7 +73,7 @@ def test_what_the_policy_sets_or_passes_stands(site, name, line, where):
 
 def check(site, top, tracked=()):
     outputs = (Output("free", "other", True), Output("out/b", "g", True))
-    caches.check_outputs(policy_of(site, top, g=""), outputs, list(tracked))
+    check_outputs(policy_of(site, top, g=""), outputs, list(tracked))
 
 
 @table(

@@ -1,7 +1,8 @@
 import pytest
 from unit.sites import table
 
-from gaterunner.kernel.supervise import cap
+from gaterunner.kernel.supervise.output import is_looping
+from gaterunner.session.output import cap
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def lines(period, count):
 
 
 @table(
-    "tail, is_looping",
+    "tail, loops",
     {
         "one line": (lines(1, 200), True),
         "eight lines": (lines(8, 200), True),
@@ -81,5 +82,5 @@ def lines(period, count):
         "one long line": (b"a " * 300, False),
     },
 )
-def test_is_looping(tail, is_looping):
-    assert cap.is_looping(tail) is is_looping
+def test_is_looping(tail, loops):
+    assert is_looping(tail) is loops

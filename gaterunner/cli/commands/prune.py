@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable
 
 from gaterunner.cli import OK, options
-from gaterunner.kernel import leftovers, spills
-from gaterunner.kernel.supervise.usage import entries
+from gaterunner.kernel import leftovers, nofollow
 from gaterunner.policy import pins
 from gaterunner.session import backups, caches
+from gaterunner.session.output import pruning
 from gaterunner.trees import approved_store, stored_secrets
 from gaterunner.util import paths, state, text
 from gaterunner.vet.runs import work_folders
@@ -36,7 +36,7 @@ def main(words: list[str]) -> int:
     work_folders.prune(folder)
     stored_secrets.remove(folder, pins.every(folder))
     freed = {
-        "spills": spills.prune(folder, None, keep_bytes=0),
+        "spills": pruning.prune(folder, None, keep_bytes=0),
         "run_folders": _remove(left for base in _temporary_folders() for left in leftovers.find(base)),
         "caches": caches.prune(folder),
         "approved": approved_store.prune(folder),
@@ -70,4 +70,4 @@ def _remove(folders: Iterable[str]) -> int:
 
 
 def _size(folder: str, may_unlock: bool = False) -> int:
-    return sum(found.st_blocks * 512 for found in entries(folder, None, lambda: may_unlock) if found)
+    return sum(found.st_blocks * 512 for found in nofollow.entries(folder, None, lambda: may_unlock) if found)

@@ -7,8 +7,7 @@ import sys
 
 from gaterunner.cli import endings, options, run_args
 from gaterunner.errors import PolicyError
-from gaterunner.kernel import Cancel, Observer
-from gaterunner.kernel.launcher.linux import signals
+from gaterunner.kernel import Cancel, Observer, linux
 from gaterunner.policy.model import Policy, Request
 from gaterunner.result import Result, headline, notes
 from gaterunner.session.core import Session, unloaded
@@ -65,11 +64,11 @@ def _call(policy: Policy, asked: Request, observers: list[Observer], trace: bool
         Session(policy, standby=False, fork=True) as session,
     ):
         if not trace:
-            return session.call(asked, cancel, observers), {}
+            return session.run(asked, cancel, observers).result, {}
         from gaterunner.diagnose.strace import Tracer
 
         tracer = Tracer(session.kernel)
-        result = session.call(asked, cancel, [*observers, tracer])
+        result = session.run(asked, cancel, [*observers, tracer]).result
         return result, {"trace": tracer.findings} if tracer.findings else {}
 
 
@@ -100,5 +99,5 @@ def _print_verdict(result: Result, trace: dict[str, Any] | None) -> None:
 
 def _signal_number(name: str) -> int:
     base, _, _ = name.replace("-", "+").partition("+")
-    number: int = getattr(signals, base) + int(name[len(base) :] or 0)
+    number: int = getattr(linux.signals, base) + int(name[len(base) :] or 0)
     return number

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from gaterunner.result import Change
-
 from .places import Places
 
 TYPE_CHECKING = False
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
     # Returns None if it cannot serve the plan by this strategy. The kernel then tries the next one.
     Supplier = Callable[[Plan, Strategy], "Supply | None"]
 
-MAX_CHANGES = 200  # enough to see what a gate does; the rest are counted
-
 
 class Scratch:
     """Tells what a gate in scratch mode did to its workspace. Ask it only once the gate has ended.
@@ -38,11 +34,6 @@ class Scratch:
     def all_changes(self) -> list[tuple[str, Kind]]:
         """Return the changes in order of path. A folder is listed only if it is empty or its mode has changed."""
         raise NotImplementedError
-
-    def changes(self) -> tuple[list[Change], int]:
-        """Return the first changes, and how many more there are."""
-        found = self.all_changes()
-        return [Change(path, kind) for path, kind in found[:MAX_CHANGES]], len(found[MAX_CHANGES:])
 
     def started_from(self, path: str, found: stat_result | None) -> bool:
         """Whether the gate started from this very file of the workspace. Only a copy can tell."""

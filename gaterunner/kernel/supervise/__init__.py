@@ -2,6 +2,6 @@
 
 supervisor.py              the loop: the deadline, a cancel, and when to sample
 limits.py                  is the gate over a limit? From memory.py and usage.py (files); cgroup.py is the backstop
-output.py                  the two streams, through mask.py (secrets), screen.py (redrawn lines) and cap.py
+output.py                  the two streams, with their secrets masked by mask.py
 quarantine.py, moving.py   the sweep of protected paths
 """

@@ -70,7 +70,9 @@ class Mask:
         return os.fsdecode(self.whole(data))
 
     def result(self, result: Result) -> Result:
-        """Every field that a gate can put words into, but for its output, which was masked as it came."""
+        """Mask every field that a gate can put words into. Its output too, since a service has rearranged that."""
+        stdout, stderr = (each._replace(text=self.words(each.text)) for each in (result.stdout, result.stderr))
+        result = result._replace(stdout=stdout, stderr=stderr)
         changes, tests = result.changes, result.tests
         if changes:
             changes = [change._replace(path=self.words(change.path)) for change in changes]

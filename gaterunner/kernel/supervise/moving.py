@@ -8,11 +8,10 @@ import shutil
 import stat
 from contextlib import suppress
 
+from gaterunner.kernel import nofollow
 from gaterunner.kernel.launcher.linux import open_exact
 from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, state, text
-
-from .usage import entries
 
 # Copying to another file system takes time and room, and the gate chose how much.
 _MOST_COPIED_BYTES = 64 << 20
@@ -77,7 +76,7 @@ def _take_out(source: str, target: str) -> None:
 
 def _is_small(path: str) -> bool:
     total = os.lstat(path).st_size
-    for count, found in enumerate(entries(path)):
+    for count, found in enumerate(nofollow.entries(path)):
         total += found.st_size if found else _MOST_COPIED_BYTES
         if count >= _MOST_COPIED_ENTRIES:
             return False
@@ -85,7 +84,7 @@ def _is_small(path: str) -> bool:
 
 
 def describe(moves: dict[str, str | OSError], unchecked: dict[str, str], workspace: str) -> str:
-    """What is still in place comes first, as that needs the operator."""
+    """Say what the sweep found. What is still in place comes first, since that needs the operator."""
     stuck = {path: why.strerror or "" for path, why in moves.items() if isinstance(why, OSError)}
     moved = {path: place for path, place in moves.items() if isinstance(place, str)}
     sentences = []
@@ -109,7 +108,7 @@ def _with_reasons(reasons: dict[str, str], workspace: str) -> str:
 
 
 def _short(path: str, workspace: str) -> str:
-    """A long path is cut between names, which cannot leave half of a secret that is in one."""
+    """Shorten a long path. It is cut between names, so that no half of a secret escapes the mask."""
     names = paths.shown(path, workspace).split("/")
     return "/".join([*names[:3], "...", names[-1]] if len(names) > 10 else names)
 

@@ -24,14 +24,14 @@ from binascii import crc32
 
 from gaterunner.policy.access import protected_names
 from gaterunner.policy.plan import Plan
-from gaterunner.util import paths, state, text, work
+from gaterunner.util import locks, paths, state, text, work
 
 _MOST_INTERRUPTS = 10
 _UNSWEPT = "unswept"  # in the shared file, from a run's start until the last of the overlapping runs has swept
 
 
 class AbsentPathWatch:
-    """The protected paths that are absent as a run starts, or were as an overlapping run started.
+    """Watches the protected paths that are absent as a run starts, or were as an overlapping run started.
 
     Otherwise one gate could plant a path, and a second, which finds it there, keep it. Runs that overlap
     share a file of such paths, each holding a shared lock on it, and a run that finds itself alone empties it.
@@ -55,7 +55,7 @@ class AbsentPathWatch:
         policy = self._plan.policy
         path = os.path.join(state.make(policy.state, "writers"), f"{crc32(os.fsencode(policy.workspace)):08x}")
         self._fd = fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        if _is_alone(fd):
+        if locks.take(fd):
             self._note_killed_run(_entries(fd))
             os.ftruncate(fd, 0)
         fcntl.flock(fd, fcntl.LOCK_SH)
@@ -64,7 +64,7 @@ class AbsentPathWatch:
         return theirs
 
     def _note_killed_run(self, left: set[str]) -> None:
-        """Days may have passed since, so what has appeared is named, and stays."""
+        """Name the paths that appeared after a killed run started. Days may have passed, so they are not moved."""
         if _UNSWEPT in left and (appeared := sorted(left.intersection(self._plan.guards.protected))):
             names = text.listed([paths.shown(path, self._plan.access.workspace) for path in appeared])
             self.hints.append(
@@ -120,21 +120,13 @@ class AbsentPathWatch:
         if fd is None:
             return
         try:
-            if _is_alone(fd):
+            if locks.take(fd):
                 os.ftruncate(fd, 0)
-            fcntl.flock(fd, fcntl.LOCK_UN)  # closing would leave it held in a fork of the host program
+            locks.release(fd)
         except OSError:
             pass  # at worst, the next run takes this one for killed
         finally:
             os.close(fd)
-
-
-def _is_alone(fd: int) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _entries(fd: int) -> set[str]:

@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _HEAD_SHARE = 4  # a quarter for the head: the verdict and the error are mostly at the end
-_LOOP_LINES = 200
-_LOOP_PERIODS = range(1, 9)  # how many lines may make up the loop
 
 
 def share(budget: int, first: int, second: int) -> tuple[int, int]:
@@ -63,9 +61,3 @@ def _boundary(data: bytes, at: int, step: int) -> int:
         if moved not in range(len(data)) or data[moved] >> 6 != 0b10:
             return max(moved, 0)
     return at
-
-
-def is_looping(tail: bytes) -> bool:
-    """Whether a stream ends in the same few lines, over and over."""
-    lines = tail.split(b"\n")[-_LOOP_LINES - 1 : -1]
-    return len(lines) == _LOOP_LINES and any(lines[period:] == lines[:-period] for period in _LOOP_PERIODS)
