@@ -102,7 +102,8 @@ def replay(project, commit, options, counts, times):
     """Add one commit's figures to `counts` and `times`, unless it is passed over."""
     project.prepare(commit)
     check_s = project.gaterunner("check")[1]
-    found, falsify_s = project.gaterunner("falsify", "--changed")
+    budget = ["--budget", options.budget] if options.budget else []
+    found, falsify_s = project.gaterunner("falsify", "--changed", *budget)
     title = project.git("log", "-1", "--format=%h %<(46,trunc)%s", commit)
     if not found.get("faults") or found["problem"]:
         print(f"{title} passed over: {found.get('problem') or found.get('message') or 'no fault'}"[:200], flush=True)
@@ -137,6 +138,7 @@ def main():
     parser.add_argument("clone", type=Path)
     parser.add_argument("--commits", type=int, default=5, help="how many that count")
     parser.add_argument("--skip", type=int, default=0, help="leave out this many of the newest")
+    parser.add_argument("--budget", metavar="SECONDS", help="in place of the default")
     parser.add_argument("--install", metavar="COMMAND", help="a shell command, run once in the newest commit")
     parser.add_argument("--irradiate", metavar="PROGRAM", help="time `PROGRAM run --diff` too; it runs unconfined")
     parser.add_argument("--source", default="src", help="the folder that irradiate takes")

@@ -10,6 +10,7 @@ from gaterunner.policy.model import Policy, Request
 from gaterunner.session.core import Session, unloaded
 from gaterunner.session.follower import Follower, refuse_new_grants_on_copies
 from gaterunner.util.record import LazyModule, Record
+from gaterunner.vet.faults.outcome import Falsification
 from gaterunner.vet.verdict import Verdict, Verdicts
 
 from .errors import PolicyError
@@ -190,6 +191,21 @@ class Runner:
         with self._follower.loan() as session:
             refuse_new_grants_on_copies(session.policy)
             return session.policy
+
+    def falsify_changed(
+        self, against: str | None = None, *, budget_s: float | None = None, jobs: int | None = None
+    ) -> Falsification:
+        """Put faults into the lines that differ from the approved tree, or from a commit, and see which are caught.
+
+        Faults that `budget_s` does not reach are left untried. Raises Refusal, as `vet` does.
+        """
+        from gaterunner.vet.approved_tree import Setting
+        from gaterunner.vet.falsify import falsify
+
+        setting = Setting.of(self._policy_for_copies())
+        return self._until_closed(
+            lambda cancel: falsify(setting, cancel, against=against, jobs=jobs, budget_s=budget_s)
+        )
 
     def _until_closed(self, work: abc.Callable[[Cancel], T]) -> T:
         """Do long work in a thread, so that an interrupt or `close` can end it and wait until its gates are gone."""
