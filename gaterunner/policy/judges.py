@@ -10,7 +10,7 @@ import os
 import time
 
 from gaterunner.errors import Refusal
-from gaterunner.util import paths, tables, work
+from gaterunner.util import paths, state, tables, work
 from gaterunner.util.record import Record
 from gaterunner.util.text import listed
 
@@ -226,6 +226,21 @@ def _changed_keys(policy: Policy, name: str, pinned: str, now: str) -> list[str]
     old = _content(os.path.join(policy.state, "approved", "contents", pinned), pinned)
     new = _content(os.path.join(policy.workspace, name), now)
     return None if old is None or new is None else settings.changed_keys(name, old, new)
+
+
+def store_settings(policy: Policy, pinned: dict[str, str]) -> None:
+    """Store the settings files that are still as pinned. A version 1 pin has no tree to compare a later edit with."""
+    from . import settings
+
+    for name in filter(settings.row_of, pinned):
+        stored = os.path.join(policy.state, "approved", "contents", pinned[name])
+        content = _content(os.path.join(policy.workspace, name), pinned[name])
+        if content is not None and _content(stored, pinned[name]) is None:
+            try:
+                state.make(policy.state, "approved", "contents")
+                state.write(stored, content)
+            except OSError:
+                pass  # the file stays guarded as a whole
 
 
 def _content(file: str, digest: str) -> bytes | None:

@@ -234,6 +234,8 @@ class Checker:
         found = judges.find(policy._replace(unsearched=tuple(pin.unsearched)))
         if changed := judges.changed(policy, pin.judges, judges.digests(policy, found)):
             raise Refusal("JUDGE_CHANGED", f"judges differ from the pinned ones: {listed(changed)}; {REMEDY}")
+        if not pin.approved:
+            judges.store_settings(policy, pin.judges)
         if policy.pinned:
             self._last = pin_stamps, found
         return found

@@ -6,16 +6,18 @@ import json
 import logging
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import mcp.types
 import trio
 from mcp import MCPError
-from mcp.server import Server, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from gaterunner.policy.model import Policy
-from gaterunner.session.core import Session
+from gaterunner.session.follower import Follower
 from gaterunner.session.tool_schemas import Tool
 from gaterunner.util import tables
 from gaterunner.util.text import listed, quoted
@@ -27,6 +29,7 @@ from .scheduler import Progress
 from .tools import Settings, Tools
 
 PROGRESS_S = 1
+_NOTIFIES = NotificationOptions(tools_changed=True)
 
 
 def serve(policy: Policy, settings: Settings) -> int:
@@ -41,7 +44,7 @@ async def _serve(policy: Policy, settings: Settings) -> int:
     endings = [signal.SIGTERM, signal.SIGINT]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, it stays ignored
         endings.append(signal.SIGHUP)
-    with trio.open_signal_receiver(*endings) as signals, Session(policy) as session:
+    with trio.open_signal_receiver(*endings) as signals, closing(Follower(policy)) as follower:
         async with trio.open_nursery() as nursery:
 
             async def end_on_signal() -> None:
@@ -50,24 +53,45 @@ async def _serve(policy: Policy, settings: Settings) -> int:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(end_on_signal)
-            server = _server(Tools(session, settings), nursery)
+            server = _server(follower, settings, nursery)
             wire: Any
             with stdio.claim(nursery) as wire:
                 async with stdio_server(wire, wire) as (incoming, outgoing):
-                    await server.run(incoming, outgoing, server.create_initialization_options())
+                    await server.run(incoming, outgoing, server.create_initialization_options(_NOTIFIES))
                 await wire.drain()
             nursery.cancel_scope.cancel()
     return status
 
 
-def _server(tools: Tools, background: trio.Nursery) -> Server[Any]:
-    listing = mcp.types.ListToolsResult(tools=[_published(tool, tools) for tool in tools.offered.values()])
+def _server(follower: Follower, settings: Settings, background: trio.Nursery) -> Server[Any]:
+    latest = Tools(follower.session, settings)
+    announced = latest.offered
+
+    @contextmanager
+    def in_force() -> Iterator[Tools]:
+        nonlocal latest
+        with follower.loan() as session:
+            latest = latest.under(session)
+            yield latest
 
     async def list_tools(_context: object, _params: object) -> mcp.types.ListToolsResult:
-        return listing
+        nonlocal announced
+        with in_force() as tools:
+            announced = tools.offered
+            return mcp.types.ListToolsResult(tools=[_published(tool, tools) for tool in tools.offered.values()])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp.types.CallToolRequestParams
+    ) -> mcp.types.CallToolResult:
+        nonlocal announced
+        with in_force() as tools:
+            if tools.offered != announced:
+                announced = tools.offered
+                await context.session.send_tool_list_changed()
+            return await answer(tools, context, params)
+
+    async def answer(
+        tools: Tools, context: ServerRequestContext[Any], params: mcp.types.CallToolRequestParams
     ) -> mcp.types.CallToolResult:
         if params.name not in tools.offered:
             message = f"no tool is named {quoted(params.name)}; this policy offers: {listed(list(tools.offered))}"
@@ -83,7 +107,7 @@ def _server(tools: Tools, background: trio.Nursery) -> Server[Any]:
     server: Server[Any] = Server(
         "gaterunner",
         version=VERSION,
-        instructions=tools.instructions(),
+        instructions=latest.instructions(),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

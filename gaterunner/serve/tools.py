@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from gaterunner.gates.check import select
 from gaterunner.policy.model import DANGER, WORKSPACE_WRITE
 from gaterunner.session import aio, tool_schemas
 from gaterunner.session.core import Session
+from gaterunner.session.follower import refuse_new_grants_on_copies
 from gaterunner.util.text import listed
 
 from . import answers, brief, check, check_answer, list_gates, run_gate
@@ -40,16 +42,27 @@ class Settings:
 
 class Tools:
     def __init__(self, session: Session, settings: Settings) -> None:
-        self.offered = {tool["name"]: tool for tool in tool_schemas.offered(session.policy)}
+        self._take(session)
         self.is_brief = settings.is_brief
-        self._session = session
-        self._policy = session.policy
-        self._checkers = {name: Checker(tool) for name, tool in self.offered.items()}
         self._turns = Turns(settings.jobs)
         self._reads = trio.CapacityLimiter(_READS)
         self._reader = Reader(session)
         self._repeats = Repeats()
         self._held_out = settings.held_out
+
+    def _take(self, session: Session) -> None:
+        self.offered = {tool["name"]: tool for tool in tool_schemas.offered(session.policy)}
+        self._session = session
+        self._policy = session.policy
+        self._checkers = {name: Checker(tool) for name, tool in self.offered.items()}
+
+    def under(self, session: Session) -> Tools:
+        """Return the tools for a session that may have a newer policy. Turns, runs and held-out tries carry over."""
+        if session is self._session:
+            return self
+        tools = copy.copy(self)
+        tools._take(session)
+        return tools
 
     @cached_property
     def _vet(self) -> VetTool:
@@ -101,6 +114,8 @@ class Tools:
                 return list_gates.list_gates(self._policy)
             if name == "check":
                 return await self._check(arguments.get("gates"), progress)
+            if name in ("falsify", "vet"):
+                refuse_new_grants_on_copies(self._policy)
             if name == "falsify":
                 from . import falsify  # as slow to import as vet
 

@@ -65,6 +65,10 @@ class Follower:
             return old
         if not new:
             return old
+        # A pin grants these two by itself. No gate depends on them as it does on a key, so they are only left out.
+        new = new._replace(alternates=tuple(folder for folder in new.alternates if folder in self._granted.alternates))
+        if (tracked := self._granted.tracked) is not None:
+            new = new._replace(tracked=tuple(name for name in new.tracked or () if name in tracked))
         added = grants.added(self._granted, new)
         shared = grants.of_call(new, None)
         by_gate = {

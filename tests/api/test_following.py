@@ -59,6 +59,14 @@ def test_one_that_started_before_the_first_trust_gains_none_of_its_grants(box, c
         assert [gates.run(gate=name).code for name in ("a", "fix")] == [None, "POLICY_UNTRUSTED"]
 
 
+def test_a_secret_that_git_has_come_to_track_stays_hidden_from_it(box, cli, define, gates):
+    box.write(".env.production", "made-up")
+    define(a="cat .env.production")
+    box.commit()
+    cli("trust", "--yes")
+    assert (gates.run(gate="a").status, cli("check").status) == ("failed", 0)
+
+
 def test_it_does_not_follow_a_revoke(cli, gates):
     cli("trust", "--revoke")
     assert gates.run(gate="a").code == "POLICY_UNTRUSTED"

@@ -28,6 +28,7 @@ class Host:
             )
         self.process = psutil.Process(self.server.pid)
         self.answers, self.notices, self._ids = {}, [], itertools.count(1)
+        self.tool_changes = 0
         self.rejections = []  # the codes of errors that answer no request
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
         self.greeting = self.wait(self.ask("initialize", hello))
@@ -59,6 +60,8 @@ class Host:
         elif "id" in message:
             assert message["id"] not in self.answers
             self.answers[message["id"]] = message
+        elif message["method"] == "notifications/tools/list_changed":
+            self.tool_changes += 1
         else:
             self.notices.append(message["params"])
 

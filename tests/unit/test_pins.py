@@ -241,3 +241,28 @@ def test_gates_read_the_git_objects_that_the_pin_says_are_borrowed(site):
     policy = load.load(site.workspace, site.state, None, {})
     assert site.told(policy.alternates) == ("@/lender/objects",)
     assert site.at("@/lender/objects") in Planner(policy, {}).outline("read-only").access.readable
+
+
+def test_a_pin_that_stores_no_tree_keeps_the_settings_that_it_finds_unchanged(site):
+    site.make("a.py", 'package.json = {"version": "1"}')
+    policy = pin(site.policy(GATE.replace("'t'", "'package.json'")))
+    contents = Path(site.state, "approved/contents")
+    for _ in range(2):
+        assert pins.check(policy, True)
+        (kept,) = contents.iterdir()
+        kept.write_text("damaged")
+    pins.check(policy, True)
+    stamp = kept.stat().st_ino
+    assert pins.check(policy, True) and kept.stat().st_ino == stamp
+    site.make('package.json = {"version": "2"}')
+    assert pins.check(policy, True) and pins.check(policy, True)
+    site.make('package.json = {"version": "2", "type": "module"}')
+    assert "package.json (changed in type)" in site.refusal(pins.check, policy, True)[1]
+
+
+@pytest.mark.parametrize("approved", [None, {"id": "x"}])
+def test_settings_are_not_kept_where_they_cannot_be_or_a_tree_has_them(site, approved):
+    site.make("a.py", "package.json = {}", *(["@/state/approved"] if not approved else []))
+    policy = site.policy(GATE.replace("'t'", "'package.json'"))
+    pins.write(policy, judges.digests(policy, judges.find(policy)), approved=approved)
+    assert pins.check(policy, True) and not os.path.isdir(site.at("@/state/approved"))
