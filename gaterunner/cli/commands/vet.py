@@ -10,7 +10,7 @@ from typing import Any
 from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, USAGE, gate_args, options, outfiles, progress, vet_args
 from gaterunner.cli.signals import run_in_thread
 from gaterunner.trees.commits import NothingApproved
-from gaterunner.vet import render, workspace
+from gaterunner.vet import render, sarif, workspace
 from gaterunner.vet.approved_tree import Setting
 from gaterunner.vet.candidates import batch
 from gaterunner.vet.candidates.cluster import Cluster
@@ -21,6 +21,7 @@ _OWN: dict[str, dict[str, Any]] = {
     "--held-out": {"metavar": "DIR", "help": "more tests, laid out as in the workspace, that no gate can read"},
     "--receipt": {"metavar": "F", "type": outfiles.name, "help": "sign the verdict, for `gaterunner verify --vetted`"},
     "--markdown": {"metavar": "F", "type": outfiles.name, "help": "write the verdict for a pull request"},
+    "--sarif": {"metavar": "F", "type": outfiles.name, "help": "write the findings as SARIF, each on its line"},
     "--patch": {"metavar": "F", "action": "append", "default": [], "help": "vet this patch onto REV; repeats"},
     "--scheduler": {"metavar": "ADDRESS", "help": "send the candidates to this Dask cluster"},
     "--remote-workspace": {"metavar": "DIR", "help": "where its machines have their clones; default: the same path"},
@@ -31,7 +32,7 @@ _OWN: dict[str, dict[str, Any]] = {
 def main(words: list[str]) -> int:
     chosen = _parse(words)
     setting = vet_args.setting(chosen)
-    outputs = [file for file in (chosen.markdown, chosen.receipt) if file]
+    outputs = [file for file in (chosen.markdown, chosen.receipt, chosen.sarif) if file]
     if not vet_args.clear_outputs(chosen, setting, outputs):
         return USAGE
     try:
@@ -77,6 +78,7 @@ def _vet_workspace(setting: Setting, chosen: argparse.Namespace, outputs: list[s
         vetted = run_in_thread(lambda cancel: workspace.vet(setting, question, cancel, show))
     verdict = vetted.verdict
     files = {chosen.markdown: render.markdown(verdict), chosen.receipt: json.dumps(vetted.receipt) + "\n"}
+    files[chosen.sarif] = sarif.of_one(verdict, setting)
     if not vet_args.report(setting, chosen, verdict.to_dict(), render.terminal(verdict), files):
         return COULD_NOT_RUN
     return OK if verdict.ok else FINDING
@@ -98,10 +100,10 @@ def _vet_candidates(setting: Setting, chosen: argparse.Namespace) -> int:
         tally = batch.Tally(wanted, lambda done, total: show(f"{done} of {total} candidates are done"))
         try:
             run_in_thread(lambda cancel: batch.vet(setting, wanted, tally, cancel))
-        except KeyboardInterrupt as ending:  # the candidates that were finished are reported all the same.
+        except KeyboardInterrupt as ending:  # the candidates that were finished are reported all the same
             interruption = ending
     verdicts = tally.verdicts()
-    files = {chosen.markdown: render.markdown_of_many(verdicts)}
+    files = {chosen.markdown: render.markdown_of_many(verdicts), chosen.sarif: sarif.of_many(verdicts, setting)}
     is_written = vet_args.report(setting, chosen, verdicts.to_dict(), render.terminal_of_many(verdicts), files)
     if interruption:
         raise interruption
