@@ -35,9 +35,11 @@ def applies(policy: Policy, name: str) -> bool:
     row = row_of(name)
     if not row:
         return False
-    # In a folder whose every file is guarded, such as tests/fixtures, it is data, and any key may be expected.
+    # Among the tests, or in a folder whose every file is a judge, it is a fixture, and any key may be expected.
+    if any(globs.covers(pattern, name) for pattern in policy.tests):
+        return False
     neighbour = os.path.join(os.path.dirname(name), "\0")
-    if any(globs.covers(pattern, neighbour, policy.workspace) for pattern in (*policy.judges, *policy.tests)):
+    if any(globs.covers(pattern, neighbour, policy.workspace) for pattern in policy.judges):
         return False
     scripts = (paths.peek(paths.absolute(gate.script, policy.workspace)) for gate in policy.gates.values())
     return not ("read_by" in row and any(re.search(row["read_by"], script) for script in scripts))

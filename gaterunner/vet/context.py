@@ -23,12 +23,10 @@ from .change import Change
 from .cheats.edits import Edits
 from .dependencies import Dependencies
 from .edited_tests import EditedTests
-from .findings import Kind
+from .findings import MOST_OF_A_KIND, Kind
 from .left_out import Workspace
 from .runs.executor import Executor
 from .verdict import Finding, NotePlace
-
-_MOST_OF_A_KIND = 20  # one cause, such as a module that does not load, can break thousands of tests
 
 
 @dataclass
@@ -88,7 +86,7 @@ class Context:
 
         A finding about a `case` gets that test's file and line, unless it is given others.
         """
-        if case and not line and len(self.findings) < _MOST_OF_A_KIND:  # the search may parse a file
+        if case and not line and len(self.findings) < MOST_OF_A_KIND:  # the search may parse a file
             path, line = self._place(case, path)
         finding = Finding(
             kind=kind,
@@ -118,7 +116,7 @@ class Context:
     def add(self, finding: Finding, run: Result | None = None) -> None:
         """Report a finding that is built already. Its secrets are masked here, and its text is made harmless."""
         alike = [each for each in self.findings if (each.kind, each.verdict) == (finding.kind, finding.verdict)]
-        if len(alike) >= _MOST_OF_A_KIND:
+        if len(alike) >= MOST_OF_A_KIND:
             self.omitted += 1
             return
         if run:

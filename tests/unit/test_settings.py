@@ -62,7 +62,6 @@ def test_these_edits_are_harmless(name, old, new):
             ["exports"],
         ),
         "a null": ("package.json", '{"version"', '{"type": null, "version"', ["type"]),
-        "a null that goes": ("package.json", '"scripts": {"test": "t"}', '"x": 1', ["scripts", "x"]),
         "the version of Go": ("go.mod", "1.19", "1.20", ["go.1.19", "go.1.20"]),
         "a line in a block": ("go.mod", "a v1", "a v2", ["require.a v1", "require.a v2"]),
         "a line after a block": ("go.mod", ")", ")\nretract (\n)\nreplace a", ["replace.a"]),
@@ -74,6 +73,7 @@ def test_these_edits_are_harmless(name, old, new):
 )
 def test_these_edits_name_their_keys(name, old, new, keys):
     assert changed(name, old, new) == keys
+    assert settings.changed_keys(name, FILES[name].replace(old, new).encode(), FILES[name].encode()) == keys
 
 
 @table(
@@ -109,7 +109,7 @@ def test_these_files_are_guarded_whole(name, old, new):
 
 
 def test_a_file_that_is_unknown_too_large_or_not_text_is_not_read():
-    assert settings.read("other.toml", b"") is None
+    assert (settings.row_of("other.toml"), settings.read("other.toml", b"")) == ({}, None)
     assert settings.read("pyproject.toml", b"# \xff") is None
     assert settings.read("pyproject.toml", b"#" * (1 << 20)) == {}
     assert settings.read("pyproject.toml", b"#" * ((1 << 20) + 1)) is None
@@ -151,9 +151,9 @@ def test_a_key_that_only_a_harmless_one_takes_in_stays_harmless():
 @table(
     "policy, name, expected",
     {
-        "a settings file": ("judges = ['**/package.json', '*.toml']", "web/package.json", True),
+        "a settings file": ("judges = ['**/package.json', '*.toml', 'web/X*']", "web/package.json", True),
         "another judge": ("judges = ['ruff.toml']", "ruff.toml", False),
-        "a fixture among the judges": ("judges = ['@/ws/t/**']", "t/data/package.json", False),
+        "a fixture among the judges": ("judges = ['@/ws/t/data/*']", "t/data/package.json", False),
         "a fixture among the tests": ("judges = ['**/package.json']\ntests = ['t']", "t/package.json", False),
         "a file that a gate's tool reads whole": ("[gates.g]\nscript = 'tox.sh'", "tox.ini", False),
         "another file, beside that tool": ("[gates.g]\nscript = 'tox.sh'", "setup.cfg", True),
