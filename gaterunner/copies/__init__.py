@@ -4,6 +4,7 @@ The session hands `supply` to the kernel, which checks each folder before it gra
 result, but cannot weaken a sandbox. Whatever a gate has written is touched only through `kernel.nofollow`::
 
     prepare.py       one run's copy, cache and outputs
+    in_place.py      a run that needs none of these
     outputs.py       which folders may be outputs
     slots.py         where they are stored, and when they are removed
     sync.py          bringing a copy up to date; index.py holds what it knows of each folder
@@ -29,7 +30,11 @@ def supply(plan: Plan, strategy: Strategy) -> Supply | None:
         return None  # git must get another index, and be able to replace it. Only a copy allows both
     if strategy.workspace == "direct" and not (plan.lasting or plan.lent or tracked_hidden):
         return Supply()
-    from .prepare import InPlace, Stage  # not before, since a plain `run` needs none of it
+    # These are imported only now, since a plain `run` needs neither.
+    if plan.lasting or strategy.workspace == "copy":
+        from .prepare import Stage
 
-    kind = Stage if plan.lasting or strategy.workspace == "copy" else InPlace
-    return kind(plan, strategy, tracked_hidden)
+        return Stage(plan, strategy, tracked_hidden)
+    from .in_place import InPlace
+
+    return InPlace(plan, strategy, tracked_hidden)

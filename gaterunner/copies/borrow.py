@@ -22,7 +22,7 @@ def listed(plan: Plan) -> list[str]:
 
 
 def obstacles(plan: Plan) -> dict[str, str | None]:
-    """Each entry of `borrow`, with why it must be copied after all, or None."""
+    """Return each entry of `borrow`, with why it must be copied after all, or None."""
     policy, workspace = plan.policy, plan.access.workspace
     names = [os.path.normpath(entry) for entry in policy.borrow]
     if not names:
@@ -74,7 +74,7 @@ def link_packages(real: str, seen: str, name: str, move: Move, parent: int) -> N
 
 
 def link_version_files(workspace: str, readable: tuple[str, ...], folder: str) -> None:
-    """Those above the workspace must be above its copy too, or a version manager would pick another version."""
+    """Link files such as .nvmrc above the copy as they lie above the workspace, so that tools pick one version."""
     for name in tables.load("toolchains")["version_files"]:
         link = os.path.join(folder, name)
         if os.path.islink(link):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import marshal
 import os
+from typing import Any, TypedDict
 
 from gaterunner.kernel import nofollow
 from gaterunner.util import paths, state
@@ -15,35 +16,34 @@ from gaterunner.util import paths, state
 Version = tuple[bytes, int, int]  # a file's digest, its size, and the time that it was given
 LINK = -1  # in place of a size. A link's text stands for its digest
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, TypedDict
 
-    Sum = tuple[bytes, int]  # the names of a folder's files with "/" between them, and the sum of their change times
+Sum = tuple[bytes, int]  # the names of a folder's files with "/" between them, and the sum of their change times
 
-    class Summary(TypedDict):
-        source: int | None  # the stamp of the source's folder, or None if both folders must be listed
-        copy: int  # the stamp of the copy's
-        source_files: Sum
-        copy_files: Sum
-        subfolders: list[str]
-        left_out: set[str]
-        mode: int  # the copy's folder's
-        bytes: int  # the room that its files take
 
-    class Details(TypedDict):
-        sources: dict[str, int]  # the stamps of its entries
-        copies: dict[str, int]
-        versions: bytes  # those of its files and links, marshalled, if the update had `times`
-        # Names that were written so shortly before they were copied that a second write might have left the stamp.
-        unsettled: set[str]
+class Summary(TypedDict):
+    source: int | None  # the stamp of the source's folder, or None if both folders must be listed
+    copy: int  # the stamp of the copy's
+    source_files: Sum
+    copy_files: Sum
+    subfolders: list[str]
+    left_out: set[str]
+    mode: int  # the copy's folder's
+    bytes: int  # the room that its files take
+
+
+class Details(TypedDict):
+    sources: dict[str, int]  # the stamps of its entries
+    copies: dict[str, int]
+    versions: bytes  # those of its files and links, marshalled, if the update had `times`
+    # Names that were written so shortly before they were copied that a second write might have left the stamp.
+    unsettled: set[str]
 
 
 _FORMAT = 2
 
 
 class Index:
-    """`folder` holds it. What cannot be read is taken to be unknown, and is then copied again."""
+    """Keeps the index in `folder`. What cannot be read is taken to be unknown, and is then copied again."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -81,7 +81,7 @@ class Index:
             self.summaries[path]["source"], self._has_news = None, True
 
     def keep_only(self, visited: list[str]) -> None:
-        """They are kept in this order."""
+        """Forget every folder that was not visited."""
         for path in self.summaries.keys() - visited:
             nofollow.remove(f"{self._folder}/{paths.hashed(path)}")
         self.summaries = {path: self.summaries[path] for path in visited}

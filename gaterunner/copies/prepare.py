@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
+from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import (
     Places,
     Strategy,
-    Supply,
     borrowed_at,
     cache_as_seen,
     nofollow,
@@ -29,41 +30,11 @@ from gaterunner.policy.plan import Plan
 from gaterunner.util import paths, tables, text, work
 
 from . import borrow, hidden_index, mtimes, outdated, outputs, slots
-from .changes import CopyScratch, OverlayScratch
+from .changes import CopyScratch
+from .in_place import InPlace
 from .sync import Mirror, Move, seal
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, Literal
-
-    Outcome = Literal["not started", "ended", "stopped", "lost"]
-
 _GIT_INDEX = ".git/index"
-
-
-class InPlace(Supply):
-    """Supplies a run that needs no slot. `tracked_hidden` is what `hidden_index.tracked_hidden` returned."""
-
-    def __init__(self, plan: Plan, strategy: Strategy, tracked_hidden: list[int]) -> None:
-        self._plan, self._strategy, self._tracked_hidden = plan, strategy, tracked_hidden
-
-    def claim(self) -> Places:
-        return self._completed(Places())
-
-    def _completed(self, places: Places) -> Places:
-        """Add the checkouts that Python must be steered away from, and git's index."""
-        plan, runner = self._plan, self._strategy.runner
-        originals = {real.removesuffix("/" + name) for name, real in plan.lent.items() if dependencies.is_whole(name)}
-        if places.copy and runner == "landlock" and any(map(dependencies.is_whole, places.borrowed)):
-            originals.add(plan.access.workspace)
-        if self._tracked_hidden and runner == "bwrap":
-            places = places._replace(git_index=hidden_index.for_mounting(plan, places, self._tracked_hidden))
-        return places._replace(originals=tuple(sorted(originals)))
-
-    def fill(self, hidden: list[str], tmp: str, folder: str) -> None:
-        if self._strategy.workspace == "overlay":
-            self.scratch = OverlayScratch(self._plan.access.workspace, folder + "/work")
 
 
 class Stage(InPlace):
@@ -71,7 +42,7 @@ class Stage(InPlace):
 
     def __init__(self, plan: Plan, strategy: Strategy, tracked_hidden: list[int]) -> None:
         super().__init__(plan, strategy, tracked_hidden)
-        self.outcome: Outcome = "not started"
+        self.outcome: str = "not started"
         self._outputs = plan.lasting.outputs if plan.lasting else ()
         self._scope = plan.staging.caches
         self._own_scope: slots.Scope | None = None
@@ -90,7 +61,7 @@ class Stage(InPlace):
             outputs.check(plan.policy, self._outputs, list(tracked))
         self._slot, self._lock = self._lock_a_slot()
         if os.path.exists(self._slot + "/busy"):
-            nofollow.empty(self._slot)  # a process that outlived its monitor has no right to new folders
+            nofollow.empty(self._slot)  # its last run was killed, so nothing in it can be believed
         slots.write(self._slot, {}, "busy")
         copy = cache = None
         if plan.lasting and plan.lasting.cache and plan.call.gate:
@@ -127,7 +98,7 @@ class Stage(InPlace):
             try:
                 return slots.lock_first(f"{slots.make_area(policy.state, policy.workspace)}/own/{name}", wait=wait)
             except OSError:
-                pass  # a scope can do without the state folder
+                pass  # the state folder cannot be written, and a scope can do without it
         if not self._scope:
             self._scope = self._own_scope = slots.Scope(policy, None)
         return slots.lock_first(f"{self._scope.folder}/{name}", wait=wait)
@@ -148,7 +119,7 @@ class Stage(InPlace):
         return found
 
     def _written_in_place(self) -> list[str]:
-        """What `write` grants in the workspace, for a read-only gate that runs in a copy."""
+        """Return the paths that `write` grants in the workspace. The copy leads to the real ones."""
         access = self._plan.access
         return [paths.shown(path, access.workspace) for path in access.writable if paths.within(path, access.workspace)]
 
@@ -194,7 +165,7 @@ class Stage(InPlace):
         self._record["gate"] = plan.lasting.group if plan.lasting else None
 
     def _start_caches(self) -> tuple[dict[str, Any], mtimes.Basis | None]:
-        """The slot's record; and, if its caches have just been started afresh, the files that they were made from."""
+        """Return the slot's record, and, if its caches were just started afresh, the files that they came from."""
         plan, record, basis = self._plan, slots.read(self._slot), None
         token = self._scope.token if self._scope else b"own"
         toolchain = outdated.toolchain(plan.env.get("PATH", ""))
@@ -240,7 +211,7 @@ class Stage(InPlace):
             slots.write(self._slot, now, "stamps")
 
     def _compare_borrowed(self, record: dict[str, Any]) -> None:
-        """Do the same for the folders under `borrow`. They are large, so they are searched only if age matters."""
+        """Fit the caches to the folders under `borrow`. Those are large, so they are searched only if age matters."""
         workspace, kept, used_ns = self._plan.access.workspace, self._slot + "/kept", record.get("used_ns", 0)
         now: mtimes.Stamps = {}
         if not used_ns or outdated.goes_by_age(kept):
@@ -310,7 +281,7 @@ class Stage(InPlace):
             file.write(hidden_index.assuming_unchanged(self._plan.access.workspace, self._tracked_hidden))
 
     def _links(self) -> dict[str, str]:
-        """Paths in the copy that must lead out of it. A link shows nothing that the sandbox does not grant."""
+        """Return the paths in the copy that must lead out of it. A link shows only what the sandbox grants."""
         plan, workspace = self._plan, self._plan.access.workspace
         links = {name: os.path.join(workspace, name) for name in self._written_in_place() if name not in self._mounted}
         if plan.staging.source:
@@ -348,7 +319,7 @@ class Stage(InPlace):
         self._at(output.path, lambda leaf, parent: os.rename(folder, leaf, dst_dir_fd=parent))
 
     def _link_caches(self, cache: str, tmp: str) -> None:
-        """For the tools that no variable can point at the cache, where the workspace has them."""
+        """Lead the installed tools that read no variable to the cache, by a link where they look."""
         table, plan = tables.load("caches"), self._plan
         packages = plan.lent.get(dependencies.NODE_MODULES, f"{plan.access.workspace}/{dependencies.NODE_MODULES}")
         for name, tool in table["tools"].items():
@@ -361,7 +332,7 @@ class Stage(InPlace):
                 elif dependencies.NODE_MODULES in self._borrowed:
                     self._link(f"{dependencies.NODE_MODULES}/{tool['in_node_modules']}", target)
 
-    def note(self, outcome: Outcome) -> None:
+    def note(self, outcome: str) -> None:
         self.outcome = outcome
 
     def finish(self) -> list[str]:
@@ -408,7 +379,7 @@ class Stage(InPlace):
         self._at(output.path, move, replace=False)
 
     def close(self) -> None:
-        """No process of the gate's may be left, unless the outcome is "lost"."""
+        """Tidy the slot and unlock it. No process of the gate's may be left, unless the outcome is "lost"."""
         lock, self._lock = self._lock, None
         try:
             if lock is not None:

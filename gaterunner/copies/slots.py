@@ -26,6 +26,8 @@ import marshal
 import os
 import tempfile
 import time
+from collections.abc import Callable
+from typing import Any
 
 from gaterunner.kernel import STORE, leftovers, nofollow
 from gaterunner.policy.model import Policy
@@ -34,11 +36,6 @@ from gaterunner.util import locks, paths, state, work
 
 from . import mtimes, outdated
 from .sync import Mirror, seal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 _LEAST_FREE_BYTES = 1 << 20
 
@@ -52,7 +49,7 @@ def area(state_folder: str, workspace: str) -> str:
 
 
 def make_area(state_folder: str, workspace: str) -> str:
-    """A new workspace is the occasion to drop what was kept for those that are gone."""
+    """Return a workspace's part of the store. When making it, drop the parts of workspaces that are gone."""
     folder = area(state_folder, workspace)
     if not os.path.exists(folder + "/workspace"):
         for other in paths.listing(os.path.dirname(folder)):
@@ -72,7 +69,7 @@ def snapshot_folder(policy: Policy, key: str) -> str:
 
 
 def lock(folder: str, *, wait: bool = False, make: bool = True) -> int | None:
-    """A descriptor for `unlock`. None if another holds the folder, or if it is absent and not to be made."""
+    """Lock a folder, and return a descriptor for `unlock`. Return None if it is held, or absent and not made."""
     while True:
         try:
             if make:
@@ -107,7 +104,7 @@ def unlock(fd: int) -> None:
 
 
 def lock_first(prefix: str, *, wait: bool = False) -> tuple[str, int]:
-    """The first free one of the folders PREFIX-0, PREFIX-1 and so on. With `wait`, always the first."""
+    """Lock the first free one of the folders PREFIX-0, PREFIX-1 and so on. With `wait`, always the first."""
     number = 0
     while (fd := lock(f"{prefix}-{number}", wait=wait)) is None:
         number += 1
@@ -115,7 +112,7 @@ def lock_first(prefix: str, *, wait: bool = False) -> tuple[str, int]:
 
 
 def read(slot: str, name: str = "record") -> dict[str, Any]:
-    """Empty if there is none."""
+    """Read one of a slot's files. One that is absent or damaged reads as empty."""
     try:
         with open(f"{slot}/{name}", "rb") as file:
             found: dict[str, Any] = marshal.loads(file.read())
@@ -173,7 +170,7 @@ def seed(slot: str, snapshot: str | None, toolchain: outdated.Toolchain) -> tupl
 
 
 class Scope(CacheScope):
-    """Caches and outputs that start from a snapshot, are shared by some runs, and are then dropped."""
+    """Holds caches and outputs that start from a snapshot, are shared by some runs, and are then dropped."""
 
     def __init__(self, policy: Policy, key: str | None) -> None:
         self._policy = policy
@@ -256,7 +253,7 @@ def _save(slot: str, record: dict[str, Any], snapshot: str) -> None:
 
 
 def units(folder: str) -> list[tuple[str, list[str]]]:
-    """What can be removed from a workspace's area: each folder to lock, with the slots that it holds."""
+    """Return what can be removed from a workspace's area: each folder to lock, with the slots that it holds."""
     found = []
     for entry in paths.listing(folder):
         slots = [slot.path for slot in paths.listing(entry.path)]
@@ -268,7 +265,7 @@ def units(folder: str) -> list[tuple[str, list[str]]]:
 
 
 def evict(policy: Policy, sparing: str = "") -> None:
-    """Remove the least recently used, until the caches and outputs fit `cache_bytes`. So must the copies."""
+    """Remove the least recently used slots, until the caches and outputs fit `cache_bytes`, and the copies do too."""
     found = []
     for unit, slots in units(area(policy.state, policy.workspace)):
         records = [read(slot) for slot in slots]
@@ -303,7 +300,7 @@ def _tidy(path: str) -> None:
 
 
 def _remove_if_free(folder: str, measure: Callable[[str], int]) -> int:
-    """What `measure` said of the folder, or 0 if it is still there."""
+    """Remove a folder unless it is in use. Return what `measure` said of it, or 0 if it is still there."""
     try:
         fd = lock(folder, make=False)
         if fd is None:

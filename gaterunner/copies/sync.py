@@ -18,22 +18,17 @@ import marshal
 import os
 import stat
 import time
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from gaterunner.kernel import nofollow
 from gaterunner.util import paths, tables, work
 
-from .index import LINK, Index, Version
+from .index import LINK, Details, Index, Sum, Summary, Version
 from .mtimes import Times
 from .outdated import mentions
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-    from typing import Literal
-
-    from .index import Details, Sum, Summary
-
-    Kind = Literal["added", "modified", "deleted"]
+Kind = Literal["added", "modified", "deleted"]
 
 _TIME_BITS = 64
 _FOLDER = 0  # in place of a stamp. Each folder has a record of its own
@@ -47,7 +42,7 @@ class Move:
         self.old, self.new = old, new
 
     def link(self, text: str, folder: str) -> str:
-        """What a link must say in order to keep its meaning. `folder` holds it, and is a path from the root."""
+        """Return what a link in `folder`, a path from the root, must say in the copy to keep its meaning."""
         leads = os.path.normpath(os.path.join(self.old, folder, text))
         if not paths.within(leads, self.old):
             return leads
@@ -270,7 +265,7 @@ class Mirror:
         return self._index.details(folder)["sources"].get(name) == (found and _stamp(found))
 
     def versions(self) -> dict[str, bytes]:
-        """For each folder, its files' versions by name, marshalled."""
+        """Return, for each folder, its files' versions by name, marshalled."""
         return {path: self._index.details(path)["versions"] for path in self._index.summaries}
 
     def size(self) -> int:

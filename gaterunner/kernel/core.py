@@ -63,7 +63,7 @@ class Kernel:
         self._active: dict[threading.Lock, Cancel] = {}  # each call holds its lock until it is over
 
     def _notice_a_fork(self) -> None:
-        """A fork of the host program inherits the calls under way, and not their threads. They are the parent's."""
+        """Forget the calls under way if this is a fork of the host program. Their threads are in the parent."""
         if self._pid != os.getpid():
             self._start_in_this_process()
 
@@ -76,7 +76,7 @@ class Kernel:
         staging: Staging = IN_PLACE,
         collect: Callable[[Run, Result], Result] | None = None,
     ) -> Result:
-        """Whatever the caller asks and the gate does, the answer is a Result.
+        """Make one call. Whatever the caller asks and the gate does, the answer is a Result.
 
         `collect` reads what the gate left, such as its report, before the sandbox is taken down, and returns
         the final result. Unlike an observer it is part of the verdict: if it raises, the call is an error.
@@ -96,14 +96,14 @@ class Kernel:
                     del self._active[done]
 
     def refuse(self, request: Request, refusal: Refusal, observers: Sequence[Observer] = ()) -> Result:
-        """The result of a call that a service has turned away itself."""
+        """Return the result of a call that a service has turned away itself."""
         return self.turn_away(request, refusal, self.secrets, observers)
 
     @staticmethod
     def turn_away(
         request: Request, refusal: Refusal, secrets: tuple[str, ...], observers: Sequence[Observer]
     ) -> Result:
-        """`refuse`, where no policy has loaded and so there is no kernel."""
+        """Do what `refuse` does, where no policy has loaded and so there is no kernel."""
         with Cancel() as cancel:
             return ActiveCall(request, cancel, Observers(observers), secrets).refuse(refusal)
 

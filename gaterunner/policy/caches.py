@@ -26,7 +26,7 @@ class Lasting(Record):
 
 
 def lasting(policy: Policy, gate: Gate, mode: str) -> Lasting | None:
-    """Only a copy can show outputs, so a gate that writes the real workspace has none."""
+    """Return what this gate keeps and is shown, if anything. Outputs need a copy, so a wider mode has none."""
     owners = _owners(policy, gate) if mode in (READ_ONLY, SCRATCH) else {}
     own = set(map(os.path.normpath, gate.outputs))
     outputs = tuple(
@@ -62,7 +62,7 @@ def _owners(policy: Policy, gate: Gate) -> dict[str, str]:
 
 
 def _group(policy: Policy, members: set[str]) -> str:
-    """Two owners are in one group if some gate sees the outputs of both."""
+    """Name the group of these gates. Two are in one group if some gate sees the outputs of both."""
     others = [set(_owners(policy, gate).values()) for gate in policy.gates.values()]
     while joining := [owners for owners in others if owners & members and owners - members]:
         members = members.union(*joining)

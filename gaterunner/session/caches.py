@@ -24,7 +24,7 @@ __all__ = ["Scope", "isolated", "prune"]
 
 @contextlib.contextmanager
 def isolated(policy: Policy, key: str | None) -> Iterator[Scope]:
-    """Caches and outputs that start from the snapshot named `key`, or empty if there is none."""
+    """Give caches and outputs that start from the snapshot named `key`, or empty if there is none."""
     with contextlib.closing(Scope(policy, key)) as scope:
         yield scope
 

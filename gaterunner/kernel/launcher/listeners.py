@@ -20,7 +20,7 @@ _BACKLOG = 4096  # the proxy may start after the gate does
 
 
 def open_all(spec: ConnectSpec, *, own_ports: bool) -> dict[str, Socket]:
-    """`own_ports` says that this process is in a network namespace of the gate's own."""
+    """Open each listener. `own_ports` says that this process is in a network namespace of the gate's own."""
     sockets = {}
     for number, (name, place) in enumerate(spec["places"].items()):
         if isinstance(place, str):
@@ -34,7 +34,7 @@ def open_all(spec: ConnectSpec, *, own_ports: bool) -> dict[str, Socket]:
 
 
 def keep_to_loopback(fd: int) -> None:
-    """Whatever address it is bound to, it then hears no other machine. Undoing this needs a capability."""
+    """Keep a socket from hearing other machines, whatever it is bound to. Undoing this needs a capability."""
     call("setsockopt", fd, _socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo", 2)
 
 

@@ -22,7 +22,7 @@ class Host(Record):
 
 
 def inspect(untrusted: Sequence[str], environ: Mapping[str, str]) -> Host:
-    """`untrusted` are the folders that a caller or a gate can write."""
+    """Look at this host. `untrusted` are the folders that a caller or a gate can write."""
     named = environ.get("GATERUNNER_BWRAP")
     return Host(linux.landlock_abi(), helper(named or "bwrap", untrusted, environ), os.uname().machine, named)
 

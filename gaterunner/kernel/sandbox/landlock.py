@@ -51,7 +51,7 @@ def rules(readable: Iterable[str], writable: Iterable[str]) -> list[LandlockRule
 
 
 def inside_bwrap(access: Access, writable: Sequence[str]) -> list[LandlockRule]:
-    """Mounts do the hiding there, and /dev/pts is the sandbox's own."""
+    """Return the rules for the second layer inside bwrap. Mounts do the hiding there, and /dev/pts is private."""
     return [
         *rules([*access.readable, access.workspace], writable),
         ("/", READ_DIR, True),
@@ -60,7 +60,7 @@ def inside_bwrap(access: Access, writable: Sequence[str]) -> list[LandlockRule]:
 
 
 def carve(root: str, hidden: Sequence[str], entries: Callable[[str], Iterable[str]]) -> list[LandlockRule]:
-    """Reading rights for a tree less its hidden paths. Rules only add, so their siblings are granted singly."""
+    """Grant reading of a tree less its hidden paths. Rules only add, so their siblings are granted one by one."""
     below = [path for path in hidden if paths.within(path, root)]
     if paths.within_any(root, hidden):
         return []

@@ -6,21 +6,19 @@ The launcher does the work: `listeners.py` makes the sockets that a gate connect
 
 from __future__ import annotations
 
+from gaterunner.kernel.launcher.messages import LoopbackSpec, SandboxSpec
 from gaterunner.policy.access import Access
+from gaterunner.policy.network import listeners
 from gaterunner.util import paths
 
 from .landlock import RESOLVE_UNIX, WRITE
 from .strategy import ABI_TCP, ABI_UDP, Strategy
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from gaterunner.kernel.launcher.messages import LoopbackSpec, SandboxSpec
-
 _TCP_RIGHTS, _UDP_RIGHTS = 0b0011, 0b1100  # Landlock's, to bind and to connect
 
 
 def add_to(spec: SandboxSpec, strategy: Strategy, access: Access, *, abi: int, own: str, holding: set[str]) -> None:
-    """`holding` are the filter's conditions, which say what the broker is to give."""
+    """Add what the filter's conditions, `holding`, say that the broker is to give."""
     if "loopback" in holding:
         _add_loopback(spec, strategy, abi, own)
     if "shm" in holding:
@@ -52,8 +50,6 @@ def _add_shm(spec: SandboxSpec, access: Access, own: str) -> None:
 
 
 def _add_connect(spec: SandboxSpec, access: Access, own: str) -> None:
-    from gaterunner.policy.network import listeners  # it imports re and ipaddress, which `private` does not need
-
     places = listeners(access.connect)
     routes = {name: paths.Route(place) for name, place in places.items() if isinstance(place, str)}
     spec["connect"] = {"places": places | {name: route.real for name, route in routes.items()}, "folder": own}
@@ -68,7 +64,7 @@ def _add_connect(spec: SandboxSpec, access: Access, own: str) -> None:
 
 
 def _mount_points(routes: list[paths.Route], access: Access) -> list[str]:
-    """bwrap's arguments for a file at each socket's path, and for the links that lead there, such as /var/run.
+    """Return bwrap's arguments for a file at each socket's path, and for the links that lead there.
 
     Where the gate sees the host's own folder, these exist already, and nothing may be made in it.
     """

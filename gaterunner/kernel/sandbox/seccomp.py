@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import os
 
@@ -30,7 +31,7 @@ _MFD_CLOEXEC = 1
 _STEP_BYTES = 8
 _RETURN_ALLOW = bytes.fromhex("0600 0000 0000ff7f")
 _JUMP = bytes.fromhex("0500 0000")
-_programs: dict[str, Program] = {}  # by all that decides them. Reading one from the disk again takes 0.2 ms
+_programs: dict[str, Program] = {}  # by all that decides them
 
 
 def add_to(
@@ -66,7 +67,7 @@ def add_to(
 
 
 def conditions(strategy: Strategy, access: Access, *, abi: int, hides_folders: bool, is_root: bool) -> set[str]:
-    """Which of the table's `when` values hold. The table's opening says what each means."""
+    """Return which of the table's `when` values hold. The table's opening says what each means."""
     landlock, broker = strategy.runner == "landlock", strategy.broker
     isolated = landlock and access.network == "none"
     loopback = isolated and broker and ("loopback" in access.private or bool(access.connect))
@@ -98,7 +99,7 @@ def conditions(strategy: Strategy, access: Access, *, abi: int, hides_folders: b
 
 
 def rules(holding: set[str], allowed: Sequence[str]) -> tuple[list[Rule], dict[str, tuple[str, list[str]]]]:
-    """The filter's rules, and for each call that goes to the broker, its action and arguments' names."""
+    """Return the filter's rules, and for each call that goes to the broker, its action and arguments' names."""
     table = tables.load("syscalls")
     chosen: list[Rule] = []
     brokered: dict[str, tuple[str, list[str]]] = {}
@@ -119,7 +120,7 @@ def _expand(row: dict[str, Any], names: list[str], action: int) -> list[Rule]:
 
 
 def program(holding: set[str], allowed: Sequence[str]) -> Program:
-    """Callers must not change it."""
+    """Return the assembled filter for these conditions. It is shared, so callers must not change it."""
     makers = __file__, os.path.join(tables.DATA, "policy", "syscalls.toml")
     source = repr((sorted(holding), allowed, os.uname().machine, list(map(paths.stamp, makers))))
     if source not in _programs:
@@ -139,15 +140,13 @@ def libseccomp() -> Any:
 
 
 def version() -> str:
-    import ctypes
-
     function = libseccomp()._libseccomp.seccomp_version
     function.restype = ctypes.POINTER(ctypes.c_uint * 3)
     return ".".join(map(str, function().contents))
 
 
 def number(name: str | int) -> int:
-    """A call's number here: negative if this architecture lacks it. A name that nothing knows is an error."""
+    """Return a call's number, which is negative if this architecture lacks it. An unknown name is an error."""
     library = libseccomp()
     if isinstance(name, int):
         return name
@@ -185,7 +184,7 @@ def _assemble(chosen: list[Rule], brokered: dict[str, Any]) -> tuple[bytes, dict
 
 
 def chain(first: bytes, second: bytes) -> bytes:
-    """One BPF program that asks `second` about whatever `first` allows."""
+    """Join two BPF programs into one that asks `second` about whatever `first` allows."""
     steps = [first[start : start + _STEP_BYTES] for start in range(0, len(first), _STEP_BYTES)]
     for index, step in enumerate(steps):
         if step == _RETURN_ALLOW:

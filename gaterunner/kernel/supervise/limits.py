@@ -31,7 +31,7 @@ _UNWALKED_S = 2  # for so long, a cache is walked only if its file system has gr
 
 
 class Meter:
-    """`copy` is the folder that takes a scratch gate's writes, if there is one.
+    """Measures one gate against its limits. `copy` is the folder that takes a scratch gate's writes.
 
     What a gate writes to its cache, and to a copy that holds outputs, is meant to last. It counts as temporary files
     only once it is more than `cache_bytes`, since it will then not be kept.
@@ -64,7 +64,7 @@ class Meter:
         return self._memory.max_rss_bytes if self._memory else 0
 
     def sample(self) -> Stop | None:
-        """The limit that the tree is over, if any."""
+        """Return the limit that the gate is over, if any."""
         if not self._memory:
             from .memory import Memory  # a short gate is never sampled
 
@@ -79,7 +79,7 @@ class Meter:
         return self._check_files(sum(tmpfs.values()) + deleted, _WALK_S, _URGENT_WALK_S)
 
     def last_sample(self) -> Stop | None:
-        """Once the gate has ended, only its files are left to measure."""
+        """Measure the files, which are all that is left once the gate has ended."""
         self.close()
         return self._check_files(sum(self._tmpfs_bytes().values()), _LAST_WALK_S, _LAST_URGENT_WALK_S, has_ended=True)
 
@@ -88,8 +88,9 @@ class Meter:
             usage.reset()
 
     def _check_files(self, total: int, walk_s: float, urgent_walk_s: float, has_ended: bool = False) -> Stop | None:
-        """Others write to the same file system, so its growth proves nothing. It only says when to look hard.
+        """Return the stop if the gate has written too much.
 
+        Others write to the same file system, so its growth proves nothing. It only says when to look hard.
         Looking hard takes longer, and opens closed folders for a moment, which could upset a test of permissions.
         """
         most, room, elsewhere, lasting = self._limits.tmp_bytes, self._limits.cache_bytes, total, 0
@@ -143,7 +144,7 @@ def too_many_processes(limits: Limits) -> Stop:
 
 
 def _used_bytes(folder: str) -> int:
-    """Of the whole file system that the folder lies on."""
+    """Return how much is used of the whole file system that the folder lies on."""
     try:
         system = os.statvfs(folder)
     except OSError:

@@ -13,18 +13,15 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Sequence
 
 from gaterunner.kernel.launcher import linux
 from gaterunner.util import paths
 
 from .usage import read
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    Identity = tuple[int, int]  # a device and an inode
-    Share = tuple[int, int]  # a process's part of the ordinary memory, and of the shared objects that it has mapped
+Identity = tuple[int, int]  # a device and an inode
+Share = tuple[int, int]  # a process's part of the ordinary memory, and of the shared objects that it has mapped
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 _IN_MEMORY = ("/memfd:", "/dev/zero")  # how /proc names a memfd, and an anonymous shared mapping

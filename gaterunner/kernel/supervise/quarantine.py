@@ -26,6 +26,8 @@ from gaterunner.policy.access import protected_names
 from gaterunner.policy.plan import Plan
 from gaterunner.util import locks, paths, state, text, work
 
+from .moving import describe, move_aside
+
 _MOST_INTERRUPTS = 10
 _UNSWEPT = "unswept"  # in the shared file, from a run's start until the last of the overlapping runs has swept
 
@@ -90,8 +92,6 @@ class AbsentPathWatch:
         """What the sweep found, or could not check. None if all is well."""
         if not (self._moves or self._unchecked):
             return None
-        from .moving import describe
-
         return describe(self._moves, self._unchecked, self._plan.access.workspace)
 
     def _sweep(self) -> None:
@@ -109,8 +109,6 @@ class AbsentPathWatch:
         for suspect in sorted(suspects):  # a folder comes before what lies in it, and takes that along
             try:
                 if planted := _planted(suspect, self._plan):
-                    from .moving import move_aside  # seldom needed, and it imports shutil
-
                     self._moves[planted] = move_aside(planted, self._plan, self._run_id)
             except Exception as error:
                 self._unchecked[suspect] = _why(error)

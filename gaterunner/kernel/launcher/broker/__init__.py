@@ -41,7 +41,10 @@ if TYPE_CHECKING:
 
 
 class Broker:
-    """`fd` is the filter's listener. `relays` are the listening sockets of `connect`, by their place."""
+    """Answers one gate's suspended calls.
+
+    `fd` is the filter's listener. `relays` are the listening sockets of `connect`, by their place.
+    """
 
     def __init__(self, fd: int, spec: BrokerSpec, gate: int, relays: dict[int | str, Socket]) -> None:
         self.fd = fd

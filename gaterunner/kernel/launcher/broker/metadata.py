@@ -38,7 +38,7 @@ class Metadata:
         return {**dict.fromkeys(changes, self._change), "touch": self._touch}
 
     def _touch(self, request: Request) -> int:
-        """Under bwrap, where the mounts judge every file but the devices."""
+        """Let `touch /dev/null` succeed under bwrap. The mounts judge every other file."""
         try:
             is_device = _is_memory_device(os.fstat(self._open_target(request)))
         except OSError:
@@ -73,13 +73,13 @@ class Metadata:
         return 0
 
     def _may_change(self, where: str, found: os.stat_result) -> bool:
-        """A deleted file is judged by where it was: another process may still be using it."""
+        """Whether the file is in a writable place. A deleted one is judged by where it was, as it may be in use."""
         if where.startswith(("pipe:", "socket:")) or (where.startswith("/memfd:") and not found.st_nlink):
             return True  # reached through a descriptor of the gate's, as `_open_target` has no other route to one
         return (where + "/").startswith(self._writable)
 
     def _check_set_id(self, mode: int, found: os.stat_result) -> None:
-        """On a folder, these bits give nobody any rights."""
+        """Refuse to make a file set-uid or set-gid. On a folder, these bits give nobody any rights."""
         if self._set_id_devices is None or found.st_dev in self._set_id_devices:
             return
         if mode & (stat.S_ISUID | stat.S_ISGID) and not stat.S_ISDIR(found.st_mode):

@@ -47,7 +47,7 @@ def can_borrow(pid: int) -> bool:
 
 
 class Request:
-    """`args` holds the call's arguments, as 64-bit words, under the names that the syscall table gives."""
+    """One suspended call. `args` holds its arguments, as 64-bit words, by the names in the syscall table."""
 
     def __init__(self, listener: int, cookie: int, thread: int, action: str, args: dict[str, int]) -> None:
         self.thread, self.action, self.args = thread, action, args
@@ -93,7 +93,7 @@ class Request:
         return fd
 
     def confirm(self) -> None:
-        """Raises if the caller has died. If not, its id was not reused, so what was read from /proc was its own."""
+        """Check that the caller is alive. Then its id was not reused, so what was read from /proc was its own."""
         call("ioctl", self._listener, _STILL_WAITING, pack("Q", self._cookie))
 
     def number(self, name: str, default: int = 0) -> int:
