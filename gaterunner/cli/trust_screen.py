@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from gaterunner.errors import Refusal
 from gaterunner.policy import admit, grants, judges, pins
 from gaterunner.policy.model import Gate, Policy
+from gaterunner.session.new_grants import added
 from gaterunner.trees import approved_store, installed
 from gaterunner.trees.approvals import Proposal, Standing
 from gaterunner.trees.approved_store import Approved
@@ -50,7 +51,7 @@ def _readable(names: tuple[str, ...] | list[str]) -> list[str]:
 
 def changes(before: Standing, proposal: Proposal) -> Changes:
     pin, policy = before.pin, proposal.policy
-    new_grants = grants.added(before.policy, policy) if before.policy else grants.every(policy)
+    new_grants = added(before.policy, policy) if before.policy else grants.every(policy)
     new_grants += _lent([folder for folder in policy.alternates if folder not in pin.alternates])
     of_policy = [f"{name}/ (no longer searched)" for name in policy.unsearched if name not in pin.unsearched]
     own = paths.shown(policy.file, policy.workspace)

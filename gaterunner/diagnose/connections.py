@@ -17,11 +17,30 @@ from gaterunner.policy.plan import Plan
 from gaterunner.util import tables, text
 
 _MOST = 8  # destinations in one hint
+_METADATA_NAMES = re.compile(r"(metadata|instance-data)(\..*)?")
+_ENGINE_PORTS = (2375, 2376)  # Docker's
+# Whoever reaches a container engine, the service manager, the desktop or a key agent acts as the operator, or as root.
+_POWERFUL_SOCKETS = re.compile(
+    r"docker|containerd|podman|crio|cri-o|buildkit|lxd|incus|libvirt|colima|balena|k3s|kubelet|snapd"
+    r"|systemd|dbus|/bus$|x11-unix|wayland|tmux|gpg-agent|keyring|ssh"
+)
+
+
+def may_propose(entry: str) -> bool:
+    """Return whether a hint may offer this entry. A gate chooses what it is refused, and a hint is easily pasted."""
+    if network.is_socket(entry):
+        return not _POWERFUL_SOCKETS.search(entry.lower())
+    wanted = network.target(entry)
+    if wanted.port in _ENGINE_PORTS:
+        return False
+    if network.is_address(wanted.host):
+        return network_addresses.kind(wanted.host) not in (network_addresses.METADATA, network_addresses.RESERVED)
+    return not _METADATA_NAMES.fullmatch(wanted.host)
 
 
 def refused(destinations: list[str], plan: Plan) -> list[str]:
     """The hints for destinations that `connect` does not list. Each is spelled as an entry."""
-    offered = [entry for entry in destinations if network_addresses.may_propose(entry)]
+    offered = [entry for entry in destinations if may_propose(entry)]
     withheld = [entry for entry in destinations if entry not in offered]
     hints = []
     if offered:
@@ -36,7 +55,7 @@ def refused(destinations: list[str], plan: Plan) -> list[str]:
 
 def remedy(entries: list[str], plan: Plan) -> str:
     """The end of a hint: the line to add, and where. Empty if it is not one to propose."""
-    if not all(map(network_addresses.may_propose, entries)):
+    if not all(map(may_propose, entries)):
         return ""
     try:
         network.check(entries, grants.untrusted(plan.policy))

@@ -10,10 +10,11 @@ from __future__ import annotations
 import os
 
 from gaterunner.kernel import Kernel, Observer, Run
-from gaterunner.policy import git_layout, pins
+from gaterunner.policy import git_layout
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
+from . import old_pins
 from .scene import MOVED, Scene
 
 TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
@@ -40,7 +41,7 @@ class Hints(Observer):
             scene = Scene.of(run, self._kernel)
             self._settings = list(_settings_above(scene))
             self._standing += _about_borrowed_links(scene)
-        if advice := pins.advice(run.plan.policy):
+        if advice := old_pins.advice(run.plan.policy):
             self._standing.append(advice)
 
     def on_end(self, run: Run | None, result: Result) -> list[str]:

@@ -14,12 +14,13 @@ import trio
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Observer
 from gaterunner.ledger.spans import Span
-from gaterunner.policy import access, admit, pins
+from gaterunner.policy import access, admit
 from gaterunner.policy.model import DANGER, MODES, SCRATCH, Gate, Policy, Request
 from gaterunner.policy.staging import IN_PLACE, Staging
 from gaterunner.result import Result
 from gaterunner.session import aio
 from gaterunner.session.core import Outcome, Session
+from gaterunner.trees import pinning
 from gaterunner.trees.tree import fingerprint
 from gaterunner.util.text import listed, quoted
 
@@ -80,7 +81,7 @@ async def check(
     changed_tests = []
     if policy.tests and not staging.source:
         try:
-            changed_tests = await aio.in_thread(lambda: pins.changed_tests(policy))
+            changed_tests = await aio.in_thread(lambda: pinning.changed_tests(policy))
         except Refusal as refusal:
             notes.append(f"whether the approved tests have changed is not known: {refusal.message}")
     return report.make(policy, schedule.outcomes, skipped | schedule.blocked, notes, changed_tests)

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 
 from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
@@ -20,10 +21,6 @@ from gaterunner.util.record import Record
 from . import git_layout, globs, grants, judges, secrets
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Gate, Policy
 from .toolchains import Tools
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 
 class Access(Record):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping, Sequence
 
 from gaterunner.errors import Refusal
 from gaterunner.util import paths
@@ -13,7 +14,6 @@ from .model import MODES, Call, Gate, Policy, Request, wider
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     Locate = Callable[[str], str]

@@ -7,6 +7,7 @@ this module by way of keys.py, and few calls check anything. So what is slow to 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
 
 from gaterunner.util import tables
 from gaterunner.util.text import listed, quoted
@@ -15,7 +16,6 @@ from . import globs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
     from typing import Any
 
     Checker = Callable[[Any, str], Any]

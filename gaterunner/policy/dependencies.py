@@ -10,15 +10,12 @@ A folder that the policy lists under `borrow` is put into a copy in the same way
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from gaterunner.util import listings, paths, tables
 
 from . import git_layout, globs
 from .model import WORKSPACE_WRITE, Policy
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 NODE_MODULES = "node_modules"
 USUAL = (".venv", NODE_MODULES)  # at the root

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 
 from gaterunner.errors import Refusal
 from gaterunner.util import paths, tables
@@ -11,10 +12,6 @@ from gaterunner.util.text import line
 from .access import Access
 from .model import DANGER, READ_ONLY, WORKSPACE_WRITE, Call, Policy
 from .toolchains import Tools
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
 
 PRIVATE = "\0"  # stands for the run's own folder until a runner is chosen; no real value can hold it
 REPORT = "cache/report"  # in that folder: the file that $GATERUNNER_REPORT names

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from gaterunner.util import paths, work
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}  # any other character stands for itself
 _BLANK = " \t\r"

@@ -10,13 +10,10 @@ have reached. So it lists each folder once, however many globs there are and how
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
 
 from gaterunner.errors import Refusal
 from gaterunner.util import listings, paths, work
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
 
 MAX_COMPARISONS = 20_000_000  # of a name with a part, in one search
 UNSEARCHED = (".git", ".venv")  # by `**`, at the workspace's root: large, and protected as a whole

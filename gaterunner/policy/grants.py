@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from gaterunner.errors import Refusal
 from gaterunner.util import paths
 from gaterunner.util.text import listed
 
 from . import keys
-from .model import MODES, Gate, Policy, wider
+from .model import Gate, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
     from typing import Any, TypeVar
 
     from gaterunner.util.record import Record
@@ -44,32 +45,18 @@ def every(policy: Policy) -> list[str]:
     return _lines(policy, policy.gates.values(), keys.EVERY_CALL, keys.ITS_CALLS, keys.NO_CALL)
 
 
-def added(old: Policy, new: Policy) -> list[str]:
-    """Return the grants of `new` that go beyond those of `old`. A shorter list or a lower limit does not."""
-    had = {name: value for _, name, value in _grants(old, old.gates.values())}
-    now = _grants(new, new.gates.values())
-    return [f"{name} = {value!r}" for _, name, value in now if not (name in had and _is_within(value, had[name]))]
-
-
 def refuse_new(withheld: list[str]) -> None:
     if withheld:
         message = f"a running server or Runner takes no new grant; have the operator restart it for {listed(withheld)}"
         raise Refusal("POLICY_UNTRUSTED", message)
 
 
-def _is_within(value: Any, old: Any) -> bool:
-    if isinstance(value, list):
-        return all(item in old for item in value)
-    if value in MODES:
-        return not wider(value, old)
-    return bool(value <= old if isinstance(value, int | float) else value == old)
-
-
 def _lines(policy: Policy, gates: Iterable[Gate], *kinds: str) -> list[str]:
-    return [f"{name} = {value!r}" for key, name, value in _grants(policy, gates) if key.refuses in kinds]
+    return [f"{name} = {value!r}" for key, name, value in each(policy, gates) if key.refuses in kinds]
 
 
-def _grants(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, str, Any]]:
+def each(policy: Policy, gates: Iterable[Gate]) -> Iterator[tuple[keys.Key, str, Any]]:
+    """Yield each grant of the policy and of these gates: its key, its name in the file, and its value."""
     # The operator's options are no grants, and they do not cover up those of the file.
     as_written = keys.fields(keys.POLICY, policy.given)
     policy = policy._replace(**{name: as_written[name] for name in policy.options})

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Container, Iterable
 
 from gaterunner.errors import Refusal
 from gaterunner.util import paths, state, tables, work
@@ -16,10 +17,6 @@ from gaterunner.util.text import listed
 
 from . import globs
 from .model import Policy
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Container, Iterable
 
 MAX_FILES = 500_000  # of judges, and of tests
 MAX_BYTES = 2 << 30  # likewise

@@ -7,6 +7,8 @@ and a field of the same name in model.py.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gaterunner.util import paths
 from gaterunner.util.record import Record
 
@@ -16,7 +18,6 @@ from .model import GAPS, MODES, PRIVATES, READ_ONLY, REPORTS, RUNNERS, SCRATCH, 
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     # Takes a value and the workspace, and returns as much of the value as is a grant. A false answer means none.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from gaterunner.errors import PolicyError
 from gaterunner.util import paths, state, tables
@@ -15,7 +16,6 @@ from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Po
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
     from typing import Any
 
 MAX_BYTES = 1 << 20  # a thousand times a usual policy

@@ -7,6 +7,7 @@ of the workspace is read, since a caller could make one name any folder.
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from gaterunner.util import paths
 
@@ -15,7 +16,6 @@ from .model import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from typing import Any
 
 

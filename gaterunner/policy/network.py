@@ -16,15 +16,12 @@ from __future__ import annotations
 import ipaddress
 import os
 import re
+from collections.abc import Collection, Iterable
 
 from gaterunner.errors import Refusal
 from gaterunner.util import paths
 from gaterunner.util.record import Record
 from gaterunner.util.text import quoted
-
-TYPE_CHECKING = False  # importing typing would cost `gaterunner run` 2.6 ms
-if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
 
 PROXY = "proxy"  # the proxy's place among the listeners
 LOOPBACK = {"localhost": ("127.0.0.1", "::1"), "127.0.0.1": ("127.0.0.1",), "::1": ("::1",)}

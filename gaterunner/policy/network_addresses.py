@@ -1,4 +1,4 @@
-"""Where a name under `connect` may lead, and what a hint may propose for `connect`.
+"""Where a name under `connect` may lead.
 
 Whoever controls a name's DNS chooses its address, and could choose the host's loopback, a cloud's metadata
 service or a machine behind the firewall. So a name may lead only to a public address that is not the host's own,
@@ -9,7 +9,6 @@ multicast and of 64:ff9b::7f00:1.
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections.abc import Collection
 
 from . import network
@@ -37,14 +36,6 @@ _NETWORKS = [(kind, ipaddress.ip_network(text)) for kind, texts in _RANGES.items
 # Each of these leads to the IPv4 address in its last 32 bits: mapped addresses, and NAT64.
 _CARRY_IPV4 = [ipaddress.ip_network("::ffff:0:0/96"), ipaddress.ip_network("64:ff9b::/96")]
 
-_METADATA_NAMES = re.compile(r"(metadata|instance-data)(\..*)?")
-_ENGINE_PORTS = (2375, 2376)  # Docker's
-# Whoever reaches a container engine, the service manager, the desktop or a key agent acts as the operator, or as root.
-_POWERFUL_SOCKETS = re.compile(
-    r"docker|containerd|podman|crio|cri-o|buildkit|lxd|incus|libvirt|colima|balena|k3s|kubelet|snapd"
-    r"|systemd|dbus|/bus$|x11-unix|wayland|tmux|gpg-agent|keyring|ssh"
-)
-
 
 def _destination(text: str) -> Address:
     address = ipaddress.ip_address(text.partition("%")[0])  # an IPv6 address may come with its interface
@@ -67,15 +58,3 @@ def objection(address: str, port: int, entries: Collection[str], own: Collection
     if special := kind(address):
         return special
     return OWN if _destination(address) in map(_destination, own) else None
-
-
-def may_propose(entry: str) -> bool:
-    """Whether a hint may offer this entry. A gate chooses what it is refused, and a hint is easily pasted."""
-    if network.is_socket(entry):
-        return not _POWERFUL_SOCKETS.search(entry.lower())
-    wanted = network.target(entry)
-    if wanted.port in _ENGINE_PORTS:
-        return False
-    if network.is_address(wanted.host):
-        return kind(wanted.host) not in (METADATA, RESERVED)
-    return not _METADATA_NAMES.fullmatch(wanted.host)

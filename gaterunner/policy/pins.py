@@ -2,7 +2,7 @@
 
 A workspace has one folder under pins/, named by the SHA-256 of its path, and in it one JSON file for each policy,
 named the same way. The file holds a Pin's fields. Version 1 had only the first six, and covered no worktree.
-Version 2 had the first nine.
+Version 2 had the first nine. This module reads pins, and trees/pinning.py writes them.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 
 from gaterunner.errors import PolicyError, Refusal
-from gaterunner.util import paths, state
+from gaterunner.util import paths
 from gaterunner.util.record import Record
 from gaterunner.util.text import listed
 
@@ -45,7 +45,8 @@ _TYPES = {"workspace": str, "file": str, "policy": str, "judges": dict, "tests":
 _TYPES |= {"alternates": list, "earlier": list}
 
 
-def _path(state_folder: str, *keys: str) -> str:
+def locate(state_folder: str, *keys: str) -> str:
+    """Return the folder of all pins, or given a workspace its folder, or given a policy file too its pin."""
     return os.path.join(state_folder, "pins", *map(paths.hashed, keys))
 
 
@@ -59,16 +60,16 @@ def policy_digest(policy: Policy) -> str:
 
 def exists(state_folder: str, workspace: str) -> bool:
     """Whether this very folder has a pin, for any policy."""
-    return os.path.isdir(_path(state_folder)) and os.path.isdir(_path(state_folder, workspace))
+    return os.path.isdir(locate(state_folder)) and os.path.isdir(locate(state_folder, workspace))
 
 
 def read(state_folder: str, workspace: str, file: str) -> Pin | None:
     """This very folder's pin for this policy, if any. One that cannot be read is never taken for none."""
     if not exists(state_folder, workspace):
         return None
-    path = _path(state_folder, workspace, file)
+    path = locate(state_folder, workspace, file)
     try:
-        return _parse(path, workspace=workspace, file=file)
+        return parse(path, workspace=workspace, file=file)
     except FileNotFoundError:
         return None
     except (OSError, ValueError, TypeError):
@@ -78,7 +79,7 @@ def read(state_folder: str, workspace: str, file: str) -> Pin | None:
         ) from None
 
 
-def _parse(path: str, **known: str) -> Pin:
+def parse(path: str, **known: str) -> Pin:
     import json
 
     with open(path) as stream:  # json.dumps wrote ASCII
@@ -113,92 +114,10 @@ def find(policy: Policy) -> Pin | None:
     return covering(policy.state, policy.workspace, policy.file)
 
 
-def advice(policy: Policy) -> str | None:
-    """A hint for a run in a worktree that its checkout's pin is too old to cover."""
-    home = None if policy.pinned else worktrees.main_checkout(policy.workspace)
-    try:
-        pin = read(policy.state, home, paths.moved(policy.file, policy.workspace, home)) if home else None
-    except PolicyError:
-        return None
-    if pin is None or pin.version > 1:
-        return None
-    return (
-        f"nothing is pinned here: this is a worktree of {home}, whose pin is too old to cover worktrees; "
-        "have the operator run `gaterunner trust` there again"
-    )
-
-
-def write(policy: Policy, digests: dict[str, str], **fields: Any) -> None:
-    """Pin the policy, with the judges' digests that the operator was shown. `fields` are the pin's other fields."""
-    pin = Pin(
-        version=VERSION,
-        workspace=policy.workspace,
-        file=policy.file,
-        present=os.path.lexists(policy.file),
-        policy=policy_digest(policy),
-        judges=digests,
-        tests={},
-        approved=None,
-        unsearched=list(policy.unsearched),
-        text=None,
-        earlier=[],
-        tracked=None,
-        alternates=list(policy.alternates),
-    )
-    worktrees.register(policy.state, policy.workspace)
-    save(policy.state, pin._replace(**fields))
-
-
-def save(state_folder: str, pin: Pin) -> None:
-    import json
-
-    state.make(state_folder, "pins", paths.hashed(pin.workspace))
-    state.write(_path(state_folder, pin.workspace, pin.file), json.dumps(vars(pin)).encode())
-
-
-def every(state_folder: str) -> list[Pin]:
-    """All the pins that can be read."""
-    found = []
-    for folder in paths.listing(_path(state_folder)):
-        for entry in paths.listing(folder.path):
-            try:
-                found.append(_parse(entry.path))
-            except (OSError, ValueError, TypeError):
-                pass
-    return found
-
-
-def revoke(state_folder: str, workspace: str, file: str) -> bool:
-    """Remove this very folder's pin. False if there was none."""
-    path = _path(state_folder, workspace, file)
-    if not os.path.exists(path):
-        return False
-    os.unlink(path)
-    if not os.listdir(os.path.dirname(path)):
-        os.rmdir(os.path.dirname(path))
-        worktrees.unregister(state_folder, workspace)
-    return True
-
-
-def changed_tests(policy: Policy) -> list[str]:
-    """The approved tests that have been edited or deleted, by their paths from the workspace. Raises Refusal."""
-    pin = find(policy)
-    if not (pin and pin.tests):
-        return []
-    files = [os.path.join(policy.workspace, name) for name in pin.tests]
-    now = judges.digests_of(filter(os.path.lexists, files), policy.workspace)
-    return [name for name, digest in pin.tests.items() if now.get(name) != digest]
-
-
 def stamps(policy: Policy) -> list[paths.Stamp | None]:
     """Return the stamps of the pins that could cover a policy: the workspace's own, and its home's."""
     files = {folder: paths.moved(policy.file, policy.workspace, folder) for folder in (policy.workspace, policy.home)}
-    return [paths.stamp(_path(policy.state, folder, file)) for folder, file in files.items()]
-
-
-def check(policy: Policy, named_gate: bool) -> judges.Judges | None:
-    """Hold one call to the pin. See `Checker`."""
-    return Checker(policy).check(named_gate)
+    return [paths.stamp(locate(policy.state, folder, file)) for folder, file in files.items()]
 
 
 class Checker:

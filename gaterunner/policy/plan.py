@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from gaterunner.errors import Refusal
 from gaterunner.util import paths
@@ -16,8 +17,6 @@ from .staging import IN_PLACE, Staging
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from .caches import Lasting
 
 _USUAL = (".venv", "node_modules")  # as in dependencies.py, which a plain call does not import

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gaterunner.util.record import Record
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 
 CACHE = "\0/kept"  # in a plan's environment, stands for $GATERUNNER_CACHE until the run has been given one
 

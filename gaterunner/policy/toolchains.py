@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 
 from gaterunner.util import paths, tables
 from gaterunner.util.record import Record
@@ -18,7 +19,6 @@ from . import globs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from typing import Any
 
 _LOCAL = "/usr/local"  # in a system folder, but the operator's own

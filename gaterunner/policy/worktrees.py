@@ -36,74 +36,26 @@ class _Repository(Record):
     listed: list[str]  # the tops of the worktrees that it names
 
 
-def _repository(home: str, checkout: str, git_folder: str) -> _Repository:
+def repository_of(home: str, checkout: str, git_folder: str) -> _Repository:
     return _Repository(home, checkout, git_folder, git_layout.worktrees(git_folder))
 
 
-def _file(state_folder: str, kind: str, folder: str) -> str:
+def locate(state_folder: str, kind: str, folder: str) -> str:
     return os.path.join(state_folder, kind, paths.hashed(folder))
 
 
-def _save(state_folder: str, kind: str, folder: str, *fields: str) -> None:
+def save(state_folder: str, kind: str, folder: str, *fields: str) -> None:
     state.make(state_folder, kind)
-    state.write(_file(state_folder, kind, folder), os.fsencode("\0".join(fields)))
+    state.write(locate(state_folder, kind, folder), os.fsencode("\0".join(fields)))
 
 
-def _remove(state_folder: str, kind: str, folder: str) -> bool:
-    try:
-        os.unlink(_file(state_folder, kind, folder))
-    except FileNotFoundError:
-        return False
-    return True
-
-
-def _checkout(folder: str) -> str:
+def checkout_of(folder: str) -> str:
     """The top of the checkout that holds a folder. If there is none, `git init` would make it the folder itself."""
     return [*git_layout.checkouts_around(folder), folder][0]
 
 
-def main_checkout(workspace: str) -> str | None:
-    """The same folder in the main checkout, if the workspace says that it lies in a linked worktree. Unchecked."""
-    top = _checkout(workspace)
-    marker = os.path.join(top, ".git")
-    if not (os.path.isfile(marker) or os.path.lexists(marker + "/commondir")):  # every call asks, so be quick
-        return None
-    own = git_layout.folder(top)
-    shared = git_layout.common(own)
-    return None if shared == own else paths.moved(workspace, top, os.path.dirname(shared))
-
-
-def register(state_folder: str, home: str) -> None:
-    """Let a folder's pin cover its repository's worktrees, and remember those that it has now."""
-    top = _checkout(home)
-    own = git_layout.folder(top)
-    shared = git_layout.common(own)
-    # A linked worktree's pin is its own affair, unless the repository has no main checkout to pin.
-    if shared != own and not git_layout.is_bare(shared):
-        return
-    _save(state_folder, "repositories", home, home, top, shared)
-    repository = _repository(home, top, shared)
-    for other in repository.listed:
-        folder = paths.moved(home, top, other)
-        claim = _claim(repository, folder)
-        if claim and claim.is_proven and not _remembered(state_folder, folder):
-            join(state_folder, folder, claim)
-
-
-def unregister(state_folder: str, home: str) -> None:
-    _remove(state_folder, "repositories", home)
-    for entry in paths.listing(os.path.join(state_folder, "worktrees")):
-        if paths.peek(entry.path) == home:
-            os.unlink(entry.path)
-
-
-def forget(state_folder: str, folder: str) -> bool:
-    """For a path that once held a worktree and now holds something else. False if it was not remembered."""
-    return _remove(state_folder, "worktrees", folder)
-
-
-def _remembered(state_folder: str, folder: str) -> str:
-    return paths.peek(_file(state_folder, "worktrees", folder))
+def remembered_home(state_folder: str, folder: str) -> str:
+    return paths.peek(locate(state_folder, "worktrees", folder))
 
 
 class Homes:
@@ -113,7 +65,7 @@ class Homes:
         self._state = state_folder
         entries = paths.listing(os.path.join(state_folder, "repositories"))
         records = sorted(paths.peek(entry.path).split("\0") for entry in entries)
-        self._repositories = [_repository(*fields) for fields in records if len(fields) == 3]
+        self._repositories = [repository_of(*fields) for fields in records if len(fields) == 3]
         # A checkout whose .git leads out of it could have been pointed at another's repository, so it comes last.
         self._repositories.sort(key=lambda each: not paths.within(each.git_folder, each.checkout))
 
@@ -121,16 +73,16 @@ class Homes:
         """The homes that this folder may belong to, the strongest claim first."""
         if not self._repositories:
             return []
-        found = [claim for repository in self._repositories if (claim := _claim(repository, folder))]
+        found = [claim for repository in self._repositories if (claim := claim_on(repository, folder))]
         proven = [claim for claim in found if claim.is_proven]
-        if home := _remembered(self._state, folder):
+        if home := remembered_home(self._state, folder):
             # Only once its old home has let go of it may the path be used for another repository's worktree.
             is_still_named = any(claim.home == home for claim in found)
             proven.insert(0 if is_still_named else len(proven), Claim(home, is_proven=True))
         return proven + [claim for claim in found if not claim.is_proven]
 
 
-def _claim(repository: _Repository, folder: str) -> Claim | None:
+def claim_on(repository: _Repository, folder: str) -> Claim | None:
     below = repository.home.removeprefix(repository.checkout)
     if folder == repository.home or not folder.endswith(below):
         return None
@@ -150,8 +102,8 @@ def join(state_folder: str, folder: str, claim: Claim) -> None:
             f"{folder} seems to be a worktree of {claim.home}, which is pinned, but its .git file and that repository "
             "do not name each other; have the operator run `git worktree repair`, or `gaterunner trust` here",
         )
-    if _remembered(state_folder, folder) != claim.home:
+    if remembered_home(state_folder, folder) != claim.home:
         try:
-            _save(state_folder, "worktrees", folder, claim.home)
+            save(state_folder, "worktrees", folder, claim.home)
         except OSError:
             pass  # it is held to the pin now all the same, and the next call tries again

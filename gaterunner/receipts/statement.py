@@ -10,6 +10,7 @@ from typing import Any
 from gaterunner.policy import pins
 from gaterunner.policy.model import Policy
 from gaterunner.result import Result
+from gaterunner.trees import pinning
 from gaterunner.trees.tree import Tree
 from gaterunner.util import paths, text
 from gaterunner.util.version import VERSION
@@ -85,7 +86,7 @@ def build(
 
 def changed_tests(policy: Policy) -> dict[str, str]:
     """The approved tests that have been edited or deleted, each with the digest that it was approved with."""
-    names, pin = pins.changed_tests(policy)[:MOST_CHANGED_TESTS], pins.find(policy)
+    names, pin = pinning.changed_tests(policy)[:MOST_CHANGED_TESTS], pins.find(policy)
     return {name: pin.tests.get(name, "") for name in names} if pin else {}
 
 

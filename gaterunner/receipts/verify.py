@@ -200,7 +200,7 @@ def _judges(policy: Policy, claims: dict[str, Any]) -> list[str]:
     if not claims["judges_pinned"]:
         return ["they were not pinned when the gates ran; run `gaterunner trust` there, and check again"]
     try:  # a receipt from before the latest `trust` vouches for judges that the operator has since replaced
-        pins.check(policy, named_gate=True)
+        pins.Checker(policy).check(named_gate=True)
     except Refusal as refusal:
         return [refusal.message]
     return []

@@ -14,6 +14,7 @@ from gaterunner.errors import PolicyError
 from gaterunner.policy import grants, load, pins
 from gaterunner.policy.model import Policy
 
+from . import new_grants
 from .core import Session
 
 
@@ -69,7 +70,7 @@ class Follower:
         new = new._replace(alternates=tuple(folder for folder in new.alternates if folder in self._granted.alternates))
         if (tracked := self._granted.tracked) is not None:
             new = new._replace(tracked=tuple(name for name in new.tracked or () if name in tracked))
-        added = grants.added(self._granted, new)
+        added = new_grants.added(self._granted, new)
         shared = grants.of_call(new, None)
         by_gate = {
             name: [grant for grant in grants.of_call(new, gate) if grant in added and grant not in shared]

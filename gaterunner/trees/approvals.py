@@ -19,7 +19,7 @@ from gaterunner.session.core import Session
 from gaterunner.session.git import git
 from gaterunner.util import paths, text
 
-from . import approved_store, snapshots, tags, unsearched
+from . import approved_store, pinning, snapshots, tags, unsearched
 from .approved_store import Approved
 from .snapshots import LINK, Files
 from .tree import Tree
@@ -177,7 +177,7 @@ def pin(proposal: Proposal) -> None:
             if replaced not in [*earlier, {"id": approved["id"], "text": proposal.text}]:
                 earlier.append(replaced)
         fields = {"tests": proposal.tests, "text": proposal.text, "tracked": policy.tracked}
-        pins.write(policy, proposal.judges, approved=approved, earlier=earlier, **fields)
+        pinning.write(policy, proposal.judges, approved=approved, earlier=earlier, **fields)
     except OSError as error:
         raise Refusal("INTERNAL", f"the pin could not be written in {policy.state}: {error.strerror}") from None
     approved_store.prune(policy.state, _KEPT_UNPINNED_S)

@@ -18,11 +18,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.policy import dependencies, pins
+from gaterunner.policy import dependencies
 from gaterunner.policy.model import Policy
 from gaterunner.util import paths, state, tables
 
-from . import ignored, installed, snapshots, tree
+from . import ignored, installed, pinning, snapshots, tree
 from .installed import Recorded
 from .snapshots import Contents, Entry, Files
 
@@ -148,7 +148,7 @@ def load(state_folder: str, name: str) -> Approved:
 def prune(state_folder: str, older_than_s: float = 600) -> int:
     """Remove the trees that no pin names, and what `vet` has remembered of them. Returns the bytes freed."""
     root = os.path.join(state_folder, "approved")
-    every = pins.every(state_folder)
+    every = pinning.every(state_folder)
     pinned = {each["id"] for pin in every for each in (pin.approved, *pin.earlier) if each}
     newest = time.time() - older_than_s
     freed = 0
@@ -169,7 +169,7 @@ def prune(state_folder: str, older_than_s: float = 600) -> int:
 
 def discard(state_folder: str, digests: set[str]) -> None:
     """Delete these contents at once, but for those that a pinned tree holds. Raises OSError."""
-    for pin in pins.every(state_folder):
+    for pin in pinning.every(state_folder):
         for each in filter(None, (pin.approved, *pin.earlier)):
             try:
                 approved = load(state_folder, each["id"])

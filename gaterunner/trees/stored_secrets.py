@@ -11,7 +11,7 @@ from gaterunner.errors import Refusal
 from gaterunner.policy import load, pins, secrets
 from gaterunner.util import paths
 
-from . import approved_store
+from . import approved_store, pinning
 from .approved_store import Approved
 from .snapshots import LINK
 
@@ -30,7 +30,7 @@ def _remove(state_folder: str, pin: pins.Pin, said: dict[str, str]) -> None:
         return
     files, ignored = ({name: each[name] for name in each if name not in names} for each in (old.files, old.ignored))
     new_id = approved_store.save(state_folder, replace(old, files=files, ignored=ignored))
-    pins.save(state_folder, pin._replace(approved=said | {"id": new_id}))
+    pinning.save(state_folder, pin._replace(approved=said | {"id": new_id}))
     approved_store.discard(state_folder, {(old.ignored | old.files)[name].digest for name in names})
 
 

@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from gaterunner.policy import pins
-from gaterunner.trees import approved_store
+from gaterunner.trees import approved_store, pinning
 
 TOP = 'judges = ["*.ini"]\ntests = ["tests/**"]\n'
 FILES = {"a.ini": "x = 1\n", "b.ini": "", "src/a.py": "one\n", "tests/test_a.py": "assert 1\n", ".gitignore": ".venv\n"}
@@ -24,7 +23,7 @@ def pinned(box, cli, define):
 
 
 def pin(box):
-    (found,) = pins.every(str(box.state))
+    (found,) = pinning.every(str(box.state))
     return found
 
 
@@ -140,7 +139,7 @@ def test_judges_alone_takes_no_word_from_gitignore_or_the_index(box, cli, pinned
 def test_judges_alone_needs_a_pin(box, cli, define):
     define(TOP, a="true")
     done = cli("trust", "--judges", "--yes", "--json")
-    assert (done.json["code"], pins.every(str(box.state))) == ("POLICY_UNTRUSTED", [])
+    assert (done.json["code"], pinning.every(str(box.state))) == ("POLICY_UNTRUSTED", [])
 
 
 def test_what_is_written_while_the_operator_reads_is_not_approved(box, cli, define, pinned, monkeypatch):

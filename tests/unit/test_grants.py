@@ -71,24 +71,3 @@ def test_connect_and_keep_are_grants_of_the_calls_that_use_them(site):
 def test_the_other_new_keys_grant_nothing(site):
     keys = "cache = true\noutputs = ['build']\nreport = 'junit'\nmanual = true"
     assert grants.every(site.policy(f"tests = ['t']\nprivate = ['shm']\n{GATE}{keys}")) == []
-
-
-@pytest.mark.parametrize(
-    "old, new, is_new",
-    [
-        ("", "network = 'host'", True),
-        ("network = 'host'", "network = 'host'", False),
-        ("read = ['/a', '/b']", "read = ['/b']", False),
-        ("read = ['/a']", "read = ['/a', '/b']", True),
-        ("mode = 'danger-full-access'", "mode = 'workspace-write'", False),
-        ("mode = 'workspace-write'", "mode = 'danger-full-access'", True),
-        ("limits.processes = 600", "limits.processes = 600", False),
-        ("limits.max_timeout_s = 900", "limits.max_timeout_s = 700.0", False),
-        ("limits.processes = 600", "limits.processes = 601", True),
-        ("gates.g.script = '/b'", "gates.g.script = '/a'", True),
-        (GATE + "keep = ['a']", "gates.g.script = 'a.py'\ngates.g.keep = ['a']", False),
-        ("interpreters.'.a' = '/a'", "interpreters = {'.a': '/b'}", True),
-    ],
-)
-def test_a_grant_is_new_if_it_goes_beyond_the_old_ones(site, old, new, is_new):
-    assert grants.added(site.policy(old), site.policy(new.replace("': '", "' = '"))) == [new] * is_new

@@ -5,6 +5,7 @@ from unit.sites import table
 
 from gaterunner.policy import load, pins, schema
 from gaterunner.policy.model import Env, Fault, Gate, Limits, Policy
+from gaterunner.trees import pinning
 from gaterunner.util import tables
 from gaterunner.util.tables import cached
 
@@ -175,7 +176,7 @@ def test_a_policy_outside_is_the_operators(site, named):
 def test_a_pinned_policy_is_trusted_until_it_is_edited_or_deleted(site):
     pinned = site.policy(WIDE)
     site.make(f"gaterunner.toml = {WIDE}")
-    pins.write(pinned, {})
+    pinning.write(pinned, {})
     assert loaded(site) == pinned._replace(trusted=True, pinned=True)
     site.make("gaterunner.toml = mode = 'read-only'")
     message = f"@/ws/gaterunner.toml has changed since it was pinned; {pins.REMEDY}"
@@ -186,7 +187,7 @@ def test_a_pinned_policy_is_trusted_until_it_is_edited_or_deleted(site):
 
 
 def test_the_pin_says_which_folders_go_unsearched(site):
-    pins.write(site.policy()._replace(unsearched=("deps",)), {})
+    pinning.write(site.policy()._replace(unsearched=("deps",)), {})
     assert loaded(site).unsearched == ("deps",)
 
 
@@ -196,7 +197,7 @@ def test_the_operators_choices_are_all_that_it_takes_to_open_one(site, monkeypat
     options = {"mode": "scratch", "runner": "bwrap", "accept_gaps": ("hidden-paths",)}
     opened = load.open_policy(site.workspace, site.at("@/p.toml"), *options.values())
     assert opened == load.load(site.workspace, state, site.at("@/p.toml"), options)
-    pins.write(load.parse(site.workspace, state, None, {}), {})
+    pinning.write(load.parse(site.workspace, state, None, {}), {})
     monkeypatch.chdir(site.at("@/ws/sub"))
     assert load.open_policy().workspace == site.workspace
 
@@ -208,7 +209,7 @@ def test_the_empty_policy_owes_nothing_to_the_workspace(site):
 
 
 def test_having_no_policy_can_be_pinned(site):
-    pins.write(site.policy(), {})
+    pinning.write(site.policy(), {})
     assert loaded(site).pinned
     site.make("gaterunner.toml = mode = 'scratch'")
     assert site.refusal(loaded, site)[0] == "POLICY_UNTRUSTED"

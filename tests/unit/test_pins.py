@@ -7,6 +7,7 @@ import pytest
 
 from gaterunner.policy import judges, load, pins
 from gaterunner.policy.plan import Planner
+from gaterunner.trees import pinning
 
 GATE = "judges = ['t']\n[gates.g]\nscript = 'a.py'\n"
 
@@ -29,11 +30,15 @@ def read(policy):
 
 
 def revoke(policy):
-    return pins.revoke(policy.state, policy.workspace, policy.file)
+    return pinning.revoke(policy.state, policy.workspace, policy.file)
+
+
+def check(policy, named_gate):
+    return pins.Checker(policy).check(named_gate)
 
 
 def pin(policy):
-    pins.write(policy, judges.digests(policy, judges.find(policy)))
+    pinning.write(policy, judges.digests(policy, judges.find(policy)))
     return policy._replace(pinned=True)
 
 
@@ -58,7 +63,7 @@ def test_the_digest_covers_only_what_decides(site, text, is_same):
 def test_a_pin_is_one_private_file(site):
     policy = site.policy()
     assert read(policy) is None
-    pins.write(policy, {"t/a": "digest"})
+    pinning.write(policy, {"t/a": "digest"})
     assert vars(read(policy)) == json.loads(stored(policy).read_text())
     assert site.told(vars(read(policy))) == {
         "version": 3,
@@ -100,55 +105,55 @@ def test_a_damaged_pin_is_never_taken_for_none(site, text):
 
 @pytest.mark.parametrize("named_gate", [True, False])
 def test_with_no_pin_nothing_is_vouched_for(site, named_gate):
-    assert pins.check(site.policy(GATE), named_gate) is None
+    assert check(site.policy(GATE), named_gate) is None
 
 
 def test_a_changed_judge_refuses_named_gates_only(site):
     site.make("t/a", "a.py")
     policy = pin(site.policy(GATE))
-    assert pins.check(policy, True).files == judges.find(policy).files
+    assert check(policy, True).files == judges.find(policy).files
     site.make("t/a = weakened", "t/conftest.py")
     message = f"judges differ from the pinned ones: t/a (changed), t/conftest.py (added); {pins.REMEDY}"
-    assert site.refusal(pins.check, policy, True) == ("JUDGE_CHANGED", message)
-    assert pins.check(policy, False) is None
+    assert site.refusal(check, policy, True) == ("JUDGE_CHANGED", message)
+    assert check(policy, False) is None
 
 
 @pytest.mark.parametrize("change", [revoke, lambda policy: pin(policy._replace(given={}))], ids=["revoked", "replaced"])
 def test_a_loaded_policy_is_held_to_the_pin_as_it_is_now(site, change):
     change(policy := pin(site.policy(GATE)))
     message = "the pin for @/ws/gaterunner.toml has changed since this policy was loaded; start again"
-    assert site.refusal(pins.check, policy, False) == ("POLICY_UNTRUSTED", message)
+    assert site.refusal(check, policy, False) == ("POLICY_UNTRUSTED", message)
 
 
 def test_a_later_pin_binds_the_named_gates_of_a_policy_loaded_before_it(site):
     earlier = site.policy()
     pin(site.policy(GATE))
-    assert site.refusal(pins.check, earlier, True)[0] == "POLICY_UNTRUSTED"
-    assert pins.check(earlier, False) is None
+    assert site.refusal(check, earlier, True)[0] == "POLICY_UNTRUSTED"
+    assert check(earlier, False) is None
 
 
 def test_approved_tests_that_were_edited_or_deleted_are_named(site):
     site.make("s/same", "s/edited", "s/deleted", "s/link -> same")
     policy = site.policy("tests = ['s']")
-    assert pins.changed_tests(policy) == []
+    assert pinning.changed_tests(policy) == []
     tests = judges.digests(policy, judges.find_tests(policy))
-    pins.write(policy, {}, tests=tests, approved={"id": "x"})
+    pinning.write(policy, {}, tests=tests, approved={"id": "x"})
     assert (pins.find(policy).tests, pins.find(policy).approved) == (tests, {"id": "x"})
     site.make("s/edited = 1", "s/added")
     os.unlink(site.at("@/ws/s/deleted"))
-    assert pins.changed_tests(policy) == ["s/deleted", "s/edited"]
+    assert pinning.changed_tests(policy) == ["s/deleted", "s/edited"]
 
 
 def test_an_approved_test_that_could_not_be_read_is_named_once_it_is_deleted(site):
     policy = site.policy("tests = ['s']")
-    pins.write(policy, {}, tests={"s/gone": judges.UNREADABLE})
-    assert pins.changed_tests(policy) == ["s/gone"]
+    pinning.write(policy, {}, tests={"s/gone": judges.UNREADABLE})
+    assert pinning.changed_tests(policy) == ["s/gone"]
 
 
 def test_every_pin_that_can_be_read_is_listed(site):
     policy = pin(site.policy())
     site.make(f"{stored(policy)}2 = []")
-    assert pins.every(site.state) == [read(policy)]
+    assert pinning.every(site.state) == [read(policy)]
 
 
 @pytest.mark.parametrize("edit", [{"version": 4}, {"earlier": None}, {"judges": []}, {"unsearched": None}])
@@ -178,9 +183,9 @@ def test_the_pin_says_where_the_search_for_judges_does_not_go(site):
     policy = site.policy("judges = ['**/a']")
     pin(policy._replace(unsearched=("deps",)))
     site.make("deps/a")
-    assert pins.check(policy, True).files == {}
+    assert check(policy, True).files == {}
     site.make("t/deps/a")
-    assert site.refusal(pins.check, policy, True)[0] == "JUDGE_CHANGED"
+    assert site.refusal(check, policy, True)[0] == "JUDGE_CHANGED"
 
 
 @pytest.fixture
@@ -212,7 +217,7 @@ def test_a_checker_sees_its_own_pin_change_and_no_other(site, checked):
     policy, checker, found = checked
     pin(policy._replace(file=site.at("@/other.toml")))
     assert checker.check(True) is found
-    pins.write(policy, {})
+    pinning.write(policy, {})
     assert site.refusal(checker.check, True)[0] == "JUDGE_CHANGED"
 
 
@@ -237,7 +242,7 @@ def test_a_checker_from_before_the_pin_sees_it_go_too(checked):
 
 def test_gates_read_the_git_objects_that_the_pin_says_are_borrowed(site):
     site.make("@/lender/objects/")
-    pins.write(site.policy()._replace(alternates=site.at(("@/lender/objects",))), {})
+    pinning.write(site.policy()._replace(alternates=site.at(("@/lender/objects",))), {})
     policy = load.load(site.workspace, site.state, None, {})
     assert site.told(policy.alternates) == ("@/lender/objects",)
     assert site.at("@/lender/objects") in Planner(policy, {}).outline("read-only").access.readable
@@ -248,21 +253,21 @@ def test_a_pin_that_stores_no_tree_keeps_the_settings_that_it_finds_unchanged(si
     policy = pin(site.policy(GATE.replace("'t'", "'package.json'")))
     contents = Path(site.state, "approved/contents")
     for _ in range(2):
-        assert pins.check(policy, True)
+        assert check(policy, True)
         (kept,) = contents.iterdir()
         kept.write_text("damaged")
-    pins.check(policy, True)
+    check(policy, True)
     stamp = kept.stat().st_ino
-    assert pins.check(policy, True) and kept.stat().st_ino == stamp
+    assert check(policy, True) and kept.stat().st_ino == stamp
     site.make('package.json = {"version": "2"}')
-    assert pins.check(policy, True) and pins.check(policy, True)
+    assert check(policy, True) and check(policy, True)
     site.make('package.json = {"version": "2", "type": "module"}')
-    assert "package.json (changed in type)" in site.refusal(pins.check, policy, True)[1]
+    assert "package.json (changed in type)" in site.refusal(check, policy, True)[1]
 
 
 @pytest.mark.parametrize("approved", [None, {"id": "x"}])
 def test_settings_are_not_kept_where_they_cannot_be_or_a_tree_has_them(site, approved):
     site.make("a.py", "package.json = {}", *(["@/state/approved"] if not approved else []))
     policy = site.policy(GATE.replace("'t'", "'package.json'"))
-    pins.write(policy, judges.digests(policy, judges.find(policy)), approved=approved)
-    assert pins.check(policy, True) and not os.path.isdir(site.at("@/state/approved"))
+    pinning.write(policy, judges.digests(policy, judges.find(policy)), approved=approved)
+    assert check(policy, True) and not os.path.isdir(site.at("@/state/approved"))

@@ -4,11 +4,12 @@ import sys
 import pytest
 from unit.sites import DANGER, table
 
-from gaterunner.policy import caches, judges, pins
+from gaterunner.policy import caches, judges
 from gaterunner.policy.environment import PRIVATE
 from gaterunner.policy.model import Call, Request
 from gaterunner.policy.plan import Planner
 from gaterunner.policy.staging import CACHE, IN_PLACE, CacheScope, Staging
+from gaterunner.trees import pinning
 
 GATE = "judges = ['t']\ngates.g.script = 'gate.py'\n"
 WRITE = "workspace-write"
@@ -16,7 +17,7 @@ WRITE = "workspace-write"
 
 def pinned(site, text="", mode="read-only"):
     planner = site.planner(GATE + text, mode=mode)
-    pins.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
+    pinning.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
     planner.policy = planner.policy._replace(pinned=True)
     return planner
 
@@ -186,7 +187,7 @@ def test_a_script_in_place_is_looked_up_as_linux_would(site):
 def test_a_worktree_is_lent_its_homes_dependencies_less_what_the_policy_hides(site):
     site.make("@/main/node_modules/tool.py", "@/main/node_modules/a.key", "@/main/node_modules/.cache/", "t/a.pyc")
     planner = planner_of(site, "hide = ['**/*.key']", WRITE, home="@/main")
-    pins.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
+    pinning.write(planner.policy, judges.digests(planner.policy, judges.find(planner.policy)))
     plan = site.told(planner.plan(Request(gate="g")))
     assert (plan.lent, plan.env["NODE_PATH"]) == ({"node_modules": "@/main/node_modules"}, "@/main/node_modules")
     assert plan.access.readable == ("@/main/node_modules", "@/usr")

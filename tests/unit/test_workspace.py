@@ -3,7 +3,8 @@ import os
 import pytest
 from unit.sites import table
 
-from gaterunner.policy import pins, workspace
+from gaterunner.policy import workspace
+from gaterunner.trees import pinning
 from gaterunner.util import paths
 
 
@@ -39,7 +40,7 @@ def test_the_default(site, find, tree, found):
 
 def test_a_pinned_folder_outranks_a_nearer_one(site, find):
     site.make("a/gaterunner.toml")
-    pins.write(site.policy(), {})
+    pinning.write(site.policy(), {})
     assert find("@/ws/a") == find("@/ws") == "@/ws"
 
 

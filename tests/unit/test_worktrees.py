@@ -4,7 +4,9 @@ import shutil
 import pytest
 from unit.sites import table
 
+from gaterunner.diagnose import old_pins
 from gaterunner.policy import load, pins, workspace, worktrees
+from gaterunner.trees import pinning
 
 POLICY = "gaterunner.toml = mode = 'workspace-write'"
 HALF = (
@@ -28,7 +30,7 @@ def add(site, top="@/wt", shared="@/ws/.git"):
 
 def trust(site, folder="@/ws"):
     site.make(f"{folder}/{POLICY}")
-    pins.write(load.parse(site.at(folder), site.state, None, {}), {})
+    pinning.write(load.parse(site.at(folder), site.state, None, {}), {})
 
 
 def home(site, folder="@/wt"):
@@ -42,7 +44,7 @@ def remove(site, *names):
 
 
 def revoke(site, folder="@/ws"):
-    return pins.revoke(site.state, site.at(folder), site.at(f"{folder}/gaterunner.toml"))
+    return pinning.revoke(site.state, site.at(folder), site.at(f"{folder}/gaterunner.toml"))
 
 
 def test_a_worktree_has_its_homes_grants_and_is_held_to_its_policy(site):
@@ -117,7 +119,7 @@ def test_it_stays_joined_with_both_pointers_gone_until_it_is_forgotten(site):
     trust(site)
     remove(site, "@/wt/.git", "@/ws/.git")
     assert home(site) == "@/ws"
-    assert [worktrees.forget(site.state, site.at("@/wt")) for _ in range(2)] == [True, False]
+    assert [pinning.forget(site.state, site.at("@/wt")) for _ in range(2)] == [True, False]
     assert home(site) is None
 
 
@@ -177,25 +179,25 @@ def test_a_call_from_a_joined_worktree_writes_nothing(site, monkeypatch):
 def test_a_worktree_is_known_by_a_git_file_or_by_a_link_in_its_place(site):
     add(site)
     site.make("@/linked/.git -> @/ws/.git/worktrees/wt", "@/module/.git = gitdir: @/ws/.git/modules/m")
-    found = [worktrees.main_checkout(site.at(top)) for top in ("@/wt", "@/linked", "@/module", "@/ws")]
+    found = [old_pins.main_checkout(site.at(top)) for top in ("@/wt", "@/linked", "@/module", "@/ws")]
     assert site.told(found) == ["@/ws", "@/ws", None, None]
 
 
 def test_an_older_pin_keeps_its_scope_and_a_run_is_told_so(site):
     add(site)
     policy = load.parse(site.at("@/wt"), site.state, None, {})
-    assert pins.advice(policy) is None
+    assert old_pins.advice(policy) is None
     trust(site)
-    assert pins.advice(policy) is None
+    assert old_pins.advice(policy) is None
     [file] = [os.path.join(folder, name) for folder, _, names in os.walk(site.state + "/pins") for name in names]
     site.make(f'{file} = {{"version": 1, "present": true, "policy": "", "judges": {{}}}}')
     assert home(site) is None
-    assert site.told(pins.advice(policy)) == (
+    assert site.told(old_pins.advice(policy)) == (
         "nothing is pinned here: this is a worktree of @/ws, whose pin is too old to cover worktrees; "
         "have the operator run `gaterunner trust` there again"
     )
-    assert pins.advice(policy._replace(pinned=True)) is None
-    assert worktrees.main_checkout(site.workspace) is None
-    assert site.told(worktrees.main_checkout(site.at("@/wt/pkg"))) == "@/ws/pkg"
+    assert old_pins.advice(policy._replace(pinned=True)) is None
+    assert old_pins.main_checkout(site.workspace) is None
+    assert site.told(old_pins.main_checkout(site.at("@/wt/pkg"))) == "@/ws/pkg"
     site.make(file)
-    assert pins.advice(policy) is None
+    assert old_pins.advice(policy) is None

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 
 from gaterunner.cli import OK, options
 from gaterunner.kernel import leftovers, nofollow
-from gaterunner.policy import pins
 from gaterunner.session import backups, caches
 from gaterunner.session.output import pruning
-from gaterunner.trees import approved_store, stored_secrets
+from gaterunner.trees import approved_store, pinning, stored_secrets
 from gaterunner.util import paths, state, text
 from gaterunner.vet.runs import work_folders
 
@@ -34,7 +33,7 @@ def main(words: list[str]) -> int:
     folder = state.locate()
     quarantined = [entry.path for entry in paths.listing(os.path.join(folder, "quarantine"))]
     work_folders.prune(folder)
-    stored_secrets.remove(folder, pins.every(folder))
+    stored_secrets.remove(folder, pinning.every(folder))
     freed = {
         "spills": pruning.prune(folder, None, keep_bytes=0),
         "run_folders": _remove(left for base in _temporary_folders() for left in leftovers.find(base)),

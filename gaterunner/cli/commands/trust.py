@@ -12,7 +12,7 @@ from gaterunner.errors import PolicyError
 from gaterunner.onboard import unguarded
 from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
 from gaterunner.policy.model import Policy
-from gaterunner.trees import approvals, installed, stored_secrets
+from gaterunner.trees import approvals, installed, pinning, stored_secrets
 from gaterunner.trees.approvals import Proposal, Standing
 from gaterunner.util import paths, state
 from gaterunner.util.text import line, listed
@@ -36,7 +36,7 @@ def main(words: list[str]) -> int:
     state_folder, named = state.locate(), options.from_shell(chosen.policy)
     folder = workspace.find(chosen.workspace, state_folder)
     file = load.locate(folder, named)
-    stored_secrets.remove(state_folder, pins.every(state_folder))
+    stored_secrets.remove(state_folder, pinning.every(state_folder))
     if chosen.revoke:
         return _revoke(state_folder, folder, file, chosen.json)
 
@@ -105,8 +105,8 @@ def _facts(proposal: Proposal, changes: Changes | None, is_damaged: bool) -> dic
 
 
 def _revoke(state_folder: str, folder: str, file: str, as_json: bool) -> int:
-    revoked = pins.revoke(state_folder, folder, file)
-    revoked = worktrees.forget(state_folder, folder) or revoked
+    revoked = pinning.revoke(state_folder, folder, file)
+    revoked = pinning.forget(state_folder, folder) or revoked
     # A folder that is still a worktree joins its home again at once.
     homes = [claim.home for claim in worktrees.Homes(state_folder).claims(folder)]
     if as_json:
