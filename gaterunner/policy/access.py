@@ -44,7 +44,7 @@ class Access(Record):
         return paths.within_any(path, (self.workspace, *self.readable, *self.writable))
 
     def can_write(self, path: str) -> bool:
-        """Before guards. The workspace keeps its own mode even where it lies below a writable folder."""
+        """Return whether a path is writable, guards aside. The workspace keeps its mode inside a writable folder."""
         inside = paths.within(path, self.workspace)
         return any(paths.within(path, base) and paths.within(base, self.workspace) == inside for base in self.writable)
 
@@ -59,20 +59,20 @@ class Guards(Record):
 
 
 def grant(entry: str, policy: Policy) -> paths.Route | None:
-    """The route to a `read` or `write` entry. None if it is absent, or passes a link that a gate could have made."""
+    """Return the route to a `read` or `write` entry, unless it is absent or passes a link that a gate could make."""
     route = paths.Route(paths.absolute(entry, policy.workspace))
     return route if route.exists and not route.has_link_in(grants.untrusted(policy)) else None
 
 
 def writes_apply(policy: Policy, mode: str) -> bool:
-    """Whether `write` entries inside the workspace hold. They must not survive a narrowing of the mode."""
+    """Return whether `write` entries inside the workspace hold. They must not survive a narrowing of the mode."""
     if mode == READ_ONLY:
         return policy.given.get("mode", READ_ONLY) == policy.mode == READ_ONLY
     return mode == WORKSPACE_WRITE
 
 
 def writes_workspace(policy: Policy, mode: str) -> bool:
-    """Whether a gate in this mode may write any of the real workspace."""
+    """Return whether a gate in this mode may write any of the real workspace."""
     inside = paths.any_within(grants.written(policy), policy.workspace)
     return mode in (WORKSPACE_WRITE, DANGER) or (inside and writes_apply(policy, mode))
 
@@ -80,7 +80,7 @@ def writes_workspace(policy: Policy, mode: str) -> bool:
 def make_access(
     policy: Policy, mode: str, tools: Tools, gate: Gate | None = None, *, also_read: Sequence[str] = ()
 ) -> Access:
-    """`also_read` are the gates' scripts that lie outside the workspace, and the folders that are lent to it."""
+    """Decide the broad grants. `also_read` are gates' scripts outside the workspace, and lent folders."""
     workspace = policy.workspace
     wanted = [*policy.read, *also_read, *policy.roots, *git_layout.outside(workspace), *policy.alternates]
     if policy.network == "host":
@@ -121,7 +121,7 @@ def _connect(policy: Policy, mode: str, gate: Gate | None) -> tuple[str, ...]:
 
 
 def make_guards(policy: Policy, access: Access, call: Call | None, also_hidden: tuple[str, ...]) -> Guards:
-    """`also_hidden` are real paths, such as the caches that could stand in for a pinned judge."""
+    """Decide what to hide and protect. `also_hidden` are real paths, such as caches that could stand in for a judge."""
     if access.mode == DANGER:
         return Guards(hidden=(), protected=(), absent=(), immovable=())
     to_hide = list(map(_guarded, hidden_names(policy)))
@@ -157,7 +157,7 @@ def make_guards(policy: Policy, access: Access, call: Call | None, also_hidden: 
 
 
 def _guarded(path: str) -> paths.Route:
-    """The route to a path, or to a closed folder that may hold it: a gate that owns the folder can open it again."""
+    """Return the route to a path, or to a closed folder that may hold it, since its owner can open that again."""
     route = paths.Route(path)
     if route.closed:
         route.real, route.exists = route.closed, True
@@ -165,7 +165,7 @@ def _guarded(path: str) -> paths.Route:
 
 
 def protected_names(policy: Policy, call: Call | None) -> list[str]:
-    """Every protected path, as named, whether or not it exists or could be written."""
+    """Return every protected path, as named, whether or not it exists or could be written."""
     workspace = policy.workspace
     package = tables.PACKAGE_ROOT
     own = [package, *(os.path.join(tables.DATA, name) for name in ("policy", "probes"))]
@@ -189,7 +189,7 @@ def hidden_names(policy: Policy) -> list[str]:
 
 
 def _leads_to_a_judge(name: str, policy: Policy) -> bool:
-    """By a link that a caller could plant, so as to take that judge out of sight."""
+    """Return whether a name is a link to a judge. A caller could plant one, to have that judge hidden."""
     route = paths.Route(name)
     found = judges.find(policy).files if route.has_link_in([policy.workspace]) else ()
     return paths.any_within(found, route.real)

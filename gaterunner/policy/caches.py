@@ -26,7 +26,7 @@ class Lasting(Record):
 
 
 def lasting(policy: Policy, gate: Gate, mode: str) -> Lasting | None:
-    """Return what this gate keeps and is shown, if anything. Outputs need a copy, so a wider mode has none."""
+    """Return what lasts for a gate. Only a copy can show outputs, so one that writes the real workspace has none."""
     owners = _owners(policy, gate) if mode in (READ_ONLY, SCRATCH) else {}
     own = set(map(os.path.normpath, gate.outputs))
     outputs = tuple(
@@ -70,7 +70,7 @@ def _group(policy: Policy, members: set[str]) -> str:
 
 
 def environment(env: dict[str, str], policy: Policy, gate: Gate, outputs: tuple[Output, ...]) -> dict[str, str]:
-    """A gate's environment, with each known tool pointed at the cache. What the policy sets or passes stands."""
+    """Return a gate's environment, with each known tool pointed at the cache. What the policy sets or passes stands."""
     names = {output.path for output in outputs}
     ours = {"GATERUNNER_CACHE": CACHE}
     for name, tool in tables.load("caches")["tools"].items():

@@ -23,12 +23,12 @@ MAX_ENTRIES = 30_000  # the search for the others goes level by level, and ends 
 
 
 def folders(policy: Policy) -> dict[str, str]:
-    """Each dependency folder's path from the workspace, with the real folder that fills it."""
+    """Return each dependency folder's path from the workspace, with the real folder that fills it."""
     return own(policy) | lent(policy)
 
 
 def own(policy: Policy, also: Sequence[str] = ()) -> dict[str, str]:
-    """`also` are folders to borrow whatever they hold. No folder of the answer lies in another."""
+    """Return the workspace's own dependency folders, and those in `also`. None of them lies in another."""
     workspace = policy.workspace
     names = [*_installed(policy, workspace, also), *also]
     outermost = set(paths.outermost(names))
@@ -36,7 +36,7 @@ def own(policy: Policy, also: Sequence[str] = ()) -> dict[str, str]:
 
 
 def lent(policy: Policy) -> dict[str, str]:
-    """Those that come from the main checkout."""
+    """Return the dependency folders that the main checkout lends to a worktree."""
     workspace, main = policy.workspace, lender(policy)
     if main == workspace:
         return {}
@@ -49,7 +49,7 @@ def lent(policy: Policy) -> dict[str, str]:
 
 
 def lender(policy: Policy) -> str:
-    """The checkout whose pin covers the workspace, or else the one that git's pointers agree is the main one."""
+    """Return the checkout whose pin covers the workspace, or else the one that git's pointers agree is the main one."""
     if policy.home != policy.workspace:
         return policy.home
     shared = git_layout.outside(policy.workspace)
@@ -59,7 +59,7 @@ def lender(policy: Policy) -> str:
 
 
 def _lacks(workspace: str, name: str) -> bool:
-    """Whether there is a place for the folder, and the workspace has no install of its own that would serve there."""
+    """Return whether a lent folder has a place in the workspace, and no install of its own would serve there."""
     *parents, kind = name.split("/")
     parent = paths.Route(os.path.join(workspace, *parents))
     if not parent.exists or parent.links or os.path.lexists(os.path.join(workspace, name)):
@@ -98,25 +98,25 @@ def _is_folder(path: str) -> bool:
 
 
 def is_whole(name: str) -> bool:
-    """Whether a folder is borrowed in one piece, as a virtual environment is. node_modules goes package by package."""
+    """Return whether a folder is borrowed in one piece, as a venv is. node_modules goes package by package."""
     return os.path.basename(name) != NODE_MODULES
 
 
 def written(borrowed: dict[str, str]) -> list[str]:
-    """The real folders in node_modules that tools write as they run. They are no part of what was installed."""
+    """Return the real folders in node_modules that tools write as they run. They are no part of what was installed."""
     names = tables.load("caches")["node_modules"]["written"]
     inside = (os.path.join(real, name) for folder, real in borrowed.items() if not is_whole(folder) for name in names)
     return list(filter(_is_folder, inside))
 
 
 def hidden(policy: Policy, borrowed: dict[str, str]) -> list[str]:
-    """What the policy's `hide` would hide in the main checkout's folders, were they the workspace's own."""
+    """Return what the policy's `hide` would hide in the main checkout's folders, were they the workspace's own."""
     found = globs.Search(policy.hide, lender(policy)).found
     return [path for path in found if os.path.lexists(path) and paths.within_any(path, borrowed.values())]
 
 
 def adapt(env: dict[str, str], mode: str, borrowed: dict[str, str]) -> dict[str, str]:
-    """A gate's environment, changed so that it finds what the main checkout lends."""
+    """Return a gate's environment, changed so that it finds what the main checkout lends."""
     env = dict(env)
     if mode == WORKSPACE_WRITE and NODE_MODULES in borrowed:  # there is no copy to put a link in
         _extend(env, "NODE_PATH", borrowed[NODE_MODULES])

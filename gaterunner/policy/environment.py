@@ -32,7 +32,7 @@ _names: dict[int, str] = {}  # of users. Looking one up reads a file, or asks a 
 
 
 def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], pinned: bool) -> dict[str, str]:
-    """Each of these outranks those before: the tools' homes, the table's rows, the policy's [env], the gate's own."""
+    """Build the environment. The gate's own `env` outranks [env], which outranks the table and the tools' homes."""
     venv = os.path.join(policy.workspace, ".venv")
     has_venv = os.path.isdir(venv + "/bin")
     connect = policy.connect + (call.gate.connect if call.gate else ())
@@ -70,7 +70,7 @@ def build(policy: Policy, call: Call, tools: Tools, environ: Mapping[str, str], 
 
 
 def _user(environ: Mapping[str, str]) -> str:
-    """The operator's name. A container or a service often has no variable for it."""
+    """Return the operator's name. A container or a service often has no variable for it."""
     if name := environ.get("USER") or environ.get("LOGNAME"):
         return name
     uid = os.getuid()
@@ -85,7 +85,7 @@ def _user(environ: Mapping[str, str]) -> str:
 
 
 def _proxy_variables(connect: tuple[str, ...]) -> dict[str, str]:
-    """None if every entry is local, since there is then no proxy."""
+    """Return the variables that name the proxy. There are none if every entry is local."""
     from . import network  # it imports re and ipaddress, which a gate without `connect` must not pay for
 
     if not (url := network.proxy_url(connect)):
@@ -94,7 +94,7 @@ def _proxy_variables(connect: tuple[str, ...]) -> dict[str, str]:
 
 
 def secrets(policy: Policy, environ: Mapping[str, str]) -> tuple[str, ...]:
-    """The passed values that must not be shown."""
+    """Return the passed values that must not be shown."""
     envs = [policy.env, *(gate.env for gate in policy.gates.values())]
     return secret_values([name for env in envs for name in env.passed if name in environ], environ)
 
@@ -111,7 +111,7 @@ def _looks_secret(name: str, value: str) -> bool:
 
 
 def find_interpreter(name: str, path: str, access: Access) -> str:
-    """The program that the operator's shell would pick. Never another one, if the gate cannot see that."""
+    """Return the program that the operator's shell would pick. Raises Refusal if the gate cannot see that one."""
     workspace = access.workspace
     for folder in [""] if "/" in name else path.split(":"):
         program = paths.absolute(os.path.join(folder, name), workspace)

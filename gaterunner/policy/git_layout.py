@@ -21,12 +21,12 @@ def _follow(folder: str, target: str) -> str:
 
 
 def _real(path: str) -> str:
-    """Before Python 3.13, os.path.realpath recurses on a chain of links."""
+    """Resolve a path. Before Python 3.13, os.path.realpath overflows the stack on a long chain of links."""
     return paths.Route(path).real
 
 
 def folder(workspace: str) -> str:
-    """The git folder that the workspace claims to have. A `.git` file can claim anything."""
+    """Return the git folder that the workspace claims to have. A `.git` file can claim anything."""
     marker = os.path.join(workspace, ".git")
     label, _, target = paths.peek(marker).partition(":")
     return _follow(workspace, target) if label == "gitdir" else _real(marker)
@@ -41,25 +41,25 @@ def is_bare(git_folder: str) -> bool:
 
 
 def checkouts_around(folder: str) -> list[str]:
-    """This folder and those above it that have a `.git`, nearest first."""
+    """Return this folder and those above it that have a `.git`, nearest first."""
     return [top for top in (folder, *paths.ancestors(folder)) if os.path.lexists(os.path.join(top, ".git"))]
 
 
 def named_worktree(git_folder: str) -> str | None:
-    """The worktree that one of the folders under a repository's worktrees/ says it belongs to."""
+    """Return the worktree that one of the folders under a repository's worktrees/ says it belongs to."""
     back = paths.peek(os.path.join(git_folder, "gitdir")).strip()
     # Not resolved to its end: a link at .git would make any repository seem to point back.
     return _follow(git_folder, os.path.dirname(back)) if os.path.basename(back) == ".git" else None
 
 
 def worktrees(shared: str) -> list[str]:
-    """The linked worktrees that a repository says it has."""
+    """Return the linked worktrees that a repository says it has."""
     entries = paths.listing(os.path.join(shared, "worktrees"))
     return sorted(filter(None, (named_worktree(entry.path) for entry in entries)))
 
 
 def outside(workspace: str) -> list[str]:
-    """The git folder of a linked worktree or a submodule, if that folder names the workspace in return."""
+    """Return the git folder of a linked worktree or a submodule, if that folder names the workspace in return."""
     claimed = folder(workspace)
     if paths.within(claimed, workspace):
         return []
@@ -75,7 +75,7 @@ def outside(workspace: str) -> list[str]:
 
 
 def alternates(checkout: str) -> list[str]:
-    """The object folders that a clone made with --shared or --reference says it borrows. It can say anything."""
+    """Return the object folders that a clone made with --shared or --reference says it borrows. It can say anything."""
     found = [_follow(common(folder(checkout)), "objects")]
     for objects in found:  # grows, since the lender may borrow too
         for line in paths.peek(os.path.join(objects, "info/alternates")).splitlines()[:_MAX_ALTERNATES]:
@@ -87,7 +87,7 @@ def alternates(checkout: str) -> list[str]:
 
 
 def hooks(workspace: str) -> list[str]:
-    """The paths from which git would take settings and hooks, in any checkout that overlaps the workspace."""
+    """Return the paths from which git would take settings and hooks, in any checkout that overlaps the workspace."""
     found: list[str] = []
     user_files = git_settings.of_the_user()
     checkouts = list(dict.fromkeys([workspace, *checkouts_around(workspace)]))
@@ -104,7 +104,7 @@ def hooks(workspace: str) -> list[str]:
 
 
 def _named(value: str, base: str) -> list[str]:
-    """A setting's path as a policy would spell it. git leaves ".." to Linux, which after a link goes elsewhere."""
+    """Return the paths that a setting may mean. git leaves ".." to Linux, which after a link goes elsewhere."""
     value = value.removeprefix(":(optional)")  # a later git's mark for a path that need not exist
     return [paths.absolute(value, base), *([_follow(base, value)] if ".." in value else [])]
 
@@ -121,7 +121,7 @@ def _with_includes(files: list[str]) -> list[str]:
 
 
 def _hook_folders(top: str, own: str, shared: str, files: list[str]) -> list[str]:
-    """And the links in them, so that their targets count."""
+    """Return the folders of hooks, and the links in them, so that their targets are protected too."""
     values = [value for file in files for value in git_settings.values(file, "core.hookspath")]
     folders = [os.path.join(shared, "hooks")]
     for value in values + git_settings.of_the_environment("core.hookspath"):
@@ -133,7 +133,7 @@ def _hook_folders(top: str, own: str, shared: str, files: list[str]) -> list[str
 
 
 def _submodules(top: str, own: str) -> list[str]:
-    """Those that .gitmodules names, and those that have been checked out, whatever it says now."""
+    """Return the submodules that .gitmodules names, and those that were checked out, whatever it says now."""
     named = git_settings.values(os.path.join(top, ".gitmodules"), "submodule.path")
     found = [_follow(top, path) for path in named[:_MAX_CHECKOUTS]]
     pending = [os.path.join(own, "modules")]  # a submodule's name may hold slashes

@@ -12,7 +12,7 @@ _BLANK = " \t\r"
 
 
 def values(file: str, *keys: str) -> list[str]:
-    """What a file sets these keys to, in any subsection. A key is given in lower case, as in "core.hookspath"."""
+    """Return what a file sets these keys to, in any subsection. Keys are in lower case, as in "core.hookspath"."""
     text = paths.peek(file)
     # Most files have none of the keys, and parsing them would be a cost of every call.
     if not any(key.split(".")[1] in text.lower() for key in keys):
@@ -22,7 +22,7 @@ def values(file: str, *keys: str) -> list[str]:
 
 
 def parse(text: str) -> Iterator[tuple[str, str]]:
-    """Each key with its value. Where git would give up on a line, this goes on to the next."""
+    """Yield each key with its value. Where git would give up on a line, this goes on to the next."""
     characters = iter(text.replace("\r\n", "\n").removeprefix("\ufeff") + "\n")
     section = name = ""
     for character in characters:
@@ -45,7 +45,7 @@ def _skip_line(characters: Iterator[str]) -> None:
 
 
 def _section(characters: Iterator[str]) -> str:
-    """The first word of a header such as [includeIf "gitdir:~/[ab]/"]. A key may follow on the same line."""
+    """Read the first word of a header such as [includeIf "gitdir:~/[ab]/"]. A key may follow on the same line."""
     unquoted, is_quoted = "", False
     for character in characters:
         if character == "\n" or (character == "]" and not is_quoted):
@@ -60,7 +60,7 @@ def _section(characters: Iterator[str]) -> str:
 
 
 def _value(characters: Iterator[str]) -> str:
-    """Quotes may open and close anywhere in a value. Blanks outside them count only between other characters."""
+    """Read a value. Quotes may open anywhere in it, and blanks outside them count only between other characters."""
     value, blanks, is_quoted = "", "", False
     for character in characters:
         if character == "\n":
@@ -85,7 +85,7 @@ def _value(characters: Iterator[str]) -> str:
 
 
 def of_the_user() -> list[str]:
-    """Every file outside a repository that git could read, with or without this process's variables."""
+    """Return every file outside a repository that git could read, with or without this process's variables."""
     home, environ = os.path.expanduser("~"), os.environ
     files = ["/etc/gitconfig", "/usr/local/etc/gitconfig", f"{home}/.gitconfig", f"{home}/.config/git/config"]
     if environ.get("XDG_CONFIG_HOME"):
@@ -100,7 +100,7 @@ def of_the_user() -> list[str]:
 
 
 def of_the_environment(*keys: str) -> list[str]:
-    """The same as `values`, for the settings that variables give: GIT_CONFIG_KEY_n, and those of `git -c`."""
+    """Return what GIT_CONFIG_KEY_n and the variable behind `git -c` set these keys to."""
     environ = os.environ
     names = [name for name in environ if name.startswith("GIT_CONFIG_KEY_")]
     pairs = [(environ[name], environ.get(name.replace("KEY", "VALUE"))) for name in names]

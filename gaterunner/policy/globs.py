@@ -25,7 +25,7 @@ def is_glob(pattern: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Whether one name matches one part of a glob."""
+    """Return whether one name matches one part of a glob."""
     return bool(_matching([name], pattern))
 
 
@@ -65,7 +65,7 @@ def base(pattern: str, workspace: str) -> tuple[str, list[str]]:
 
 
 def covers(pattern: str, path: str, workspace: str | None = None) -> bool:
-    """Whether a glob matches a path from the workspace, or a folder that holds it. The disk is not read.
+    """Return whether a glob matches a path from the workspace, or a folder that holds it. The disk is not read.
 
     Without `workspace`, a glob that is absolute covers nothing.
     """
@@ -77,7 +77,7 @@ def covers(pattern: str, path: str, workspace: str | None = None) -> bool:
 
 
 def reached(start: str, parts: list[str], path: str) -> set[int]:
-    """How many of a glob's parts a path can have used up. If none is possible, nothing below it matches either."""
+    """Return the numbers of a glob's parts that a path can have matched. With none, nothing below it matches."""
     if not paths.within(path, start):
         return set()
     places = _with_skips({0}, parts)
@@ -90,13 +90,13 @@ def reached(start: str, parts: list[str], path: str) -> set[int]:
 
 
 def _with_skips(places: set[int], parts: list[str]) -> set[int]:
-    """A `**` may stand for no folder at all."""
+    """Add the place after each `**`, since it may stand for no folder at all."""
     return places | {place + 1 for place in places if parts[place : place + 1] == ["**"]}
 
 
 def expand(pattern: str, workspace: str) -> list[str]:
-    """The paths that match now. One without wildcards is returned even if it is absent."""
-    if not is_glob(pattern):  # the survey of tools asks for a hundred of these, and a search costs 30 µs
+    """Return the paths that match now. One without wildcards is returned even if it is absent."""
+    if not is_glob(pattern):  # the survey of tools asks for a hundred of these, and they need no search
         return [paths.absolute(pattern, workspace)]
     return Search([pattern], workspace).found
 
@@ -181,7 +181,7 @@ class Search:
                     self._pending.append((route.real, {place}))
 
     def _could_match(self, files: list[str]) -> list[str]:
-        """Only a glob's last part can match a file."""
+        """Return the files that some glob's last part matches. No other part can match a file."""
         last_parts = {part for part, after in zip(self._parts, self._parts[1:]) if not after}  # noqa: B905
         return [name for part in last_parts for name in _matching(files, part)]
 

@@ -29,13 +29,13 @@ def open_policy(
     runner: str | None = None,
     accept_gaps: Sequence[str] = (),
 ) -> Policy:
-    """The operator's choices as a Policy. Raises PolicyError."""
+    """Find the workspace and load its policy, with the operator's options. Raises PolicyError."""
     state_folder = state.locate()
     return load(workspaces.find(folder, state_folder), state_folder, file, options(mode, runner, accept_gaps))
 
 
 def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) -> dict[str, Any]:
-    """The operator's overrides, checked."""
+    """Check the operator's options, and return those that were given."""
     if isinstance(accept_gaps, str):
         raise PolicyError("BAD_POLICY", f"accept_gaps must be a list, such as [{quoted(accept_gaps)}]")
     asked = [("mode", mode, MODES), ("runner", runner, ("auto", *RUNNERS))]
@@ -47,7 +47,7 @@ def options(mode: str | None, runner: str | None, accept_gaps: Sequence[str]) ->
 
 
 def load(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
-    """The policy that runs are held to. Raises PolicyError if it is invalid, or not trusted for its grants."""
+    """Return the policy that runs are held to. Raises PolicyError if it is invalid, or not trusted for its grants."""
     file = locate(workspace, named)
     pin = pins.covering(state_folder, workspace, file)
     remedy = pins.REMEDY
@@ -90,7 +90,7 @@ def under(pin: pins.Pin, policy: Policy) -> Policy:
 
 
 def locate(workspace: str, named: str | None) -> str:
-    """The file's path, spelled one way, so that a pin is found however the file was named."""
+    """Return the file's path, spelled one way, so that a pin is found however the file was named."""
     if named == "":  # an unset shell variable must not put the workspace's policy in place of the operator's
         raise PolicyError("BAD_POLICY", "the policy's path is empty; name a file")
     file = paths.absolute(named or FILE_NAME, workspace)
@@ -101,19 +101,19 @@ def locate(workspace: str, named: str | None) -> str:
 
 
 def parse(workspace: str, state_folder: str, named: str | None, overrides: dict[str, Any]) -> Policy:
-    """The policy as written, trusted or not."""
+    """Return the policy as written, trusted or not."""
     file = locate(workspace, named)
     given = validate(file, read(file)) if named or os.path.lexists(file) else {}
     return assemble(workspace, state_folder, file, given, overrides)
 
 
 def empty(workspace: str, state_folder: str) -> Policy:
-    """The defaults alone, whatever the workspace holds."""
+    """Return the defaults alone, whatever the workspace holds."""
     return assemble(workspace, state_folder, os.path.join(workspace, FILE_NAME), {}, {})
 
 
 def assemble(workspace: str, state_folder: str, file: str, given: dict[str, Any], overrides: dict[str, Any]) -> Policy:
-    """The defaults, then what the file says, then the operator's options."""
+    """Build a policy from the defaults, what the file says, and the operator's options, in rising order of rank."""
     merged = keys.fields(keys.POLICY, given | overrides)
     limits = keys.fields(keys.LIMITS, given.get("limits", {}))
     if "timeout_s" not in given.get("limits", {}):
@@ -158,7 +158,7 @@ def read(file: str) -> bytes:
 
 
 def validate(file: str, source: bytes) -> dict[str, Any]:
-    """What a policy file says, checked and normalised for `assemble`. `file` is for messages. Raises PolicyError."""
+    """Check a policy file, and return it normalised for `assemble`. `file` is for messages. Raises PolicyError."""
     if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     # The answer is kept on disk, for as long as neither the file nor the code that checks it changes.

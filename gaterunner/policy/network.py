@@ -68,7 +68,7 @@ def _host(text: str) -> str:
 
 
 def is_address(host: str) -> bool:
-    """Whether a Target's host is an address, and not a name."""
+    """Return whether a Target's host is an address, and not a name."""
     return not re.fullmatch(_NAME, host)
 
 
@@ -77,7 +77,7 @@ def is_socket(entry: str) -> bool:
 
 
 def normalise(entry: str) -> str:
-    """An entry in the one spelling that the functions below expect. Raises ValueError, with a message to show."""
+    """Return an entry in the one spelling that the functions below expect. Raises ValueError, with a message."""
     try:
         return _socket_path(entry) if is_socket(entry) else _host_and_port(entry)
     except ValueError as error:
@@ -102,7 +102,7 @@ def _host_and_port(entry: str) -> str:
 
 
 def listener(entry: str) -> str:
-    """What the gate connects to for this entry: a socket's path, "localhost:PORT", or PROXY."""
+    """Return what the gate connects to for this entry: a socket's path, "localhost:PORT", or PROXY."""
     if is_socket(entry):
         return entry
     if entry.startswith("*.") or (wanted := target(entry)).host not in LOOPBACK:
@@ -111,7 +111,7 @@ def listener(entry: str) -> str:
 
 
 def listeners(entries: Iterable[str]) -> dict[str, int | str]:
-    """The sockets that must listen inside the sandbox, each with its loopback port or its path there."""
+    """Return the sockets that must listen inside the sandbox, each with its loopback port or its path there."""
     names = sorted(set(map(listener, entries)))
     places: dict[str, int | str] = {
         name: name if is_socket(name) else target(name).port for name in names if name != PROXY
@@ -122,13 +122,13 @@ def listeners(entries: Iterable[str]) -> dict[str, int | str]:
 
 
 def proxy_url(entries: Iterable[str]) -> str | None:
-    """The value of HTTP_PROXY in the gate. None if every entry is local, so that there is no proxy."""
+    """Return the value of HTTP_PROXY in the gate. None if every entry is local, so that there is no proxy."""
     port = listeners(entries).get(PROXY)
     return f"http://127.0.0.1:{port}" if port else None
 
 
 def listed_addresses(entries: Collection[str], port: int) -> list[str]:
-    """The addresses that the entries themselves name with this port. "localhost" names two."""
+    """Return the addresses that the entries themselves name with this port. "localhost" names two."""
     found: list[str] = []
     for entry in entries:
         if not (is_socket(entry) or entry.startswith("*.")) and (listed := target(entry)).port == port:
@@ -140,7 +140,7 @@ def listed_addresses(entries: Collection[str], port: int) -> list[str]:
 
 
 def allows(entries: Collection[str], wanted: Target) -> bool:
-    """Whether an entry covers what a gate asks the proxy for."""
+    """Return whether an entry covers what a gate asks the proxy for."""
     if is_address(wanted.host):
         return wanted.host in listed_addresses(entries, wanted.port)
     spelled = str(wanted)
@@ -148,7 +148,7 @@ def allows(entries: Collection[str], wanted: Target) -> bool:
 
 
 def check(entries: Collection[str], untrusted: Collection[str]) -> None:
-    """Raises Refusal unless one gate may be given these. `untrusted` are the folders that a caller can write."""
+    """Raise Refusal unless a gate may have these entries. `untrusted` are the folders that a caller can write."""
     if len(entries) > _MOST_ENTRIES:
         raise Refusal("BAD_POLICY", f"connect: a gate may have {_MOST_ENTRIES} entries, and this has {len(entries)}")
     for entry in filter(is_socket, entries):

@@ -45,13 +45,13 @@ def _destination(text: str) -> Address:
 
 
 def kind(address: str) -> str | None:
-    """What sets an address apart, in words for a message. None if it is public."""
+    """Return what sets an address apart, in words for a message. None if it is public."""
     destination = _destination(address)
     return next((name for name, addresses in _NETWORKS if destination in addresses), None)
 
 
 def objection(address: str, port: int, entries: Collection[str], own: Collection[str]) -> str | None:
-    """Why the proxy may not dial an address that a listed name resolved to. `own` are the host's addresses."""
+    """Return why the proxy may not dial an address that a listed name resolved to. `own` are the host's addresses."""
     listed = map(ipaddress.ip_address, network.listed_addresses(entries, port))
     if ipaddress.ip_address(address) in listed:
         return None

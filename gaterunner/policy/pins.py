@@ -51,7 +51,7 @@ def locate(state_folder: str, *keys: str) -> str:
 
 
 def policy_digest(policy: Policy) -> str:
-    """Covers what the file says and gaterunner consumes: not comments, order, descriptions or line ends."""
+    """Return a digest of what the file says, less its comments, order, descriptions and line ends."""
     import json
 
     gates = {name: gate | {"description": ""} for name, gate in policy.given.get("gates", {}).items()}
@@ -59,12 +59,12 @@ def policy_digest(policy: Policy) -> str:
 
 
 def exists(state_folder: str, workspace: str) -> bool:
-    """Whether this very folder has a pin, for any policy."""
+    """Return whether this folder has a pin of its own, for any policy."""
     return os.path.isdir(locate(state_folder)) and os.path.isdir(locate(state_folder, workspace))
 
 
 def read(state_folder: str, workspace: str, file: str) -> Pin | None:
-    """This very folder's pin for this policy, if any. One that cannot be read is never taken for none."""
+    """Return this folder's own pin for this policy, if any. One that cannot be read is never taken for none."""
     if not exists(state_folder, workspace):
         return None
     path = locate(state_folder, workspace, file)
@@ -95,7 +95,7 @@ def parse(path: str, **known: str) -> Pin:
 
 
 def covering(state_folder: str, workspace: str, file: str) -> Pin | None:
-    """The pin that a workspace is held to: its own, or else that of the checkout whose worktree it is.
+    """Return the pin that a workspace is held to: its own, or else that of the checkout whose worktree it is.
 
     Raises PolicyError if that pin is damaged, or if the folder is only half joined to a pinned checkout.
     """
@@ -110,7 +110,7 @@ def covering(state_folder: str, workspace: str, file: str) -> Pin | None:
 
 
 def find(policy: Policy) -> Pin | None:
-    """The pin that covers this policy now, whatever it says of it. Raises PolicyError."""
+    """Return the pin that covers this policy now, whatever it says of it. Raises PolicyError."""
     return covering(policy.state, policy.workspace, policy.file)
 
 
@@ -132,7 +132,7 @@ class Checker:
         self._last: tuple[list[paths.Stamp | None], judges.Judges] | None = None
 
     def check(self, named_gate: bool) -> judges.Judges | None:
-        """Returns the judges, if the pin has vouched for them. Raises Refusal."""
+        """Hold one call to the pin. Return the judges, if the pin has vouched for them. Raises Refusal."""
         policy = self._policy
         if not (named_gate or policy.pinned):
             return None

@@ -37,7 +37,7 @@ class Plan(Record):
 
     @property
     def needs_copy(self) -> bool:
-        """Whether neither the workspace itself nor an overlay on it would do."""
+        """Return whether the gate needs a real copy, because neither the workspace nor an overlay would do."""
         mode, workspace = self.access.mode, self.access.workspace
         if mode not in (READ_ONLY, SCRATCH):
             return False
@@ -77,7 +77,7 @@ class Planner:
         return self._tools._replace(secrets=paths.outermost(self._tools.secrets + secrets.on_host()))
 
     def outline(self, mode: str) -> Plan:
-        """The plan that any script would get in this mode, for looking at. It cannot be run."""
+        """Return the plan that any script would get in this mode, for looking at. It cannot be run."""
         policy = self.policy
         call = Call(
             script="",
@@ -92,7 +92,7 @@ class Planner:
         return self._lay_out(call, None, IN_PLACE, self._lent(IN_PLACE))
 
     def plan(self, request: Request, staging: Staging = IN_PLACE) -> Plan:
-        """Raises Refusal."""
+        """Admit a request, and decide everything about its run. Raises Refusal."""
         policy = self.policy
         grants.refuse_new(policy.withheld.get(None, []))
         if not os.access(policy.workspace, os.R_OK | os.X_OK):
@@ -160,13 +160,13 @@ class Planner:
 
 
 def _can_hide(caches: tuple[str, ...], call: Call, access: Access) -> bool:
-    """Whether hiding is sure to keep planted bytecode from Python. If not, it must look elsewhere."""
+    """Return whether hiding is sure to keep planted bytecode from Python. If not, it must look elsewhere."""
     unsure = call.mode in (WORKSPACE_WRITE, DANGER) or any(paths.within_any(path, access.writable) for path in caches)
     return not (unsure or any(map(os.path.islink, caches)))
 
 
 def _check_size(strings: list[str]) -> None:
-    """The policy's limits on arguments multiply to more than exec takes."""
+    """Refuse more than exec takes. Arguments that each keep to the policy's limits can add up to that."""
     most = os.sysconf("SC_ARG_MAX")
     if len(os.fsencode("".join(strings))) + 9 * len(strings) > most:  # each has a NUL and a pointer
         raise Refusal("ARGV_NOT_ALLOWED", f"the arguments together are more than this host's {most} bytes")

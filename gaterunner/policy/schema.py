@@ -83,7 +83,7 @@ _POLICY = _table(keys.POLICY, **_OTHERS)
 
 
 def parse(source: bytes) -> dict[str, Any]:
-    """The TOML document, in bounded time. Raises Invalid."""
+    """Parse the TOML document, in bounded time. Raises Invalid."""
     try:
         text = source.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
@@ -109,7 +109,7 @@ def _unseen_cause(syntax: str) -> str:
 
 
 def validate(document: dict[str, Any]) -> dict[str, Any]:
-    """The document normalised: lists as tuples, sizes as bytes. Raises Invalid."""
+    """Check the document, and return it with lists as tuples and sizes as bytes. Raises Invalid."""
     try:
         given: dict[str, Any] = _POLICY(document, "")
     except (ValueError, RecursionError):  # from spelling out a wrong value for the message
@@ -150,7 +150,7 @@ def _check_patterns(given: dict[str, Any]) -> None:
 
 
 def _compile_cost(pattern: str) -> int:
-    """In units of one plain character. `re` builds a table for each [class], and fills it one letter at a time."""
+    """Estimate the work of compiling a pattern, in plain characters. `re` fills a table for each [class]."""
     wide_ranges = re.findall(r"-(?:[^\0-\xff]|\\[uUN])", pattern) if "[" in pattern else []
     return len(pattern) + 40 * pattern.count("[") + 2000 * len(wide_ranges)
 

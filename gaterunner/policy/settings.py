@@ -102,7 +102,7 @@ def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _flattened(table: dict[str, Any], above: Key = ()) -> Values:
-    """An empty table stays, as a value: an empty [tool.pytest.ini_options] still makes pytest choose the file."""
+    """Give each value its full key. An empty table stays, since even that makes pytest choose the file."""
     values: Values = {}
     for name, value in table.items():
         if isinstance(value, dict) and value:
@@ -119,7 +119,7 @@ def _read_toml(source: str) -> Values:
 
 
 def _read_json(source: str) -> Values:
-    """Each value at the top stays whole, since order counts inside some, such as `exports`."""
+    """Read the keys at the top. Their values stay whole, since order counts inside some, such as `exports`."""
     document = json.loads(source, object_pairs_hook=_unique)
     if not isinstance(document, dict):
         raise ValueError
@@ -148,7 +148,7 @@ def _read_ini(source: str) -> Values:
 
 
 def _read_go(source: str) -> Values:
-    """Each line is a key, made of its directive and the rest of its words."""
+    """Read each line as a key, made of its directive and the rest of its words."""
     keys: list[Key] = []
     block: list[str] = []
     for line in source.split("\n"):

@@ -37,7 +37,7 @@ class Tools(Record):
 
     def is_current(self) -> bool:
         for path, stamp in self.stamps.items():
-            if stamp is None:  # as most are. Asking in this way raises nothing, and takes a third of the time
+            if stamp is None:  # most are absent, and os.access says so without the cost of an exception
                 if os.access(path, os.F_OK, follow_symlinks=False):
                     return False
             elif paths.stamp(path) != stamp:
@@ -46,13 +46,13 @@ class Tools(Record):
 
 
 def search_path(environ: Mapping[str, str]) -> list[str]:
-    """The operator's PATH. A relative entry would mean whichever folder a gate was in."""
+    """Return the operator's PATH. A relative entry would mean whichever folder a gate was in."""
     entries = environ.get("PATH", os.defpath).split(":")
     return list(dict.fromkeys(paths.absolute(entry, os.sep) for entry in entries if os.path.isabs(entry)))
 
 
 def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], programs: list[str]) -> Tools:
-    """`programs` are paths of interpreters that the operator has named."""
+    """Survey the host's tools. `programs` are the paths of interpreters that the operator has named."""
     survey = _Survey(workspace, untrusted)
     table = tables.load("toolchains")
     env: dict[str, str] = {}
@@ -81,7 +81,7 @@ def discover(workspace: str, untrusted: list[str], environ: Mapping[str, str], p
 
 
 def _homes(tool: dict[str, Any], environ: Mapping[str, str]) -> list[str]:
-    """Where the tool's store may be, likeliest first."""
+    """Return where the tool's store may be, likeliest first."""
     if "variable" in tool and tool["variable"] in environ:
         spelled = [environ[tool["variable"]]]
     else:
@@ -93,7 +93,7 @@ def _homes(tool: dict[str, Any], environ: Mapping[str, str]) -> list[str]:
 
 
 def _has_login(content: bytes) -> bool:
-    """Whether a URL in it has a user's name or a token."""
+    """Return whether a URL in this content has a user's name or a token."""
     return any(b"@" in after.partition(b"/")[0] for after in content.split(b"://")[1:])
 
 
@@ -117,7 +117,7 @@ class _Survey:
             self.stamps[path] = paths.stamp(path)
 
     def route(self, path: str) -> paths.Route | None:
-        """The way to a path that exists, owes nothing to the workspace, and is not too much to show."""
+        """Return the route to a path, if it exists, avoids the workspace, and holds no home or shared folder."""
         route = paths.Route(path)
         if paths.any_within(route.steps, self.workspace) or route.has_link_in(self.untrusted):
             return None
@@ -180,7 +180,7 @@ class _Survey:
         return True
 
     def add_programs(self, path: str) -> None:
-        """A folder on PATH, and what its links lead to: a dangling one would let the next in PATH win."""
+        """Show a folder on PATH, and what its links lead to. A dangling link would let the next folder win."""
         if not (folder := self.expose(path)):
             return
         if paths.within_any(folder, self.system) and not paths.within(folder, _LOCAL):
@@ -217,12 +217,12 @@ class _Survey:
     def add_libraries(self, prefix: str) -> None:
         if self.is_apart(prefix):
             for entry in paths.listing(prefix):
-                # By hand, since a glob with two stars would have `gaterunner run` import re, at 6 ms.
+                # By hand, since a glob with two stars would have `gaterunner run` import re.
                 if entry.name in self.table["libraries"] or ".so." in entry.name + ".":
                     self.expose_own(entry.path)
 
     def is_apart(self, folder: str) -> bool:
-        """Whether a folder can be one tool's own: it is not shared, and no caller or gate has a part in it."""
+        """Return whether a folder can belong to one tool: it is not shared, and no caller or gate can write it."""
         holds_more = paths.any_within((*self.private, self.workspace), folder)
         return not holds_more and not paths.within_any(folder, self.untrusted)
 

@@ -13,7 +13,7 @@ from .model import FILE_NAME
 
 
 def find(named: str | None, state: str) -> str:
-    """The workspace's real path: the one named, or the one that the current folder lies in."""
+    """Return the workspace's real path: the one named, or the one that the current folder lies in."""
     try:
         start = os.path.realpath(os.getcwd() if named is None else named)
     except (OSError, ValueError):

@@ -50,7 +50,7 @@ def save(state_folder: str, kind: str, folder: str, *fields: str) -> None:
 
 
 def checkout_of(folder: str) -> str:
-    """The top of the checkout that holds a folder. If there is none, `git init` would make it the folder itself."""
+    """Return the top of the checkout that holds a folder. With none, `git init` would make that the folder."""
     return [*git_layout.checkouts_around(folder), folder][0]
 
 
@@ -70,7 +70,7 @@ class Homes:
         self._repositories.sort(key=lambda each: not paths.within(each.git_folder, each.checkout))
 
     def claims(self, folder: str) -> list[Claim]:
-        """The homes that this folder may belong to, the strongest claim first."""
+        """Return the homes that this folder may belong to, the strongest claim first."""
         if not self._repositories:
             return []
         found = [claim for repository in self._repositories if (claim := claim_on(repository, folder))]

@@ -29,7 +29,7 @@ class Envelope:
     signatures: list[tuple[object, bytes]]  # each with its key's id
 
     def is_signed_by(self, key: Ed25519PublicKey) -> bool:
-        """The key's id is optional in DSSE. A signature without one is tried with any key."""
+        """Return whether this key signed it. A signature may lack the key's id, and is then tried with any key."""
         for key_id, signature in self.signatures:
             if key_id in (None, "", keys.identity(key)):
                 try:
@@ -55,7 +55,7 @@ def seal(statement: dict[str, Any], key: Ed25519PrivateKey) -> dict[str, Any]:
 
 
 def read(path: str) -> Envelope:
-    """Raises Malformed, and OSError."""
+    """Read a receipt, without checking its signature. Raises Malformed and OSError."""
     with open(paths.open_regular(path), "rb") as file:
         source = file.read(MAX_BYTES + 1)
     if len(source) > MAX_BYTES:
@@ -84,7 +84,7 @@ def _signature(given: object) -> tuple[object, bytes]:
 
 
 def _decoded(encoded: str, field: str) -> bytes:
-    """Either of DSSE's alphabets. Decoders pass over stray characters and spare bits, which would hide an edit."""
+    """Decode either of DSSE's alphabets strictly. Stray characters and spare bits could hide an edit."""
     standard = encoded.replace("-", "+").replace("_", "/").rstrip("=")
     try:
         decoded = base64.b64decode(standard + "==")

@@ -33,7 +33,7 @@ def _read(path: str) -> bytes:
 
 
 def existing(state_folder: str) -> Ed25519PrivateKey | None:
-    """A damaged key is never replaced: it may be the only way to check earlier receipts."""
+    """Return the key, if there is one. A damaged one is never replaced, since earlier receipts need it."""
     path = _path(state_folder)
     if not os.path.lexists(path):
         return None
@@ -47,7 +47,7 @@ def existing(state_folder: str) -> Ed25519PrivateKey | None:
 
 
 def obtain(state_folder: str) -> Ed25519PrivateKey:
-    """The key, made on first use. Processes that race all get the same one."""
+    """Return the key, made on first use. Processes that race all get the same one."""
     if key := existing(state_folder):
         return key
     try:
@@ -86,6 +86,6 @@ def pem(key: Ed25519PublicKey) -> str:
 
 
 def identity(key: Ed25519PublicKey) -> str:
-    """The id that securesystemslib derives, so that in-toto's tools pair the key with its signatures."""
+    """Return the id that securesystemslib derives, so that in-toto's tools pair the key with its signatures."""
     described = {"keytype": "ed25519", "keyval": {"public": key.public_bytes_raw().hex()}, "scheme": "ed25519"}
     return sha256(json.dumps(described, separators=(",", ":")).encode()).hexdigest()

@@ -61,7 +61,7 @@ def build(
     *,
     vet: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """`vet` is the verdict of `gaterunner vet`, with what it took as approved. Raises Refusal."""
+    """Build what a receipt says. `vet` is the verdict of `gaterunner vet`, if there is one. Raises Refusal."""
     not_run = [name for name, gate in policy.gates.items() if name not in results and not gate.manual]
     changed = changed_tests(policy)
     predicate: dict[str, Any] = {
@@ -85,13 +85,13 @@ def build(
 
 
 def changed_tests(policy: Policy) -> dict[str, str]:
-    """The approved tests that have been edited or deleted, each with the digest that it was approved with."""
+    """Return the approved tests that have been edited or deleted, each with the digest that it was approved with."""
     names, pin = pinning.changed_tests(policy)[:MOST_CHANGED_TESTS], pins.find(policy)
     return {name: pin.tests.get(name, "") for name in names} if pin else {}
 
 
 def _connections(policy: Policy, names: Iterable[str]) -> dict[str, list[str]]:
-    """What `connect` granted, for each of these gates that had any."""
+    """Return what `connect` granted, for each of these gates that had any."""
     granted = {name: policy.connect + policy.gates[name].connect for name in names if name in policy.gates}
     return {name: list(dict.fromkeys(entries)) for name, entries in granted.items() if entries}
 
@@ -103,7 +103,7 @@ def _gate(result: Result, digest: str | None) -> dict[str, Any]:
 
 
 def script_digest(policy: Policy, name: str, tree: Tree) -> str | None:
-    """A named gate's script is a judge, so the survey has read it."""
+    """Return the digest of a named gate's script. It is a judge, so the survey has read it."""
     if name not in policy.gates:
         return None
     script = paths.Route(paths.absolute(policy.gates[name].script, policy.workspace)).real
@@ -112,7 +112,7 @@ def script_digest(policy: Policy, name: str, tree: Tree) -> str | None:
 
 
 def parse(payload: bytes) -> dict[str, Any]:
-    """A statement whose fields have the types that `verify` relies on. Raises Malformed."""
+    """Parse a statement, and check the types of the fields that `verify` relies on. Raises Malformed."""
     statement = parse_json(payload, "its payload")
     if not isinstance(statement, dict) or statement.get("_type") != STATEMENT_TYPE:
         raise Malformed("its payload is not an in-toto Statement v1")

@@ -28,14 +28,14 @@ def keep(session: Session, envelope: dict[str, Any]) -> str:
 
 
 def _kept(state_folder: str) -> list[str]:
-    """Newest first."""
+    """Return the paths of the kept receipts, newest first."""
     entries = paths.listing(os.path.join(state_folder, "receipts"))
     stamps = {entry.path: paths.stamp(entry.path) for entry in entries if entry.name.endswith(".json")}
     return [path for _, path in sorted(((stamp[2], path) for path, stamp in stamps.items() if stamp), reverse=True)]
 
 
 def anchors(state_folder: str) -> list[tuple[int, str, str]]:
-    """Each ledger head that this machine's key has signed, with the receipt's path. Raises BadKey."""
+    """Return each ledger head that this machine's key has signed, with the receipt's path. Raises BadKey."""
     kept = _kept(state_folder)
     if not kept:
         return []

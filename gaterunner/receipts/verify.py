@@ -110,7 +110,7 @@ def _vet(claims: dict[str, Any]) -> list[str]:
 
 
 def _tests(changed: list[str], changed_here: dict[str, str], claims: dict[str, Any]) -> list[str]:
-    """An accepted vet ran the approved tests in place of those that had changed, but none approved since."""
+    """Object to changed tests. An accepted `vet` excuses those that it ran as they are now approved."""
     if not _vet(claims):
         vouched_for = claims.get("approved_as", {})
         changed = [name for name, digest in changed_here.items() if vouched_for.get(name) != digest]

@@ -33,7 +33,7 @@ _NOTIFIES = NotificationOptions(tools_changed=True)
 
 
 def serve(policy: Policy, settings: Settings) -> int:
-    """The exit status. No gate is left when this returns."""
+    """Serve until the end, and return the exit status. No gate is left by then."""
     # The SDK logs each malformed request. If nobody reads stderr, that would in the end block the whole server.
     logging.getLogger("mcp").setLevel(logging.ERROR)
     return trio.run(_serve, policy, settings)
@@ -116,7 +116,7 @@ def _server(follower: Follower, settings: Settings, background: trio.Nursery) ->
 
 
 async def _report(context: ServerRequestContext[Any], progress: Progress) -> None:
-    """The figure is seconds since the call came: it must grow, and a gate's total is unknown."""
+    """Report a call's progress as the seconds since it came. The figure must grow, and a gate's total is unknown."""
     begun = trio.current_time()
     while True:
         await trio.sleep(PROGRESS_S)

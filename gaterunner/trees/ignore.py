@@ -42,7 +42,7 @@ class Rules:
         ]
 
     def excludes(self, path: bytes, name: bytes, is_folder: bool) -> bool | None:
-        """None if no pattern speaks of this entry."""
+        """Return whether the patterns exclude this entry, or None if none of them matches it."""
         kind = b"d" if is_folder else b"f"
         for verdict, names, routes in self._runs:
             if names.fullmatch(kind + name) or routes.fullmatch(kind + path[self._skip :] + b"/"):
@@ -57,7 +57,7 @@ def _trimmed(line: bytes) -> bytes:
 
 
 def _compiled(patterns: list[bytes]) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """One expression for the patterns that match a name at any depth, and one for those that hold a slash."""
+    """Compile one expression for the patterns that match a name at any depth, and one for those with a slash."""
     names, routes = [], []
     for pattern in patterns:
         kind, glob = b"d" if pattern.endswith(b"/") else b".", pattern.removesuffix(b"/")
@@ -78,7 +78,7 @@ def _tokens(glob: bytes) -> list[bytes]:
 
 
 def _route(tokens: list[bytes]) -> bytes:
-    """Matches a path with a slash after each of its names."""
+    """Return an expression that matches a path with a slash after each of its names."""
     parts: list[list[bytes]] = [[]]
     for token in tokens:
         if token == b"/":
@@ -108,7 +108,7 @@ def _name(tokens: list[bytes]) -> bytes:
 
 
 def _joined(pieces: list[bytes], gap: bytes) -> bytes:
-    """Each piece but the last is taken where it first fits: no later place could do better."""
+    """Join pieces by a wildcard. Each but the last is taken where it first fits, since no later place is better."""
     middle = b"".join(b"(?>%b?%b)" % (gap, piece) for piece in pieces[1:-1])
     return pieces[0] + middle + (gap + pieces[-1] if len(pieces) > 1 else b"")
 

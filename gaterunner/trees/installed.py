@@ -1,4 +1,4 @@
-"""A record of the dependency folders, such as .venv and node_modules, by which a later change to them is seen.
+"""Record the dependency folders, such as .venv and node_modules, so that a later change to them is seen.
 
 They are too large to copy, and too large to hash for every `vet`. So each file is recorded with its digest
 and its stamp, and only a file whose stamp differs is read again. A caller can set a file's modification time,
@@ -32,7 +32,7 @@ def folders(policy: Policy) -> dict[str, str]:
 
 
 def stamps(folders: Mapping[str, str], check: Callable[[], None]) -> Stamps:
-    """`folders` maps each dependency folder's place in the workspace to where it really lies."""
+    """Return each file's stamp. `folders` maps each folder's place in the workspace to where it really lies."""
     return {name: stamp for name, _, stamp in _walk(folders, check)}
 
 
@@ -80,7 +80,7 @@ def _digest(path: str) -> str:
 
 
 def _walk(folders: Mapping[str, str], check: Callable[[], None]) -> Iterator[tuple[str, str, str]]:
-    """Each file's name in the workspace, its real path, and its stamp. No link is followed."""
+    """Yield each file's name in the workspace, its real path, and its stamp. No link is followed."""
     # Tools write these whenever they run, and a gate that borrows the folder does not see them.
     written = set(dependencies.written(dict(folders)))
     pending = list(folders.items())

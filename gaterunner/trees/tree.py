@@ -33,7 +33,7 @@ class Tree:
     judges: frozenset[bytes]
 
     def digest(self, without: Iterable[bytes] = ()) -> str:
-        """No judge is ever left out."""
+        """Return the digest of all files but those in `without`. No judge is ever left out."""
         kept = self.contents.keys() - (set(without) - self.judges)
         # Where an outside judge lies differs from one machine to the next.
         rows = [(b"../" + os.path.basename(path) if path[:1] == b"/" else path, self.contents[path]) for path in kept]
@@ -96,7 +96,7 @@ def _content(path: bytes, found: os.stat_result) -> bytes:
 
 
 def fingerprint(session: Session) -> str | None:
-    """The digest that a receipt would have, for the ledger. None if the tree is large or cannot be read."""
+    """Return the digest that a receipt would have, for the ledger. None if the tree is large or cannot be read."""
     try:
         return survey(session.policy, Meter(bounded=True)).digest()
     except NoDigest:
@@ -104,13 +104,13 @@ def fingerprint(session: Session) -> str | None:
 
 
 def inside(workspace: str, files: Iterable[str]) -> list[bytes]:
-    """Those of these files that really lie in the workspace, as a Tree names them."""
+    """Return those of these files that really lie in the workspace, as a Tree names them."""
     real = {os.path.realpath(file) for file in files}
     return sorted(os.fsencode(paths.shown(file, workspace)) for file in real if paths.within(file, workspace))
 
 
 def changes(before: Tree, after: Tree, *, gates_wrote: bool) -> list[str]:
-    """What happened between two surveys. Stamps show it even where the content was put back."""
+    """List what was written between two surveys. Stamps show it even where the content was put back."""
 
     def facts(tree: Tree) -> dict[str, object]:
         return {os.fsdecode(path): (tree.contents[path], paths.stamp_of(found)) for path, found in tree.files.items()}

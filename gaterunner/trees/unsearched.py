@@ -8,10 +8,12 @@ recognised afresh for each call, a caller could hide a judge by naming its folde
 from __future__ import annotations
 
 import os
+from itertools import islice
 
+from gaterunner.kernel import nofollow
 from gaterunner.policy import globs, judges
 from gaterunner.policy.model import Policy
-from gaterunner.util import paths, tables, work
+from gaterunner.util import tables, work
 
 from .walk import NoDigest, Walk
 
@@ -20,7 +22,7 @@ MOST = 1000  # folders: every receipt names them
 
 
 def choose(policy: Policy) -> tuple[str, ...]:
-    """Paths from the workspace. Each is ignored by the approved .gitignore files, and holds no tracked file."""
+    """Return the folders, by their paths from the workspace. Each is ignored, and holds no tracked file."""
     workspace = policy.workspace
     if not (policy.tests or any("**" in globs.base(pattern, workspace)[1] for pattern in policy.judges)):
         return ()
@@ -40,7 +42,7 @@ def choose(policy: Policy) -> tuple[str, ...]:
 
 
 def _expected(policy: Policy, walk: Walk, beside: dict[str, list[str]]) -> set[str]:
-    """Where packages or builds are likely to be put, whether or not any are there yet."""
+    """Return where packages or builds are likely to be put, whether or not any are there yet."""
     found = {os.path.normpath(output) for gate in policy.gates.values() for output in gate.outputs}
     found.update(beside["."])
     for file in walk.files:
@@ -50,15 +52,10 @@ def _expected(policy: Policy, walk: Walk, beside: dict[str, list[str]]) -> set[s
 
 
 def _is_marked(folder: str, workspace: str, table: dict[str, list[str]]) -> bool:
-    """A virtual environment may ignore its own content, and not itself. So the parent's mark counts too."""
+    """Return whether a tool has marked this folder or its parent. A venv may ignore its content, and not itself."""
     tops = {folder, os.path.dirname(folder)} - {workspace}
     return any(os.path.lexists(os.path.join(top, marker)) for top in tops for marker in table["markers"])
 
 
 def _is_large(folder: str) -> bool:
-    count, pending = 0, [folder]
-    while pending and count < LARGE:
-        entries = paths.listing(pending.pop())
-        count += len(entries)
-        pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-    return count >= LARGE
+    return len(list(islice(nofollow.entries(folder), LARGE))) == LARGE

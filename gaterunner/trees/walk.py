@@ -87,7 +87,7 @@ class Walk:
                 self._check_target(name, route.real)
 
     def would_ignore(self, folder: bytes) -> bool:
-        """Whether a folder at this path is ignored and holds no tracked file, or would be so if it were made."""
+        """Return whether a folder at this path is ignored and holds no tracked file, or would be so if it were made."""
         if folder + b"/" in self.folders:
             return False
         base, rules = b"", self._rules[b""]
@@ -102,7 +102,7 @@ class Walk:
         return os.fsencode(paths.shown(path, self._policy.workspace))
 
     def _check_target(self, link: str, target: str) -> None:
-        """A caller could hide a file from the gates by a link, and remove the link once the tree is signed."""
+        """Refuse a hidden link to a covered file. A caller could keep the file from gates, and unlink it later."""
         covered = self._named(target)
         if any(path == covered or path.startswith(covered + b"/") for path in self.files):
             names = [text.line(paths.shown(path, self._policy.workspace)) for path in (link, target)]
@@ -155,7 +155,7 @@ class Walk:
 
 
 def open_file(path: bytes) -> int:
-    """The entry was a regular file when it was listed, but may be a link or a FIFO by now."""
+    """Open a file that was a regular one when it was listed, but may be a link or a FIFO by now."""
     return paths.open_regular(path, os.O_NOFOLLOW)
 
 

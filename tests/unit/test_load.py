@@ -244,3 +244,14 @@ def test_an_empty_name_is_not_taken_for_none(site):
 def test_one_gap_in_place_of_a_list(site):
     refusal = site.refusal(load.options, None, None, "hidden-paths")
     assert refusal == ("BAD_POLICY", "accept_gaps must be a list, such as ['hidden-paths']")
+
+
+def test_a_pin_gives_back_the_policy_that_it_approved(site):
+    pinning.write(site.policy(WIDE)._replace(alternates=("/lent",)), {}, text=WIDE, tracked=["a/.env"])
+    like = site.policy(runner="bwrap")
+    pin = pins.find(like)
+    from_the_pin = {"trusted": True, "pinned": True, "tracked": ("a/.env",), "alternates": ("/lent",)}
+    assert load.approved(pin, like) == site.policy(WIDE, runner="bwrap")._replace(**from_the_pin)
+    assert load.approved(pin._replace(tracked=None), like).tracked is None
+    assert [load.approved(pin._replace(text=text), like) for text in (None, "")] == [None, None]
+    assert site.refusal(load.approved, pin._replace(text="a = 1"), like)[1].startswith("the approved policy: a:")

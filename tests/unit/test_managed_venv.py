@@ -1,10 +1,13 @@
 """The names here are those that Poetry and pipenv give to the environments of /home/me/app."""
 
+import base64
+import hashlib
 import os
 
 import pytest
 
 from gaterunner.policy import managed_venv
+from gaterunner.policy.model import Request
 
 APP = "/home/me/app"
 POETRY, PIPENV = "app-_YZc6C64-py3.11", "app-UXt1G_oy"
@@ -63,3 +66,42 @@ def test_a_relative_store_would_lie_in_the_workspace_and_is_not_searched(make, t
     monkeypatch.chdir(tmp_path)
     assert managed_venv.find(APP, {"WORKON_HOME": "store"}) is None
     assert managed_venv.find(APP, {"WORKON_HOME": "~/store"}) == venv
+
+
+def store(site, checkout):
+    """Make the environment that pipenv would keep for a checkout."""
+    mark = base64.urlsafe_b64encode(hashlib.sha256(site.at(checkout + "/Pipfile").encode()).digest()).decode()[:8]
+    site.make(f"@/store/app-{mark}/bin/python3*", f"@/store/app-{mark}/pyvenv.cfg")
+    return site.at(f"@/store/app-{mark}")
+
+
+def test_a_worktree_uses_its_own_or_else_its_homes_and_a_venv_comes_first(site):
+    policy, environ = site.policy()._replace(home=site.at("@/main")), site.at({"WORKON_HOME": "@/store"})
+    assert managed_venv.of(policy, environ) is None
+    homes = store(site, "@/main")
+    assert managed_venv.of(policy, environ) == homes
+    site.make("@/main/.venv/")
+    assert managed_venv.of(policy, environ) is None
+    own = store(site, "@/ws")
+    assert managed_venv.of(policy, environ) == own
+    site.make(".venv/")
+    assert managed_venv.of(policy, environ) is None
+
+
+def test_a_link_in_the_store_counts_only_if_no_gate_can_write_there(site):
+    venv, environ = store(site, "@/ws"), site.at({"WORKON_HOME": "@/store"})
+    os.rename(venv, site.at("@/elsewhere"))
+    os.symlink(site.at("@/elsewhere"), venv)
+    assert managed_venv.of(site.policy(), environ) == site.at("@/elsewhere")
+    assert managed_venv.of(site.policy("write = ['@/store']"), environ) is None
+
+
+def test_a_planner_takes_it_up_as_soon_as_it_is_made(site):
+    site.make("@/store/other/bin/")
+    planner = site.planner(environ={"WORKON_HOME": "@/store"})
+    assert "VIRTUAL_ENV" not in planner.plan(Request("gate.py")).env
+    venv = store(site, "@/ws")
+    plan = planner.plan(Request("gate.py"))
+    assert (plan.env["VIRTUAL_ENV"], plan.env["PATH"]) == (venv, site.at(f"{venv}/bin:@/usr/bin"))
+    assert plan.access.readable == (venv, site.at("@/usr"))
+    assert planner.plan(Request("gate.py")).stamps is plan.stamps

@@ -248,3 +248,15 @@ def test_what_takes_a_copy_of_the_workspace(site, text, mode, staging, lent, nee
     site.make(".venv -> /main/.venv")
     plan = planner_of(site, text, mode).plan(Request(gate="g"), staging)
     assert plan._replace(lent=lent).needs_copy is needs_copy
+
+
+def test_a_withheld_grant_refuses_the_calls_that_would_use_it(site):
+    policy = site.planner("gates.a.script = 'gate.py'\ngates.b.script = 'gate.py'").policy
+
+    def plan(withheld, **request):
+        return Planner(policy._replace(withheld=withheld), site.at({"PATH": "@/usr/bin"})).plan(Request(**request))
+
+    said = ("POLICY_UNTRUSTED", "a running server or Runner takes no new grant; have the operator restart it for x = 1")
+    assert site.refusal(plan, {None: ["x = 1"]}, script="gate.py") == said
+    assert site.refusal(plan, {"a": ["x = 1"]}, gate="a") == said
+    assert plan({"a": ["x = 1"]}, gate="b") and plan({"a": ["x = 1"]}, script="gate.py")
