@@ -1,5 +1,7 @@
 import pytest
 
+from gaterunner.vet import pipeline
+
 POLICY = """\
 mode = "scratch"
 roots = []
@@ -75,6 +77,20 @@ class Project:
         self.box.git("add", "-f", *files)
         self.box.commit()
         self.box.git("checkout", "-q", "--detach", self.commit)
+
+
+@pytest.fixture(autouse=True)
+def each_check_reports_only_its_kinds(monkeypatch):
+    def watched(check, run):
+        def run_and_watch(context):
+            earlier = {finding.kind for finding in context.findings}
+            run(context)
+            assert {finding.kind for finding in context.findings} - earlier <= set(check.KINDS), check.NAME
+
+        return run_and_watch
+
+    for check in pipeline.CHECKS:
+        monkeypatch.setattr(check, "run", watched(check, check.run))
 
 
 @pytest.fixture

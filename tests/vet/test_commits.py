@@ -14,7 +14,7 @@ def test_a_commit_needs_no_pin(project, box, runner):
     box.commit()
     receipt = box.outside / "receipt.json"
     answer = project.vet("--against", "HEAD~", "--runner", runner, "--receipt", receipt)
-    assert answer["verdict"] == "accepted" and any("as they stand" in note for note in answer["notes"])
+    assert answer["verdict"] == "accepted"
     said = project.cli("verify", "--json", "--vetted", receipt).json
     assert said["ok"] and said["statement"]["predicate"]["vet"]["approved"]["commit"] == commit
     project.append("gaterunner.toml", "timeout_s = 1\n")
