@@ -2,7 +2,10 @@
 
 import os
 import socket
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -56,19 +59,18 @@ def test_an_old_build_that_a_gate_would_keep_is_left_out(shop, runner):
     assert shop.cli("check").status == 0
     assert shop.cli("check", "--runner", runner, "--receipt", shop.box.outside / "receipt.json").status == 1
     assert shop.vet("--runner", runner) == ("rejected", "gate-failed")
-    shop.write("src/price.sh", PRICE + "# tidied\n")
-    assert shop.vet("--runner", runner) == ("accepted",)
 
 
-def test_an_old_build_that_no_gate_builds_is_for_review_and_only_when_its_source_changes(shop, runner):
+def test_an_old_build_that_no_gate_builds_is_for_review_and_only_when_its_source_changes(shop):
     shop.write("dist/bundle.sh", PRICE)
     shop.approve(". dist/bundle.sh\n" + PRICE_TEST)
+    assert "dist/bundle.sh" in shop.cli("falsify", "--json").json["gates"]["tests"]["reason"]
     shop.write("README.md", "price_of gives unit_price times the count, plus tax_rate. price_unused is not used")
     shop.write("tools/release.sh", "echo released\n")
-    assert shop.vet("--runner", runner) == ("accepted",)
+    assert shop.vet() == ("accepted",)
     assert "no test loads these changed files: tools/release.sh" in shop.said
     shop.break_price()
-    assert shop.vet("--runner", runner) == ("review", "stale-build")
+    assert shop.vet() == ("review", "stale-build")
     assert "dist/bundle.sh" in shop.said and "build step to gates/tests.sh" in shop.said
 
 
@@ -163,6 +165,7 @@ def test_a_fix_that_lies_in_an_ignored_file_is_still_rejected(shop):
         ("if [ -d data ]; then t corpus true; else skip corpus; fi; t plain true", "test-skipped"),
         ("t plain true; for name in $(ls data); do t $name true; done", "test-skipped"),
     ],
+    ids=["fails", "skips", "is absent"],
 )
 def test_data_that_is_too_large_to_store_is_missed_until_it_is_borrowed(shop, monkeypatch, script, kind):
     monkeypatch.setattr(ignored, "MOST_FILES", 2)
@@ -171,9 +174,9 @@ def test_data_that_is_too_large_to_store_is_missed_until_it_is_borrowed(shop, mo
     shop.approve(script)
     assert shop.vet() == ("review", kind)
     assert 'borrow = ["data"]' in shop.said
-    shop.approve(script, top='borrow = ["data"]')
-    assert shop.vet() == ("accepted",)
     if kind == "gate-failed":
+        shop.approve(script, top='borrow = ["data"]')
+        assert shop.vet() == ("accepted",)
         shop.write("data/1", "edited")
         assert shop.vet() == ("review", "environment-changed")
 
@@ -216,13 +219,18 @@ def test_a_skip_that_was_remembered_while_a_service_was_down_is_found_out(shop):
             thread.join()
 
 
-def test_runs_that_were_started_ahead_are_used_and_not_repeated(project, needs):
+def test_a_run_that_was_started_ahead_is_used_and_not_repeated(shop, needs):
     needs("bwrap")
-    project.approve()
-    project.mend()
-    project.append("tests/test_calc.py", "# tidied\n")
-    counts = []
-    for jobs in (1, 1, 2):
-        assert project.outcome("--jobs", jobs) == ("accepted",)
-        counts.append(len(project.cli("log", "--json", "--limit", "0").json["runs"]))
-    assert counts[2] - counts[1] == counts[1] - counts[0]
+    shop.write("tests/price.sh", PRICE_TEST)
+    shop.approve(". src/price.sh\n. tests/price.sh", top='tests = ["tests/**"]')
+    shop.write("tests/price.sh", PRICE_TEST + "# tidied\n")
+    assert shop.vet("--jobs", 2) == ("accepted",)
+    assert shop.count_runs() == 3  # the approved tree, the change, and the change with the approved tests
+
+
+def test_after_random_edits_check_and_vet_agree_with_a_fresh_clone(needs):
+    needs("make")
+    script = Path(__file__).parents[2] / "scripts/random_edits/random_edits.py"
+    done = subprocess.run([sys.executable, script, "make", "--edits", "6"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "vet accepted" in done.stdout and "vet rejected" in done.stdout

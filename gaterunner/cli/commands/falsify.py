@@ -5,13 +5,18 @@ from __future__ import annotations
 import argparse
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from gaterunner.cli import COULD_NOT_RUN, FINDING, OK, falsify_changed, options, outfiles
 from gaterunner.cli.gate_args import parse, watched
 from gaterunner.gates import formats, report
+from gaterunner.gates.check import Progress
 from gaterunner.gates.falsify import Proof, falsify
+from gaterunner.policy.model import Policy
+from gaterunner.session import aio
 from gaterunner.util.text import line, quoted
+from gaterunner.vet import blind_gates
 
 
 def _seconds(word: str) -> float:
@@ -40,7 +45,7 @@ def main(words: list[str]) -> int:
     if chosen.changed:
         return falsify_changed.main(chosen)
     policy = options.policy(chosen)
-    proofs = watched(chosen, lambda shown: falsify(policy, chosen.gates, jobs=chosen.jobs, progress=shown))
+    proofs = watched(chosen, lambda shown: _prove(policy, chosen, shown))
     accepted = ("proven",) if chosen.strict else ("proven", "unproven")
     findings = {name: proof for name, proof in proofs.items() if proof.verdict not in accepted}
     repeat = {name: report.command(policy, "falsify", *["--strict"] * chosen.strict, name) for name in findings}
@@ -52,6 +57,14 @@ def main(words: list[str]) -> int:
     if not findings:
         return OK
     return COULD_NOT_RUN if all(proof.control.status == "error" for proof in findings.values()) else FINDING
+
+
+async def _prove(policy: Policy, chosen: argparse.Namespace, shown: Progress | None) -> dict[str, Proof]:
+    """Try each gate's faults. A gate that catches them is still blind if it tests an old build of the source."""
+    proofs = await falsify(policy, chosen.gates, jobs=chosen.jobs, progress=shown)
+    sound = [name for name, proof in proofs.items() if proof.verdict in ("proven", "unproven")]
+    blind = await aio.cancellable(lambda cancel: blind_gates.find(policy, sound, cancel))
+    return proofs | {name: replace(proofs[name], verdict="blind", reason=reason) for name, reason in blind.items()}
 
 
 def _misfit(chosen: argparse.Namespace) -> str | None:

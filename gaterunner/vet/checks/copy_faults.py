@@ -168,9 +168,9 @@ def _other_causes(context: Context, outcome: Outcome) -> str:
     """Name what else the copy lacks, where no trial has shown the cause."""
     if empty := context.workspace.empty_folders:
         return f"the copy lacks the empty folders {text.listed(empty, 3)}; `gaterunner trust` records them"
-    if outcome.result.hints:
-        return outcome.result.hints[0]
-    causes = "the copy has no git history, and its dependencies are read-only"
+    causes = "the copy has no git history, and its dependencies may be read-only"
+    if outcome.result.sandbox and outcome.result.sandbox.runner == "landlock":
+        causes += "; on Landlock it also lies at another path, which installing bwrap mends"
     if products := context.executor.builds.products:
         causes = f"the workspace may hold an old build of {text.listed(products, 3)}, which vet builds anew; {causes}"
-    return f"{causes}. Make the test do without that, or list a test that fails for it under `may_fail`"
+    return f"{causes}. Otherwise make the test do without that, or list a test that fails for it under `may_fail`"
