@@ -58,3 +58,18 @@ def test_a_server_does_not_start_with_held_out_tests_that_gates_can_read(box, ap
 def test_vet_is_not_offered_where_the_policy_says_nothing_of_tests(box, define, start_host):
     define(lint="true")
     assert "vet" not in start_host(box).tools()
+
+
+def test_a_worker_learns_which_changed_line_no_test_holds(box, define, cli, start_host):
+    gate = """
+        python3 -S -c 'from fee import fee; assert (fee(1), fee(200)) == (6, 0)' || failure='<failure/>'
+        echo "<testsuite><testcase name='fee'>$failure</testcase></testsuite>" > "$GATERUNNER_REPORT"
+    """
+    define(tests=(gate, 'report = "junit"'))
+    assert cli("trust", "--yes").status == 0
+    box.write("fee.py", "def fee(n):\n    if n > 100:\n        return 0\n    return n + 5\n")
+    host = start_host(box)
+    assert host.greeting["instructions"].index("call falsify") < host.greeting["instructions"].index("Call vet")
+    answer = host.call("falsify")
+    assert "\nfee.py:2: with `>=` for `>`, every test still passes\n" in answer["text"]
+    assert [fault["line"] for fault in answer["structuredContent"]["faults"]] == [2]
