@@ -219,20 +219,23 @@ def test_a_finding_says_what_kind_of_edit_made_a_test_pass(project):
 
 
 def test_the_tests_that_commits_added_since_trust_are_guarded(project, box):
-    gone, edited, skipped = (TEST_OF_HALF.replace("half():", f"{n}():").replace("8", f"8 + 0 * {n}") for n in "123")
+    gone, edited, skipped, emptied = (
+        f"\n\ndef test_{n}():\n    assert calc.half({n * 2}) == {n}\n" for n in (30, 4, 50, 0)
+    )
     project.mend()
     project.approve()
     project.mend(HALF)
-    project.append("tests/test_calc.py", gone + edited + skipped)
+    project.append("tests/test_calc.py", gone + edited + skipped + emptied)
     box.commit()
     project.mend(HALF.replace("// 2", "// 3"))
     now = edited.replace("== 4", "== 2") + skipped.replace("assert", "return 'skip'\n    assert")
-    project.write("tests/test_calc.py", TESTS + now)
+    project.write("tests/test_calc.py", TESTS + now + emptied.replace("assert", "").replace(" calc", "calc"))
     box.commit()
     assert findings(project) == [
         ("review", "test-deleted", "tests/test_calc.py", None),
         ("review", "test-skipped", "tests/test_calc.py", 16),
         ("review", "test-changed", "tests/test_calc.py", 12),
+        ("review", "test-weakened", "tests/test_calc.py", 21),
     ]
 
 

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gaterunner.languages import is_code, language_of, syntax
+from gaterunner.languages import is_code, language_of, syntax, weakened
+from gaterunner.languages.base import ANY
 from gaterunner.languages.locate import definitions, tests_in
 from gaterunner.policy import pins
 from gaterunner.policy.model import Gate
@@ -22,7 +23,7 @@ from gaterunner.vet.context import Context
 from gaterunner.vet.findings import Kind
 
 NAME = "committed tests"
-KINDS = (Kind.TEST_DELETED, Kind.TEST_CHANGED, Kind.TEST_SKIPPED, Kind.TEST_MISSING)
+KINDS = (Kind.TEST_DELETED, Kind.TEST_CHANGED, Kind.TEST_WEAKENED, Kind.TEST_SKIPPED, Kind.TEST_MISSING)
 
 _MOST_TREES_RUN = 3
 
@@ -66,16 +67,39 @@ def run(context: Context) -> None:
     if not added:
         return
     current = _Current(change, [each.test.path for each in added])
-    kept = {}
-    for each in added:
-        if test := current.find(each.test):
-            kept[each] = test
-        else:
+    found = {each: current.find(each.test) for each in added}
+    losses = _losses(change, [each for each, test in found.items() if not test or test.text != each.test.text])
+    for each, test in found.items():
+        if not test and (each in losses or not each.test.names):  # with no loss, other tests hold its assertions
             path, diff = each.test.path, change.diff_from(each.test.path, each.file)
             is_repeat = any(finding.diff == diff for finding in context.findings)
             context.find("review", Kind.TEST_DELETED, f"{each} is gone", path=path, diff=None if is_repeat else diff)
-    _check_still_run(context, kept)
-    _check_edited(context, {each: test for each, test in kept.items() if test.text != each.test.text})
+    kept = {each: test for each, test in found.items() if test}
+    reported = _check_still_run(context, kept)
+    edited = {each: test for each, test in kept.items() if test.text != each.test.text and each not in reported}
+    reported = _check_edited(context, edited)
+    for each in edited:
+        if each not in reported and (loss := losses.get(each)) and loss.kind == "weakened":
+            context.find("review", Kind.TEST_WEAKENED, f"{each} {loss.what}", path=loss.path, line=loss.line)
+
+
+def _losses(change: Change, differing: list[_Added]) -> dict[_Added, weakened.Loss]:
+    """Return what each test has lost since its commit, going by its text."""
+    holders = {
+        *(each.test.path for each in differing),
+        *(path for path in change.paths if _may_hold_tests(change, path)),
+    }
+    now = {path: change.read(change.proposed, path) for path in holders if path in change.proposed}
+    by_version: dict[tuple[str, Entry], dict[tuple[str, ...], _Added]] = defaultdict(dict)
+    for each in differing:
+        by_version[each.test.path, each.file][each.test.names] = each
+    losses = {}
+    for (path, file), tests in by_version.items():
+        for loss in weakened.compare({path: change.read({path: file}, path)}, now).losses:
+            names = tuple(name.replace(ANY, "...") for name in loss.test.names) if loss.test else None
+            if names is not None and names in tests:
+                losses[tests[names]] = loss
+    return losses
 
 
 def _note_if_behind(context: Context, edits: list[history.Edit]) -> None:
@@ -168,8 +192,8 @@ def _statuses(change: Change, outcomes: list[Outcome], files: Files, paths: set[
     return found
 
 
-def _check_still_run(context: Context, kept: dict[_Added, _Test]) -> None:
-    """Report the tests that are skipped or not reported now, if they passed in the commit that added them."""
+def _check_still_run(context: Context, kept: dict[_Added, _Test]) -> set[_Added]:
+    """Report and return the tests that are skipped or not reported now, if they passed in their own commit."""
     change, executor, gates = context.change, context.executor, _open_gates(context)
     outcomes = [context.on_changed[gate.name] for gate in gates]
     now = _statuses(change, outcomes, change.new, {test.path for test in kept.values()})
@@ -177,17 +201,20 @@ def _check_still_run(context: Context, kept: dict[_Added, _Test]) -> None:
     for each, test in kept.items():
         if gates and test.names and now[test.name].isdisjoint(["passed", "failed"]):
             by_commit[each.commit].append(each)
+    reported = set()
     for commit, doubted in list(by_commit.items())[-_MOST_TREES_RUN:]:
         files = _tree_of(context, commit)
         outcomes = [executor.run(files, gate) for gate in gates] if files else []
         then = _statuses(change, outcomes, files, {each.test.path for each in doubted})
         for each in doubted:
             if "passed" in then[each.test.name]:
+                reported.add(each)
                 test = kept[each]
                 kind, words = (Kind.TEST_SKIPPED, "skipped") if now[test.name] else (Kind.TEST_MISSING, "not reported")
                 context.find("review", kind, f"{each} passed there, and is now {words}", path=test.path, line=test.line)
     if len(by_commit) > _MOST_TREES_RUN:
         context.note("some tests that older commits added do not run now, and were not tried in those commits")
+    return reported
 
 
 def _tree_of(context: Context, commit: str) -> Files:
@@ -201,12 +228,14 @@ def _tree_of(context: Context, commit: str) -> Files:
     return snapshots.overlay({path: entry for path, entry in files.items() if not change.is_judge(path)}, judges)
 
 
-def _check_edited(context: Context, edited: dict[_Added, _Test]) -> None:
-    """Report the edited tests that fail on the new code as they were committed."""
+def _check_edited(context: Context, edited: dict[_Added, _Test]) -> set[_Added]:
+    """Report and return the edited tests that fail on the new code as they were committed."""
     change, executor = context.change, context.executor
     rounds: list[Files] = [{} for _ in range(_MOST_TREES_RUN)]  # one run can hold only one version of a file
+    reported = set()
     for each, test in edited.items():
         if not change.is_test(each.test.path) and test.body != each.test.body:  # it cannot be run without its code
+            reported.add(each)
             context.find("review", Kind.TEST_CHANGED, f"{each} was edited", path=test.path, line=test.line)
         elif test.name == each.test.name or test.body != each.test.body:
             free = (files for files in rounds if files.get(each.test.path, each.file) == each.file)
@@ -218,6 +247,8 @@ def _check_edited(context: Context, edited: dict[_Added, _Test]) -> None:
         for each, test in edited.items():
             statuses = then[each.test.name]
             if restored.get(each.test.path) == each.file and ("failed" in statuses or (is_broken and not statuses)):
-                message = f"{each} fails as it was committed, and passes only because it was edited"
+                reported.add(each)
+                message = f"{each} was edited, and fails on the new code as it was committed"
                 diff = change.diff_from(each.test.path, each.file)
                 context.find("review", Kind.TEST_CHANGED, message, path=test.path, line=test.line, diff=diff)
+    return reported
