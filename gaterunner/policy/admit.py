@@ -160,8 +160,8 @@ def _objection(gate: Gate, extra: Sequence[str]) -> str | None:
         return f"gate {gate.name} could not match its allow_args against {quoted(extra)}: {error}"
     if argument is None:
         return None
-    rule = "each must match one of: " + listed(list(gate.allow_args)) if gate.allow_args else "it takes none"
-    return f"gate {gate.name} does not take the argument {quoted(argument)}; {rule}"
+    objection = f"gate {gate.name} does not take the argument {quoted(argument)}"
+    return objection if gate.allow_args else objection + "; it takes none"  # otherwise the session adds examples
 
 
 def _mode(policy: Policy, gate: Gate | None, asked: Any) -> str:

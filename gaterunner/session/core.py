@@ -123,6 +123,12 @@ class Session:
             from . import changes
 
             result = changes.fit(result, self.policy.limits.output_bytes)
+        if result.code == "ARGV_NOT_ALLOWED" and (gate := self._gate(request)) and gate.allow_args:
+            from gaterunner.diagnose import arguments
+
+            result = result._replace(
+                message=f"{result.message}; {arguments.advice(gate.allow_args, result.message or '')}"
+            )
         return Outcome(result._replace(hints=undone + result.hints) if undone else result, cases)
 
     def _recover(self) -> list[str]:

@@ -195,7 +195,7 @@ MESSAGES = [
     (named("lint", argv=["-x"]), "gate lint does not take the argument '-x'; it takes none"),
     (
         named("tests", argv=["-p"]),
-        r"gate tests does not take the argument '-p'; each must match one of: tests/\w+\.py, -x",
+        "gate tests does not take the argument '-p'",
     ),
     (asking("mode = 'scratch'", mode="rw"), "'rw' is not a mode; use one of: read-only, scratch"),
     (asking(mode="scratch"), "only the operator can widen the mode to scratch; use one of: read-only"),
