@@ -47,6 +47,13 @@ def failures(tests: Tests) -> str:
     return "\n".join(rows)
 
 
+def fences(result: Result) -> list[str]:
+    """Return the failed tests and each stream that has text, in a fence apiece."""
+    shown = {"failures": failures(result.tests)} if result.tests and result.tests.failures else {}
+    shown |= {name: getattr(result, name).text for name in spills.STREAMS}
+    return [fenced(name, words) for name, words in shown.items() if words]
+
+
 def of_refusal(refusal: Refusal, tool: str) -> Answer:
     """A client holds any structure of run_gate's to the result's schema, so that tool's has none."""
     structured = {"ok": False, "status": refusal.status, "code": refusal.code, "message": refusal.message}

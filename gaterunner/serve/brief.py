@@ -22,8 +22,9 @@ from gaterunner.result import Output, Result, Tests, tally, writes
 from gaterunner.testresults.formats import shortened
 from gaterunner.util.text import line
 
-from .answers import Answer, failures, fenced
-from .check_answer import Receipt, opening, overall_status
+from .answers import Answer, fences
+from .check_answer import Receipt, as_text, in_order, overall_status
+from .fitting import richest
 
 _ONE_FAILURE_CHARS = 1500
 _MOST_CHARS = 4000
@@ -66,7 +67,7 @@ def of_result(result: Result, gate: Gate | None) -> Answer:
 
     def answer(detail: _Detail) -> Answer:
         short = _shorten(result, detail, passed_chars=_PASSED_CHARS, is_asked=is_asked)
-        rows = [_headline(short), *(line(f"hint: {hint}") for hint in short.hints), *writes(short), *_fences(short)]
+        rows = [_headline(short), *(line(f"hint: {hint}") for hint in short.hints), *writes(short), *fences(short)]
         return Answer("\n".join(rows), _fields(short), is_error=result.status in ("refused", "error"))
 
     return _fitted(answer, [] if is_asked else [result])
@@ -81,34 +82,28 @@ def _asks_for_output(result: Result, gate: Gate | None) -> bool:
 
 def of_check(report: Report, receipt: Receipt, hints: list[str]) -> Answer:
     failed = [name for name, result in report.gates.items() if result.status != "passed"]
-    order = list(dict.fromkeys([*failed, *report.skipped, *report.gates]))
+    order = in_order(report)
 
     def answer(detail: _Detail) -> Answer:
         names = order[: detail.gates]
         gates = {name: _in_a_check(report.gates[name], detail) for name in names if name in report.gates}
         skipped = {name: report.skipped[name] for name in names if name in report.skipped}
         advice = _first(hints + report.cautions(), detail)
-        rows = [opening(report), *(f"hint: {hint}" for hint in advice)]
-        for name in names:
-            if name in skipped:
-                rows.append(f"{name}: skipped: {skipped[name]}")
-            else:
-                rows += [f"{name}: {_headline(gates[name])}", *(f"  hint: {hint}" for hint in gates[name].hints)]
-        if omitted := len(order) - len(names):
-            rows.append(f"{omitted} more do not fit; name fewer gates to see them")
-        rows.append(f"receipt: {receipt.path}" if receipt.path else f"no receipt: {receipt.problem}")
-        outputs = [f"{name}:\n{fence}" for name, result in gates.items() for fence in _fences(result)]
+
+        def describe(name: str) -> tuple[str, list[str], list[str]]:
+            return _headline(gates[name]), [f"hint: {hint}" for hint in gates[name].hints], fences(gates[name])
+
         optional = {
             "gates": {name: _fields(result) for name, result in gates.items()},
             "skipped": skipped,
-            "omitted": omitted,
+            "omitted": len(order) - len(names),
             "hints": advice,
             "changed_tests": report.changed_tests[: max(detail.items, 1)],
             "receipt_path": receipt.path,
             "receipt_problem": receipt.problem,
         }
         return Answer(
-            "\n".join([*map(line, rows), *outputs]),
+            as_text(report, receipt, advice, detail.gates, describe),
             {"ok": report.ok} | _present(optional),
             is_error=overall_status(report) in ("refused", "error"),
         )
@@ -119,10 +114,12 @@ def of_check(report: Report, receipt: Receipt, hints: list[str]) -> Answer:
 def _fitted(answer: Callable[[_Detail], Answer], results: list[Result]) -> Answer:
     is_one_failure = len(results) == 1 and results[0].tests and results[0].tests.failed == 1
     most = _ONE_FAILURE_CHARS if is_one_failure else _MOST_CHARS
-    for candidate in map(answer, _DETAILS):
-        if max(len(candidate.text), len(json.dumps(candidate.structured))) <= most:
-            break
-    return candidate
+
+    def size(detail: _Detail) -> int:
+        made = answer(detail)
+        return max(len(made.text), len(json.dumps(made.structured)))
+
+    return answer(richest(_DETAILS[::-1], size, most))
 
 
 def _in_a_check(result: Result, detail: _Detail) -> Result:
@@ -199,12 +196,6 @@ def _headline(result: Result) -> str:
     if result.stdout.truncated or result.stderr.truncated or result.tests:
         parts.append(f"run_id {result.run_id}")
     return line("; ".join(parts))
-
-
-def _fences(result: Result) -> list[str]:
-    shown = {"failures": failures(result.tests)} if result.tests and result.tests.failures else {}
-    shown |= {name: getattr(result, name).text for name in spills.STREAMS}
-    return [fenced(name, words) for name, words in shown.items() if words]
 
 
 def _fields(result: Result) -> dict[str, Any]:

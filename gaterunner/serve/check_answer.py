@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import json
 import os
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +20,8 @@ from gaterunner.result import Output, Result, Tests, headline, notes
 from gaterunner.session.output import cap
 from gaterunner.util.text import line, listed
 
-from .answers import Answer, failures, fenced
+from .answers import Answer, fences
+from .fitting import richest
 
 MOST_CHANGED_TESTS = 20  # the receipt has them all
 _PASSED_BYTES = 256  # of a passed gate's output, in the structure: about its last line
@@ -52,11 +52,39 @@ def overall_status(report: Report) -> str:
     return min(statuses) if statuses <= {"refused", "error"} else "failed"  # the former if no gate ran
 
 
-def opening(report: Report) -> str:
+def _opening(report: Report) -> str:
     unpassed = [name for name, result in report.gates.items() if result.status != "passed"] + list(report.skipped)
     total = len(report.gates) + len(report.skipped)
     words = f"{overall_status(report)}: {total - len(unpassed)} of {total} gates passed"
     return words if report.ok else f"{words}; not {listed(unpassed, 5)}"
+
+
+def in_order(report: Report) -> list[str]:
+    """Return the gates' names, with those that did not pass first."""
+    failed = [name for name, result in report.gates.items() if result.status != "passed"]
+    return list(dict.fromkeys([*failed, *report.skipped, *report.gates]))
+
+
+def as_text(
+    report: Report,
+    receipt: Receipt,
+    hints: list[str],
+    count: int,
+    describe: Callable[[str], tuple[str, list[str], list[str]]],
+) -> str:
+    """Lay out the first `count` gates. `describe` gives one's verdict, its remarks and its fenced output."""
+    rows, outputs, order = [_opening(report), *(f"hint: {hint}" for hint in hints)], [], in_order(report)
+    for name in order[:count]:
+        if name in report.skipped:
+            rows.append(f"{name}: skipped: {report.skipped[name]}")
+            continue
+        verdict, remarks, fenced = describe(name)
+        rows += [f"{name}: {verdict}", *(f"  {remark}" for remark in remarks)]
+        outputs += [f"{name}:\n{fence}" for fence in fenced]
+    if rest := len(order[count:]):
+        rows.append(f"{rest} more do not fit; name fewer gates to see them")
+    rows.append(f"receipt: {receipt.path}" if receipt.path else f"no receipt: {receipt.problem}")
+    return "\n".join([*map(line, rows), *outputs])
 
 
 def _json_bytes(value: object) -> int:
@@ -72,7 +100,7 @@ class _Summary:
         self._hints = hints
         self._most = policy.limits.output_bytes
         self._failures = [name for name, result in report.gates.items() if result.status != "passed"]
-        self._order = list(dict.fromkeys([*self._failures, *report.skipped, *report.gates]))
+        self._order = in_order(report)
         self._streams = {
             name: [_Stream(policy, result, stream) for stream in spills.STREAMS]
             for name, result in report.gates.items()
@@ -82,7 +110,7 @@ class _Summary:
         """Every failure's verdict comes first, then half the cap for their output, then the other gates."""
 
         def largest(low: int, high: int, sized: Callable[[int], int]) -> int:
-            return low + bisect_left(range(low + 1, high + 1), True, key=lambda value: sized(value) > self._most)
+            return richest(range(low, high + 1), sized, self._most)
 
         failed, everything = len(self._failures), len(self._order)
         if size(everything, self._most) <= self._most:
@@ -93,27 +121,17 @@ class _Summary:
         return count, largest(0, self._most, lambda share: size(count, share))
 
     def text(self, count: int, share: int) -> str:
-        report, receipt = self._report, self._receipt
-        rows = [opening(report)]
-        rows += [f"hint: {hint}" for hint in self._hints + report.cautions()[:MOST_HINTS]]
-        outputs = []
-        for name in self._order[:count]:
-            if name in report.skipped:
-                rows.append(f"{name}: skipped: {report.skipped[name]}")
-                continue
+        def describe(name: str) -> tuple[str, list[str], list[str]]:
             result = self._shortened(name, share)
-            rows.append(f"{name}: {headline(result)}")
+            verdict = headline(result)
             if result.stdout.bytes or result.stderr.bytes or result.tests:
-                rows[-1] += f" run_id {result.run_id}"
-            if result.status != "passed":
-                rows += [f"  {note}" for note in notes(result._replace(tests=None), 5)]
-                shown = {"failures": failures(result.tests)} if result.tests and result.tests.failures else {}
-                shown |= {stream: getattr(result, stream).text for stream in spills.STREAMS}
-                outputs += [f"{name}:\n{fenced(stream, words)}" for stream, words in shown.items() if words]
-        if rest := len(self._order) - count:
-            rows.append(f"{rest} more do not fit; name fewer gates to see them")
-        rows.append(f"receipt: {receipt.path}" if receipt.path else f"no receipt: {receipt.problem}")
-        return "\n".join([*map(line, rows), *outputs])
+                verdict += f" run_id {result.run_id}"
+            if result.status == "passed":
+                return verdict, [], []
+            return verdict, notes(result._replace(tests=None), 5), fences(result)
+
+        hints = self._hints + self._report.cautions()[:MOST_HINTS]
+        return as_text(self._report, self._receipt, hints, count, describe)
 
     def structure(self, count: int, share: int) -> dict[str, Any]:
         report, names = self._report, self._order[:count]
