@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 
@@ -126,8 +127,6 @@ def _fail(code: str, message: str, words: list[str]) -> int:
     """Say so on whichever stream still takes it: the failure may be that one does not."""
     said = [(sys.stderr, line(f"gaterunner: {code}: {message}"))]
     if "--json" in words and words[0] != "serve":
-        import json
-
         said.insert(0, (sys.stdout, json.dumps({"ok": False, "code": code, "message": message})))
     for stream, sentence in said:
         try:

@@ -7,12 +7,13 @@ them raises KeyboardInterrupt in the main thread, and later ones let that unwind
 
 from __future__ import annotations
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` would import `enum`
+import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
+    from typing import Any
 
     Handler = Callable[[int, FrameType | None], None]
 
@@ -47,7 +48,7 @@ class HandledBy:
             signal.signal(number, handler)
 
 
-def _on_usual(handler: Handler) -> dict[int, object]:
+def _on_usual(handler: Handler) -> dict[int, Any]:
     """Handle SIGTERM, SIGINT and SIGHUP with `handler`, and return the handlers that it replaces."""
     return {number: signal.signal(number, handler) for number in _USUAL if signal.getsignal(number) != signal.SIG_IGN}
 

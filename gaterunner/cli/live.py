@@ -6,10 +6,10 @@ go on watching the gate meanwhile, so it only queues the text, and a thread of i
 
 from __future__ import annotations
 
-import _thread  # importing threading would slow `gaterunner run`
 import codecs
 import sys
-from _queue import SimpleQueue
+import threading
+from queue import SimpleQueue
 
 from gaterunner.kernel import Observer, Run
 from gaterunner.result import Result
@@ -27,7 +27,7 @@ class Live(Observer):
         self.last: dict[str, str] = {}  # each stream's last character, with the stream that was written last at the end
         self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in terminals}
         self._queue: SimpleQueue[tuple[str, str] | None] = SimpleQueue()
-        self._writing = _thread.allocate_lock()
+        self._writer = threading.Thread(target=self._write_all, daemon=True)
         self._queued = 0  # only the supervisor's thread adds to this
         self._written = 0  # and only the writer's to this
         self._skipped = 0
@@ -36,8 +36,7 @@ class Live(Observer):
 
     def on_start(self, run: Run, so_far: Result) -> None:
         self._run_id = so_far.run_id
-        _thread.start_new_thread(self._write_all, ())
-        self._writing.acquire()  # the thread releases it, which it cannot do before there is something to write
+        self._writer.start()
 
     def on_output(self, stream: str, data: bytes) -> None:
         if stream not in self._decoders:
@@ -52,9 +51,10 @@ class Live(Observer):
         """Wait until the terminal has taken everything. Raises OSError if it could not."""
         self._note_skipped()
         self._queue.put(None)
-        with self._writing:
-            if self._error:
-                raise self._error
+        if self._writer.is_alive():
+            self._writer.join()
+        if self._error:
+            raise self._error
 
     def _note_skipped(self) -> None:
         if self._skipped:
@@ -80,5 +80,3 @@ class Live(Observer):
                 self._written += len(words)
         except OSError as error:
             self._error = error
-        finally:
-            self._writing.release()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from gaterunner.policy.load import open_policy
@@ -71,6 +72,4 @@ def policy(options: Any) -> Policy:
 
 
 def print_json(value: object) -> None:
-    import json
-
     print(json.dumps(value))

@@ -8,10 +8,11 @@ from typing import Any
 
 from gaterunner.errors import Refusal
 from gaterunner.kernel import Cancel, spills
+from gaterunner.ledger import paging
 from gaterunner.result import Result
 from gaterunner.session.core import Session
 from gaterunner.session.output import pruning
-from gaterunner.util import paging, text
+from gaterunner.util import text
 
 from . import search
 from .answers import Answer, failures, fenced

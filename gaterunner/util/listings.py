@@ -9,16 +9,13 @@ from __future__ import annotations
 import marshal
 import os
 import time
+from collections.abc import Callable
 
 from . import paths, state
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 Listing = tuple[list[str], list[str], list[str]]  # the names of a folder's subfolders, its links, and its other files
 
-LARGE = 10_000  # entries. Fewer are listed in under 10 ms
+LARGE = 10_000  # entries. Fewer are quick to list again
 _FOLDER = "listings"
 _MOST_KEPT = 16
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import stat
+from collections.abc import Callable, Iterable
 
 from . import work
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
 
 Stamp = tuple[int, int, int]  # a device, an inode, and the time of its last change in nanoseconds
 
@@ -182,15 +180,11 @@ def peek(path: str) -> str:
 
 def hashed(text: str) -> str:
     """The SHA-256 of a path or other text, fit to be a file's name."""
-    import hashlib
-
     return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
 def digest(path: str | bytes, flags: int = 0) -> str:
     """The SHA-256 of a regular file. One that is growing is read only to a little past the size that it had."""
-    import hashlib
-
     hasher = hashlib.sha256()
     fd = open_regular(path, flags)
     try:

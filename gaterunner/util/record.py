@@ -1,11 +1,11 @@
-"""Immutable records, for the path of `gaterunner run`: importing dataclasses would cost it 15 ms.
+"""Immutable records, for the path of `gaterunner run`: importing dataclasses would slow every call.
 
 Code that `run` does not import uses dataclasses.
 """
 
 from __future__ import annotations
 
-TYPE_CHECKING = False  # importing typing would cost 2.6 ms
+TYPE_CHECKING = False  # typing is slow to import too
 if TYPE_CHECKING:
     from typing import Any, ClassVar, Self, dataclass_transform
 else:
@@ -31,7 +31,7 @@ class Record:
     def __init__(self, *args: Any, **named: Any) -> None:
         cls, values = type(self), self.__dict__
         names = cls.__match_args__
-        if not args and tuple(named) == names:  # the usual way, and four times as quick
+        if not args and tuple(named) == names:  # the usual way, which needs no checks
             values.update(named)
             return
         if len(args) > len(names):
@@ -48,7 +48,7 @@ class Record:
             raise TypeError(f"{cls.__name__}() got an unexpected or repeated argument {next(iter(named))!r}")
 
     def _replace(self, **changes: Any) -> Self:
-        copy = object.__new__(type(self))  # a call makes a dozen copies, and __init__ takes ten times as long
+        copy = object.__new__(type(self))  # a call makes many copies, and __init__ is slow
         copy.__dict__.update(self.__dict__, **changes)
         if len(copy.__dict__) > len(self.__dict__):
             raise TypeError(f"{type(self).__name__} has only the fields {', '.join(self.__match_args__)}")

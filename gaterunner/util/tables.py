@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+from binascii import crc32
 
 from . import state
 
@@ -24,8 +25,6 @@ def cached(name: str, source: bytes, build: Callable[[], T], slot: bytes | None 
 
     Sources that share a `slot` replace each other, so that edits leave no trail of files.
     """
-    from binascii import crc32
-
     folder = state.locate()
     path = os.path.join(folder, "cache", f"{name}-{crc32(slot or source):08x}")
     try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 _CONTROLS = [*range(0x09), *range(0x0B, 0x0D), *range(0x0E, 0x20), *range(0x7F, 0xA0)]
 _REORDERING = [*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0x2028, 0x2029, 0xFFFE, 0xFFFF]
 COLOUR = r"\x1b\[[0-9;:]{0,64}[mK]"  # what `plain` drops, and so what the mask must see through
@@ -11,8 +13,6 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _REORDERING}
 def plain(text: str) -> str:
     """Drop colours, and spell out every other character that a terminal would obey or XML refuse."""
     if "\x1b[" in text:
-        import re
-
         text = re.sub(COLOUR, "", text)
     if "\r" in text:  # a lone one would let later text overwrite earlier
         text = "\r\n".join(part.replace("\r", "\n") for part in text.split("\r\n"))

@@ -6,14 +6,11 @@ check (`with work.cancellable(cancel.check):`), and every long loop calls `work.
 
 from __future__ import annotations
 
-import _thread  # importing threading would cost `gaterunner run` about 1 ms
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+import threading
+from collections.abc import Callable
 
 
-class _ThisThread(_thread._local):
+class _ThisThread(threading.local):
     check: Callable[[], None] | None = None
 
 

@@ -6,7 +6,7 @@ import psutil
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaterunner.util import paging
+from gaterunner.ledger import paging
 from harness import marker, wait_until
 
 CAP = 2048

@@ -6,7 +6,8 @@ import sys
 
 from gaterunner.cli import FINDING, OK, USAGE, ci_log, options
 from gaterunner.kernel import spills
-from gaterunner.util import paging, state, text
+from gaterunner.ledger import paging
+from gaterunner.util import state, text
 
 
 def main(words: list[str]) -> int:

@@ -11,7 +11,7 @@ EXCERPT = 2000  # characters of a longer line, so that one line cannot take the 
 # The package without its __init__, which would import the whole kernel.
 sys.modules["gaterunner"] = package = types.ModuleType("gaterunner")
 package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
-paging = __import__("gaterunner.util.paging").util.paging
+paging = __import__("gaterunner.ledger.paging").ledger.paging
 
 grep, first, last, room = json.loads(sys.argv[2])
 try:

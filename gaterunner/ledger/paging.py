@@ -1,4 +1,4 @@
-"""Reading part of a spill, in flat memory."""
+"""Read part of what a past run printed, in flat memory."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from .text import quoted
+from gaterunner.util.text import quoted
 
 PIECE_BYTES = 1 << 20  # a longer line is read, and searched, in pieces of this size
 
