@@ -6,18 +6,23 @@ Both are looked for afresh at each call, since a file can be saved, or its mode 
 from __future__ import annotations
 
 import os
+import stat
 
 from gaterunner.util import listings, paths, tables, work
 
 from . import git_index, git_layout, globs
 from .model import Policy
 
-_READABLE_BY_ALL, _SEARCHABLE_BY_ALL = 0o004, 0o001
+_OPEN_FOLDER = stat.S_IROTH | stat.S_IXOTH
 
 
 def is_named(path: str) -> bool:
     """Return whether a path has the name of a secret file, wherever it lies."""
-    return globs.matches_any(os.path.basename(path), tables.load("paths")["hidden"])
+    return _is_secret_name(os.path.basename(path))
+
+
+def _is_secret_name(name: str) -> bool:
+    return name.startswith(".") and globs.matches_any(name, tables.load("paths")["hidden"])
 
 
 def in_workspace(policy: Policy) -> list[str]:
@@ -55,7 +60,8 @@ def _search(policy: Policy) -> list[str]:
     """Walk the workspace through no link, but for its dependency and build folders."""
     workspace, table = policy.workspace, tables.load("paths")["search"]
     outputs = {paths.absolute(output, workspace) for gate in policy.gates.values() for output in gate.outputs}
-    telling = {*table["markers"], *table["manifests"]}
+    outputs.add(policy.state)
+    markers, manifests = set(table["markers"]), set(table["manifests"])
     remembered = listings.Remembered(policy.state, repr((workspace, tables.load("paths")["hidden"], table)))
     found, pending = [], [workspace]
     for folder in pending:
@@ -66,18 +72,18 @@ def _search(policy: Policy) -> list[str]:
             if os.access(folder, os.X_OK) or _is_own(folder):  # a gate that owns it can open it again
                 found.append(folder)
             continue
-        if folder != workspace and any(name in files or name in folders for name in table["markers"]):
+        if not (markers.isdisjoint(files) and markers.isdisjoint(folders)) and folder != workspace:
             continue
-        found += filter(os.path.isfile, [f"{folder}/{name}" for name in _named(links + files)])
-        skipped = table["skipped"] + (table["builds"] if folders and not telling.isdisjoint(files) else [])
-        inner = [f"{folder}/{name}" for name in folders if name not in skipped]
-        pending += [path for path in inner if path not in outputs and path != policy.state]
-    remembered.save(lambda files: [*_named(files), *telling.intersection(files)])
+        for name in links + files:
+            if _is_secret_name(name) and os.path.isfile(f"{folder}/{name}"):
+                found.append(f"{folder}/{name}")
+        for name in folders:
+            is_build = name in table["builds"] and not manifests.isdisjoint(files)
+            if not (is_build or name in table["skipped"] or f"{folder}/{name}" in outputs):
+                pending.append(f"{folder}/{name}")
+    telling = markers | manifests
+    remembered.save(lambda files: [name for name in files if _is_secret_name(name) or name in telling])
     return sorted(found)
-
-
-def _named(names: list[str]) -> list[str]:
-    return [name for name in names if name[0] == "." and is_named(name)]
 
 
 def _is_own(folder: str) -> bool:
@@ -91,19 +97,18 @@ def on_host() -> tuple[str, ...]:
     the files' modes, but for those of its groups, and is spared the cost.
     """
     table = tables.load("paths")
-    found, pending = list(table["secrets"]), list(table["secret_folders"])
+    found, pending, is_root = set(table["secrets"]), list(table["secret_folders"]), os.geteuid() == 0
     for folder in pending:
         for entry in paths.listing(folder):
-            if entry.is_symlink():
-                continue
-            wanted = _READABLE_BY_ALL | (_SEARCHABLE_BY_ALL if entry.is_dir() else 0)
             try:
-                is_closed = entry.stat().st_mode & wanted != wanted
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.stat().st_mode & _OPEN_FOLDER != _OPEN_FOLDER:
+                        found.add(entry.path)
+                    elif is_root:
+                        pending.append(entry.path)
+                elif not (entry.is_symlink() or entry.stat().st_mode & stat.S_IROTH):
+                    found.add(entry.path)
             except OSError:
                 continue  # it has just been removed
-            if is_closed:
-                found.append(entry.path)
-            elif entry.is_dir() and os.geteuid() == 0 and entry.path not in table["secret_folders"]:
-                pending.append(entry.path)
     # Hiding has a cost on both runners, so it is spent only on what this user could get at.
     return tuple(os.path.realpath(path) for path in found if os.access(path, os.R_OK) or os.access(path, os.X_OK))
