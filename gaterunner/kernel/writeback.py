@@ -127,7 +127,7 @@ class _Barred:
             (
                 "it is hidden",
                 _with_targets(access.hidden_names(policy)),
-                (*policy.hide, *tables.load("paths")["hidden"]),
+                (*policy.hide, *tables.load("paths")["hidden_if_tracked"]),
             ),
         ]
 

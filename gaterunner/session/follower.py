@@ -25,7 +25,7 @@ class Follower:
         self.session = Session(policy)
         # Until it is trusted, a policy has none of the grants that it asks for.
         self._granted = policy if policy.trusted else load.empty(policy.workspace, policy.state)
-        self._pin_stamps: object = None
+        self._pin_stamps = pins.stamps(policy)
         self._loans: list[Session] = []
         self._lock = threading.Lock()
         self._is_closed = False

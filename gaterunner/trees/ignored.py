@@ -33,7 +33,9 @@ class Listing:
 def listing(policy: Policy, tree: Tree, borrowed: Iterable[str]) -> Listing:
     """List the workspace, given its survey. The `borrowed` folders are left out."""
     passed_over = {*borrowed, *(os.path.normpath(output) for gate in policy.gates.values() for output in gate.outputs)}
-    passed_over |= {paths.shown(path, policy.workspace) for path in [*access.hidden_names(policy), policy.state]}
+    hidden = access.hidden_names(policy)
+    hidden += [paths.Route(name).real for name in hidden]  # a link hides its target
+    passed_over |= {paths.shown(path, policy.workspace) for path in [*hidden, policy.state]}
     found = Listing()
     for base, folder in tree.folders.items():
         name = os.fsdecode(base).removesuffix("/")

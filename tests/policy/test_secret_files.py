@@ -49,6 +49,15 @@ def test_vet_sees_a_tracked_example_and_no_secret(box, cli, define, project):
     assert cli("vet", "--json").json["verdict"] == "accepted"
 
 
+def test_trust_does_not_store_what_a_secret_links_to(box, cli):
+    box.write(".gitignore", "local\n")
+    box.write("local/keys", "made-up")
+    box.write("local/data", "plain")
+    (box.workspace / ".env").symlink_to("local/keys")
+    cli("trust", "--yes")
+    assert b"plain" in stored(box) and b"made-up" not in stored(box)
+
+
 @pytest.mark.parametrize(
     "script", ["cat app/.env", "cat app/.env 2>/dev/null; echo \"KeyError: 'APP_KEY'\"; false"], ids=["loud", "silent"]
 )
