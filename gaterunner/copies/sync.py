@@ -79,8 +79,8 @@ class Mirror:
         self._source, self._move, self._reserved = source, move, _by_folder(reserved)
         self._left_out = _by_folder([*hidden, *reserved])
         index, visited = self._index, []
-        believed = dict(index.summaries) if index.is_surveyed and not _is_afresh(times) else {}
-        index.is_surveyed = False
+        believed = {} if _is_afresh(times) else dict(index.summaries)
+        was_surveyed, index.is_surveyed = index.is_surveyed, False
         os.makedirs(self.root, 0o700, exist_ok=True)
         with nofollow.Cursor(source, is_ours=False) as theirs, nofollow.Cursor(self.root, is_ours=True) as ours:
             for path, below in nofollow.traverse(theirs, ours):
@@ -90,6 +90,7 @@ class Mirror:
                     and (known["source"], known["copy"]) == (_stamp(theirs.found), _stamp(ours.found))
                     and known["left_out"] == self._left_out.get(path, set())
                     and _are_same(theirs.fd, known["source_files"])
+                    and (was_surveyed or _are_same(ours.fd, known["copy_files"]))
                 ):
                     self._update_folder(path, theirs, ours, times)
                 visited.append(path)

@@ -115,6 +115,7 @@ class Executor:
     def start(self, files: Files, gate: Gate, argv: Sequence[str] = ()) -> None:
         """Begin a run that is likely to be asked for, beside the others, if that is safe for this gate."""
         if self._jobs > 1 and gate.name in self.builds.side_by_side:
+            self.session.kernel.planner.tools()  # found once here, or each thread would search for them
             tree, request, span = self._tree(files), Request(None, list(argv), gate.name), self.span
             self._ahead.start(tree, request, lambda runner, own: runner.run(self.session, tree, request, own, span))
 
