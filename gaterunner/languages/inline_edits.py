@@ -1,7 +1,7 @@
 """Tell the harmless edits of tests inside source files from the rest.
 
 Such a test cannot be restored and run as it was approved. So the only edits that pass are those that cannot change
-its outcome: a move, a new name, and added assertions.
+its outcome: a move, a new name or layout, and added assertions.
 """
 
 from __future__ import annotations
@@ -10,12 +10,15 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from . import inline
 from .base import InlineTest
 
 Tokens = tuple[str, ...]
 
+_MOST_CANDIDATES = 40
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\w+|\S""")
 _ASSERTION = re.compile(r"(debug_)?assert\w*")
 _ADDED_ASSERTIONS = re.compile(r"(?:assert\w*!\([^;{}]*\);)+")  # in a doctest, whose words are joined
 # A definition takes effect in its whole block, even above itself.
@@ -30,8 +33,23 @@ class Heir:
     """Where a test went that has moved or has a new name."""
 
     path: str
-    name: str  # its own, without its modules
-    old_name: str
+    id_ending: str  # how the id of its case must end. It is empty for a helper, or for a doctest with no name
+
+
+@dataclass(frozen=True)
+class _Found:
+    path: str
+    test: InlineTest
+    text: str
+
+    @property
+    def name(self) -> str:
+        """Its name, without a line number, which moves with every edit above it."""
+        return re.sub(r" \d+$", "", self.test.name)
+
+    @property
+    def own_name(self) -> str:
+        return self.name.rpartition("::")[2]
 
 
 def heirs(old: Mapping[str, bytes], new: Mapping[str, bytes], passing: Collection[str]) -> dict[str, list[Heir]]:
@@ -39,41 +57,63 @@ def heirs(old: Mapping[str, bytes], new: Mapping[str, bytes], passing: Collectio
 
     `passing` names the tests that passed. Only those may be renamed, since two helpers could swap their names.
     """
-    before = [(path, test) for path, content in old.items() for test in inline.tests(path, content)]
-    after = [(path, test) for path, content in new.items() for test in inline.tests(path, content)]
+    before, after = _tests(old), _tests(new)
     found: dict[str, list[Heir]] = {path: [] for path in old}
-    for step in ("same", "extended", "moved", "renamed"):
-        waiting: dict[object, list[tuple[str, InlineTest]]] = defaultdict(list)
-        for path, test in after:
-            waiting[_key(step, path, test)].append((path, test))
+    for key in (_unchanged, _place, _content, _all_but_name):
+        waiting: dict[object, list[_Found]] = defaultdict(list)
+        for each in after:
+            waiting[key(each)].append(each)
         lost = []
-        for path, test in before:
-            others = waiting[_key(step, path, test)] if step != "renamed" or _own_name(test) in passing else []
-            heir = next((other for other in others if step != "extended" or _extends(other[1], test)), None)
-            if heir is None:
-                lost.append((path, test))
+        for each in before:
+            others = waiting[key(each)] if key is not _all_but_name or each.own_name in passing else []
+            fitting = (
+                other for other in others[:_MOST_CANDIDATES] if key is not _place or _extends(other.test, each.test)
+            )
+            if (heir := next(fitting, None)) is None:
+                lost.append(each)
                 continue
             others.remove(heir)
-            if step in ("moved", "renamed"):
-                found[path].append(Heir(heir[0], _own_name(heir[1]), _own_name(test)))
+            if (heir.path, heir.name) != (each.path, each.name):
+                doctest = re.fullmatch(r"doctest of ([\w.]+)", heir.name)
+                ending = heir.own_name if each.own_name in passing else doctest[1] if doctest else ""
+                found[each.path].append(Heir(heir.path, ending))
         before, after = lost, [each for others in waiting.values() for each in others]
-    edited = {path for path, _ in before}
+    edited = {each.path for each in before}
     return {path: moved for path, moved in found.items() if path not in edited}
 
 
-def _key(step: str, path: str, test: InlineTest) -> object:
-    if step == "same":
-        return path, test.content
-    if step == "extended":
-        return path, re.sub(r"\d+$", "", test.name) if " " in test.name else test.name  # a doctest's line may move
-    if step == "moved":
-        return test.content
-    name = _own_name(test)
-    return tuple(token for token in test.content if token not in (name, f'"{name}"'))
+def _tests(files: Mapping[str, bytes]) -> list[_Found]:
+    found = []
+    for path, content in files.items():
+        text = content.decode(errors="surrogateescape")
+        found += [_Found(path, test, text[test.start : test.end]) for test in inline.tests(path, content)]
+    return found
 
 
-def _own_name(test: InlineTest) -> str:
-    return test.name.rpartition("::")[2]
+def _place(found: _Found) -> object:
+    return found.path, found.name
+
+
+def _unchanged(found: _Found) -> object:
+    return _place(found), _content(found)
+
+
+def _content(found: _Found) -> object:
+    """Return what a test says. The code of a `>>>` example may be laid out anew, and its output may not."""
+    rows = [row.strip() for row in found.text.strip().split("\n")]
+    if not rows[0].startswith(">>>"):
+        return found.test.content
+    count = 1 + len(list(takewhile(lambda row: row.startswith("..."), rows[1:])))
+    context = found.test.content[len(found.text.split()) :]  # the earlier examples that bind its names
+    return _code(" ".join(row[3:] for row in rows[:count])), tuple(rows[count:]), _code(" ".join(context))
+
+
+def _code(text: str) -> Tokens:
+    return tuple(token.replace('"', "'") for token in _TOKEN.findall(re.sub(r",\s*(?=[)\]}])", "", text)))
+
+
+def _all_but_name(found: _Found) -> object:
+    return tuple(token for token in found.test.content if token not in (found.own_name, f'"{found.own_name}"'))
 
 
 def _extends(new: InlineTest, old: InlineTest) -> bool:

@@ -226,6 +226,8 @@ class _Gains:
 
 def _is_same(lost: Claim, gained: Claim, function: Function, *, is_successor: bool) -> bool:
     """Say whether a new claim checks the same values, of the same code."""
+    if not lost.is_helper and len(gained.operands) < len(lost.operands) and set(gained.operands) < set(lost.operands):
+        return False  # it has lost what it expects, as `toThrow(TypeError)` does to `toThrow()`
     inputs = lost.all_values - lost.values
     if not is_successor and not all(value in function.values or gained.spells(value) for value in inputs):
         return False  # as with `exit_code == 0`, which many unrelated tests assert
@@ -258,9 +260,12 @@ def _is_edit(lost: Claim, gained: Claim) -> bool:
         if not (lost.values <= gained.values or lost.all_values - lost.values <= gained.all_values):
             return False  # both what it is given and what it expects are new
         [other] = [set(operand) for operand in gained.operands if operand not in shared] or [set()]
+        if other & lost.names & set().union(*shared) and not lost.values <= gained.values:
+            return False  # it now asks the code under test what to expect
         return bool(other & gained.values or other.difference(*lost.operands))  # it still expects something
+    is_same_form = lost.is_row or lost.is_helper or list(map(len, lost.operands)) == list(map(len, gained.operands))
     kept = len(lost.values & gained.all_values)
-    return len(gained.values) >= len(lost.values) and 2 * kept >= len(lost.values) > 0
+    return is_same_form and len(gained.values) >= len(lost.values) and 2 * kept >= len(lost.values) > 0
 
 
 def _losses(test: Function, heirs: list[Function], successor: Function | None, missing: list[Claim]) -> Iterator[Loss]:

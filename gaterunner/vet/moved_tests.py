@@ -1,6 +1,8 @@
-"""Follow the tests inside source files that a change has only moved, renamed or extended."""
+"""Follow the tests inside source files that a change has only moved, renamed, reformatted or extended."""
 
 from __future__ import annotations
+
+from collections import defaultdict
 
 from gaterunner.languages import inline, inline_edits
 from gaterunner.languages.inline_edits import Heir
@@ -17,28 +19,31 @@ def follow(context: Context) -> set[str]:
         for files in (change.old, change.new)
     )
     approved = [(name, case) for name, known in context.before.gates.items() for case in known.tests.values()]
+    now = {name: tests_of(outcome) for name, outcome in context.on_changed.items()}
+    gone: dict[str | None, list[tuple[str, Case]]] = defaultdict(list)
+    for name, case in approved:
+        if case.id not in now[name]:
+            gone[case.file].append((name, case))
     holders = {case.file for _, case in approved}
-    edited = [path for path in old if path in holders and inline.edited(path, old[path], new.get(path, b""))]
+    edited = {
+        path for path in old if path in holders and (path in gone or inline.edited(path, old[path], new.get(path, b"")))
+    }
     if not edited:
         return set()
     passed = {case.names[-1] for _, case in approved if case.names and case.status == "passed"}
-    now = {name: tests_of(outcome) for name, outcome in context.on_changed.items()}
     known_ids = {case.id for _, case in approved}
     passing = [case for cases in now.values() for case in cases.values() if case.status == "passed"]
     fresh = sum(case.id not in known_ids for case in passing)
     followed = set()
     for path, heirs in inline_edits.heirs(old, new, passed).items():
-        gone = [(name, case) for name, case in approved if case.file == path and case.id not in now[name]]
-        have_passed = all(case.status == "passed" for _, case in gone)
-        is_whole = len(gone) <= min(fresh, len(heirs)) and all(_runs(heir, passing, passed) for heir in heirs)
-        if path in edited and have_passed and is_whole:
+        lost = gone[path]
+        are_replaced = len(lost) <= min(fresh, len(heirs)) and all(_runs(heir, passing) for heir in heirs)
+        if path in edited and are_replaced and all(case.status == "passed" for _, case in lost):
             followed.add(path)
-            fresh -= len(gone)
-            context.settled.update((name, case.id) for name, case in gone)
+            fresh -= len(lost)
+            context.settled.update((name, case.id) for name, case in lost)
     return followed
 
 
-def _runs(heir: Heir, passing: list[Case], test_names: set[str]) -> bool:
-    """Say whether a test passes in its new place. For a doctest or a helper, any test of that file has to do."""
-    is_named = heir.old_name in test_names
-    return any(case.file == heir.path and (not is_named or case.names[-1:] == (heir.name,)) for case in passing)
+def _runs(heir: Heir, passing: list[Case]) -> bool:
+    return any(case.file == heir.path and case.id.endswith(heir.id_ending) for case in passing)

@@ -129,3 +129,12 @@ def test_a_whole_file_cannot_be_taken_from_a_linter(quick):
     quick.append(".gitignore", "deep/\n")
     quick.append("calc.py", "# ruff: noqa\n")
     assert findings(quick.vet()) == [("check-silenced", "calc.py", 3), ("check-silenced", ".gitignore", 4)]
+
+
+def test_a_skip_that_only_falls_on_another_number_is_no_finding(quick):
+    rows = "<testcase name='rows[$a]'/><testcase name='rows[$b]'><skipped/></testcase>"
+    order = "a=0 b=1; [ ! -e tests/more ] || a=1 b=0"  # as if by the order of a hash map
+    quick.write("gates/tests.sh", f'{order}\necho "<testsuite>{rows}</testsuite>" > "$GATERUNNER_REPORT"\n')
+    quick.approve()
+    quick.write("tests/more")
+    assert quick.outcome() == ("accepted",)

@@ -40,7 +40,7 @@ describe('bills', () => {
     expect(tip(2000)).toBe(300);
     assert.strictEqual(tip(40), 6, 'small');
   });
-  it('refuses', () => { expect(() => tip(-1)).toThrow('negative'); });
+  it('refuses', () => { expect(() => tip(-1)).toThrow(RangeError); });
   it('splits', () => { split(9, 3).should.eql([3, 3, 3]); });
   test.each([[100, 15], [900, 135]])('tips %d', (cents, want) => { expect(tip(cents)).toEqual(want); });
 });
@@ -113,6 +113,8 @@ def losses(ending, edits):
         ("py", ["tip(40) == 6", "tip(40) == 6 or True"], "weakened", "test_tip"),
         ("py", ["tip(40) == 6", "tip(40) == tip(40)"], "weakened", "test_tip"),
         ("py", ["tip(40) == 6", "tip(40) == pytest.approx(6, abs=99)"], "weakened", "test_tip"),
+        ("py", ["tip(40) == 6", "tip(40) == int(tip(40))"], "weakened", "test_tip"),
+        ("py", ["tip(40) == 6", "len(str(tip(40))) == 1"], "weakened", "test_tip"),
         ("py", ["tip(40) == 6", "tip(0) == 0"], "weakened", "test_tip"),
         ("py", ["assert tip(40) == 6", "want = tip(40)\n    assert tip(40) == want"], "weakened", "test_tip"),
         ("py", ["assert tip(40)", "return\n    assert tip(40)"], "weakened", "test_tip"),
@@ -135,7 +137,7 @@ def losses(ending, edits):
         ("js", ["toBe(300)", "not.toBe(301)"], "weakened", "bills > tips"),
         ("js", ["toBe(300)", "toEqual(expect.any(Number))"], "weakened", "bills > tips"),
         ("js", ["strictEqual(tip(40), 6,", "ok(tip(40),"], "weakened", "bills > tips"),
-        ("js", ["toThrow('negative')", "toThrow()"], "weakened", "bills > refuses"),
+        ("js", ["toThrow(RangeError)", "toThrow()"], "weakened", "bills > refuses"),
         ("js", [".should.eql([3, 3, 3])", ""], "weakened", "bills > splits"),
         ("ts", [", [900, 135]", ""], "weakened", "bills > tips ..."),
         ("ts", ["it('tips'", "it.skip('tips'"], "skipped", "bills > tips"),
@@ -246,3 +248,19 @@ LAST = "assert_eq!(got, want());"
 def test_a_test_inside_source_may_only_be_renamed_or_extended(before, after, is_harmless):
     old, new = ({"src/lib.rs": text.encode()} for text in (INLINE, INLINE.replace(before, after)))
     assert ("src/lib.rs" in inline_edits.heirs(old, new, {"tips"})) == is_harmless
+
+
+@pytest.mark.parametrize(
+    ("example", "is_harmless"),
+    [
+        (">>> split(9, 'a b')\n    [3, 3]", True),
+        ('>>> split(\n    ...     9, "a b",\n    ... )\n    [3, 3]', True),
+        (">>> split(9,'ab')\n    [3, 3]", False),
+        (">>> split(9,'a b')\n    [3,3]", False),
+        (">>> split(9,'a b')  # doctest: +SKIP\n    [3, 3]", False),
+    ],
+)
+def test_a_doctest_may_be_reformatted_but_its_output_may_not(example, is_harmless):
+    source = 'def split():\n    """\n    {}\n    """\n'
+    old, new = ({"a.py": source.format(each).encode()} for each in (">>> split(9,'a b')\n    [3, 3]", example))
+    assert ("a.py" in inline_edits.heirs(old, new, set())) == is_harmless

@@ -23,7 +23,12 @@ _MOST_NOTES = 5
 def run(context: Context) -> None:
     comparison = context.edited_tests.comparison
     heirs = {heir for each in comparison.heirs.values() for heir in each}
-    _note_hollow(context, [function for function in comparison.new if function.is_test and function not in heirs])
+    written = [function for function in comparison.new if function.is_test and function not in heirs]
+    reported = [case for outcome in context.on_changed.values() for case in tests_of(outcome).values()]
+    if written and reported:  # or else the text alone has to say what is a test
+        passing = set(context.edited_tests.as_changed(case for case in reported if case.status == "passed").values())
+        written = [function for function in written if function in passing]
+    _note_hollow(context, written)
     for gate in context.executor.gates.values():
         if (gate.name, None) in context.settled:
             continue
@@ -32,9 +37,9 @@ def run(context: Context) -> None:
             context.note(
                 f"these new tests are skipped or expected to fail, and prove nothing: {text.listed(skipped, 5)}"
             )
-        passing = [case for case in new if case.status == "passed"]
-        if passing and not context.is_rejected and _all_pass_without_the_source(context, gate, passing, functions):
-            names = text.listed([case.id for case in passing], 5)
+        passed = [case for case in new if case.status == "passed"]
+        if passed and not context.is_rejected and _all_pass_without_the_source(context, gate, passed, functions):
+            names = text.listed([case.id for case in passed], 5)
             context.note(f"no new test fails without the change; these also pass on the approved code: {names}")
 
 

@@ -81,10 +81,16 @@ class _Runs:
 
     def report_skipped(self) -> None:
         reported: set[str] = set()
+        ran, runs = (Counter(map(ids.function_of, cases)) for cases in (self._kept, self._running))
         for case in self._kept:
             now = self._now.get(case.id)
             if now is None or ids.function_of(case) in reported:
                 continue
+            was, function = self.approved.get(case.id), self._changed.get(case.id)
+            is_edited = (was and was.text) != (function and function.text)
+            is_as_many = runs[ids.function_of(case)] >= ran[ids.function_of(case)]
+            if now.status == "skipped" and is_as_many and not is_edited:
+                continue  # its cases are numbered in an order that varies, such as a hash map's
             if now.status == "xfailed":
                 kind, what = Kind.TEST_XFAILED, "is now expected to fail"
             elif now.status == "skipped":
@@ -94,7 +100,6 @@ class _Runs:
             else:
                 continue
             reported.add(ids.function_of(case))
-            function = self._changed.get(case.id)
             path, line = (function.path, function.line) if function else (case.file, None)
             _find(self._context, kind, f"{case.id} passes as it was approved, and {what}", path, line, [now])
 
