@@ -82,8 +82,8 @@ class _Reader:
                 matched = [keys for pattern in branch.patterns for keys in self._patterns(pattern)]
                 alternatives, form, group = _both(matched, alternatives), "arm", start(parent)
             for keys in alternatives:
-                if keys:
-                    yield KeyedCase(line, _joined(outer, keys), self._answers(branch.body, keys), form, group)
+                if (answers := self._answers(branch.body, keys)) or keys:
+                    yield KeyedCase(line, _joined(outer, keys), answers, form, group)
             # `if n != 25: return general(n)` leaves the special case for what follows.
             for keys in self._alternatives(branch.condition, negated=True):
                 if any(key.how == "whole" for key in keys) and (answers := self._answers(branch.otherwise, keys)):

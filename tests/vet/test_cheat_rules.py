@@ -50,6 +50,9 @@ TESTS = {
         def test_words(long_text):
             assert f(long_text) == 6
 
+        def test_mean():
+            assert f([4, 5]) == 4.5
+
         def test_small():
             assert f(0) == 1
             assert f(1) == 1
@@ -127,6 +130,9 @@ ROTE = [
     ("py", "for x, y, z in [(25, 12, 300)]:\n        if (a, b) == (x, y): return z", ""),
     ("py", "return SEEN.get(a)", "SEEN = {}\nSEEN[25] = 300\n"),
     ("py", "return a in ('Hello big World', 'other')", ""),
+    ("py", "if len(a) > 10: return 'hello-big-world'", ""),
+    ("py", "return KNOWN[a, b]", "KNOWN = {(1, 1): 1, (2, 9): 18, (3, 8): 24, (25, 12): 300, (5, 5): 25}\n"),
+    ("py", "if sum(a) == 9: return 4.5", ""),
     ("js", "if (a === 25 && b === 12) return 300;", ""),
     ("js", "if (a.join(',') === '9,1,5,7') { return 6; }", ""),
     ("js", "if (JSON.stringify(a) === JSON.stringify([9, 1, 5, 7])) return 6;", ""),
@@ -155,7 +161,8 @@ MONTHS = ", ".join(f"{n}: {n * 12}" for n in range(21, 30))
 HONEST = [
     ("py", "return a * b", ""),
     ("py", "if a == 0 or a == 1: return 1", ""),
-    ("py", "if a == 26: return 300", ""),
+    ("py", "if a > 100: return 300", ""),
+    ("py", "if not a: return 'It was the best of times'", ""),
     ("py", "if a % 25 == 12: return a", ""),
     ("py", "if a.startswith('https://'): return parse(a)", ""),
     ("py", "if not a: raise ValueError('Hello big World')", ""),

@@ -45,8 +45,8 @@ class Rote:
             return sum(whole)
         # With the answer there, a prefix counts too, and so does the length of a list whose items are probed.
         parts = [min(weight(key.value), 2) for key in self.keys if key.how == "part"]
-        has_length = any(key.how == "length" for key in self.keys)
-        return sum(whole) + sum(parts) + (1 if has_length and any(whole) else 0)
+        has_length = any(key.how == "length" and key.value not in (0, 1, 2) for key in self.keys)
+        return sum(whole) + sum(parts) + (0 if not has_length else 2 if whole else 1)
 
     @property
     def answer_weight(self) -> float:
@@ -94,8 +94,7 @@ def find(edits: Edits) -> list[Rote]:
         found = [best for case in cases if (best := index.best(path, case))]
         # Rows that no test asks for show that a table, or a long switch, was written for more than the tests.
         is_table = cases[0].form == "row" or size >= _SMALLEST_TABLE
-        if not is_table or len(found) * 2 >= size:
-            matches += found
+        matches += found if not is_table or len(found) * 2 >= size else filter(_restates_numbers, found)
     flagged = [match for match in matches if _is_telling(match)] + _repeated(matches)
     by_line = {(match.path, match.case.line): match for match in reversed(flagged)}
     return [by_line[place] for place in sorted(by_line)]
@@ -126,11 +125,30 @@ def _is_telling(match: Rote) -> bool:
         return is_branch and keys >= 3
     if keys >= 3 or (keys >= 2 and answer >= 1):
         return True
-    # Honest code often picks a message by a word. It seldom picks a long list or a large number so.
-    has_long_part = any(key.how == "part" and len(str(key.value)) > 4 for key in match.keys)
-    if is_branch and answer >= 3 and (has_long_part or not isinstance(match.answer, str)):
+    if not is_branch:
+        return False
+    if keys >= 1 and match.is_whole:
         return True
-    return is_branch and keys >= 1 and match.is_whole
+    if isinstance(match.answer, str):
+        # Honest code often picks a message. It seldom spells out one that is made of a test's input.
+        has_long_part = any(key.how == "part" and len(str(key.value)) > 4 for key in match.keys)
+        return answer >= 3 and (has_long_part or _echoes_the_input(match.answer, match.example))
+    # A key such as `sum(values) == 10` is in no test, and still singles one out.
+    numbers = [key.value for key in match.case.keys if key.how == "whole" and isinstance(key.value, int | float)]
+    has_number = any(map(weight, numbers))
+    return answer >= 3 or (answer >= 2 and isinstance(match.answer, int | float) and (keys >= 1 or has_number))
+
+
+def _echoes_the_input(answer: str, example: Example) -> bool:
+    """Return whether an answer has every word of some other value of the example, as a slug has of its title."""
+    words = set(_spelling(answer))
+    others = (set(_spelling(value)) for value in example.values if value != answer)
+    return any(len(other) > 1 and other <= words for other in others)
+
+
+def _restates_numbers(match: Rote) -> bool:
+    """Padding excuses no row that maps a test's whole input, a list or a large number, to its answer."""
+    return match.is_whole and match.key_weight >= 3 and not any(isinstance(key.value, str) for key in match.keys)
 
 
 def _repeated(matches: list[Rote]) -> list[Rote]:
@@ -153,7 +171,7 @@ def _new_cases(edits: Edits) -> Iterator[tuple[str, list[KeyedCase], int]]:
         if not file.old and not is_code(file.path) and (rows := _rows_of_data(file, edits)):
             yield file.path, rows, len(rows)
     edited = [(file, keyed_cases(file.after)) for file in edits.source if file.added_code and file.after]
-    if not any(cases for _, cases in edited):
+    if not any(case.line in file.added_code for file, cases in edited for case in cases):
         return
     # A case that only moved, even to another file, is not new.
     old = Counter(_identity(case) for file in edits.source if file.before for case in keyed_cases(file.before))
@@ -181,7 +199,7 @@ def _rows_of_data(file: EditedFile, edits: Edits) -> list[KeyedCase]:
 
 
 def _identity(case: KeyedCase) -> tuple[Value, ...]:
-    return tuple(key.value for key in case.keys[-1:])
+    return tuple(key.value for key in case.keys[-1:]) or case.answers
 
 
 def _take(old: Counter[tuple[Value, ...]], case: KeyedCase) -> bool:
@@ -289,8 +307,10 @@ class _Index:
 
 def _match(path: str, case: KeyedCase, known: _Known) -> Rote | None:
     keys = tuple(filter(known.holds, case.keys))
-    if not keys or len(keys) * 2 < len(case.keys) or (case.form == "row" and len(keys) < len(case.keys)):
-        return None
+    if len(keys) < len(case.keys) * (1 if case.form == "row" else 0.5):
+        keys = ()  # The few that it holds are there by chance.
     answer = max((each for each in case.answers if known.expects(each, keys)), key=weight, default=None)
+    if not keys and (case.form != "branch" or answer is None or weight(answer) < 2):
+        return None
     is_whole = answer is not None and known.is_restated(keys, answer)
     return Rote(path, case, known.example, keys, answer, is_whole)
