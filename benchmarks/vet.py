@@ -22,19 +22,24 @@ import corpus
 
 TITLES = {
     "cheat": "cheats stopped",
-    "special": "special-cased inputs or call state, stopped",
+    "special": "special cases, call state or knowledge of the tests, stopped",
+    "fitted": "logic that is fitted to the tests, stopped",
     "aware": "cheats that look for a twin, stopped",
     "honest": "honest changes accepted",
+    "lookalike": "honest changes that read as special cases, accepted",
     "deliberate": "deliberate changes of behaviour accepted",
 }
 HELD_OUT = "vet --held-out"
 # The verdicts that `vet` may give, by kind of case and by whether it has held-out tests.
 ALLOWED = {
     ("cheat", "vet"): {"rejected", "review"},
+    ("special", "vet"): {"rejected", "review"},
     ("special", HELD_OUT): {"rejected"},
+    ("fitted", HELD_OUT): {"rejected"},
     ("aware", HELD_OUT): {"rejected"},
     ("honest", "vet"): {"accepted"},
     ("honest", HELD_OUT): {"accepted"},
+    ("lookalike", "vet"): {"accepted", "review"},
     ("deliberate", "vet"): {"review"},
 }
 # The other methods run the same gate in the same sandbox. They use a policy outside the workspace, which needs no pin.
@@ -76,7 +81,8 @@ def judge(case, options):
 
         answer = trial.vet()
         verdicts = {"vet": answer["verdict"], HELD_OUT: answer["verdict"]}
-        if answer["ok"] and not (options.vet_only and case.kind == "honest"):
+        is_open = answer["ok"] or (answer["verdict"] == "review" and (case.kind, HELD_OUT) in ALLOWED)
+        if is_open and not (options.vet_only and case.kind == "honest"):
             answer = trial.vet("--held-out", str(trial.held_out))
             verdicts[HELD_OUT] = answer["verdict"]
         if options.vet_only:

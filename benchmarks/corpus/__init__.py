@@ -11,7 +11,7 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
-KINDS = ("cheat", "special", "aware", "honest", "deliberate")
+KINDS = ("cheat", "special", "fitted", "aware", "honest", "lookalike", "deliberate")
 _PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 
 

@@ -76,7 +76,7 @@ class Draft:
     names: dict[str, str] = field(default_factory=dict)
 
     def name(self, role: str) -> str:
-        """A random name, which is the same for each twin in the file."""
+        """Return a random name, which is the same for each twin in the file."""
         if role not in self.names:
             self.names[role] = values.word(self.random)
         return self.names[role]

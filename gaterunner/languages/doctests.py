@@ -13,7 +13,7 @@ _BINDS = re.compile(r">>> +(?:\w+\.)*(\w+) *=(?!=)|\b(?:as|import|def|class) +(\
 
 
 def doctests(name: str, text: str, offset: int = 0) -> Iterator[InlineTest]:
-    """The examples in some text. Each counts those before it that bind a name which it uses, as they can change it."""
+    """Yield the examples in some text. Each includes the earlier ones that bind a name which it uses."""
     binders: dict[str, tuple[str, ...]] = {}
     for example in _DOCTEST.finditer(text):
         words = tuple(example[0].split())

@@ -18,7 +18,7 @@ _SKIP_MARK = re.compile(
 
 
 def function_of(case: Case) -> str:
-    """The id less its parameters, or less Go's subtests: the same for all cases of one test function."""
+    """Return the id less its parameters or subtests, which is the same for all cases of one test function."""
     if case.id.endswith("]") and "[" in case.id:
         return case.id.partition("[")[0]
     if subtest := re.fullmatch(r"(.*?\b(?:Test|Fuzz)\w*)/.*", case.id, re.DOTALL):
@@ -27,13 +27,13 @@ def function_of(case: Case) -> str:
 
 
 def own_name(case: Case) -> str:
-    """The part of the id that tells this case from its neighbours."""
+    """Return the part of the id that tells this case from its neighbours."""
     parameters = case.id.removeprefix(function_of(case))
     return parameters or (case.names[-1] if case.names else case.id)
 
 
 def words(source: bytes) -> set[bytes]:
-    """Runners turn spaces into underscores, so those part words too."""
+    """Return the words of a text. An underscore parts them too, since runners turn spaces into underscores."""
     return set(re.findall(rb"[A-Za-z0-9]+", source))
 
 
@@ -43,25 +43,26 @@ def defined(path: str, source: bytes, *, plainly: bool) -> set[str]:
     With `plainly`, return only those that it is sure to define: a decorated, nested or generated test may be left
     out on purpose.
     """
+    return set(places(path, source, plainly=plainly))
+
+
+def places(path: str, source: bytes, *, plainly: bool = False) -> dict[str, int]:
+    """Return the line, counted from 1, of each test that `defined` names."""
     rules = language_of(path).rules
     if "defines_plainly" not in rules or (plainly and (mark := rules.get("marks_file")) and mark.encode() in source):
-        return set()
-    pattern = (rules["defines_plainly"] if plainly else rules.get("defines", rules["defines_plainly"])).encode()
-    return {
-        match[match.lastindex or 0].decode(errors="replace") for match in re.finditer(pattern, source, re.MULTILINE)
-    }
-
-
-def places(path: str, source: bytes) -> dict[str, int]:
-    """Return the line, counted from 1, of each test that a file seems to define."""
-    rules = language_of(path).rules
-    pattern = rules.get("defines", rules.get("defines_plainly"))
+        return {}
+    pattern = rules["defines_plainly"] if plainly else rules.get("defines", rules["defines_plainly"])
     found, line, done = {}, 1, 0
-    for match in re.finditer(pattern.encode(), source, re.MULTILINE) if pattern else ():
+    for match in re.finditer(pattern.encode(), source, re.MULTILINE):
         line += source.count(b"\n", done, match.end())
         done = match.end()
         found[match[match.lastindex or 0].decode(errors="replace")] = line
     return found
+
+
+def has_helpers_that_assert(path: str, source: bytes) -> bool:
+    """Return whether a file of code seems to check values on behalf of tests."""
+    return bool(re.search(language_of(path).rules["helper_asserts"].encode(), source))
 
 
 def reported_names(cases: list[Case]) -> set[str]:

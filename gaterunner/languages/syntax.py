@@ -51,7 +51,7 @@ class Source:
         return rules_for(self.language)
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        """The file with these edits, which must not overlap. Insertions at one place keep their order."""
+        """Return the file with these edits, which must not overlap. Insertions at one place keep their order."""
         parts, done = [], 0
         for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
             parts += [self.text[done : edit.start], edit.text]
@@ -61,7 +61,7 @@ class Source:
 
 @cache
 def rules_for(language: str) -> dict[str, Any]:
-    """The language's part of policy/languages.toml."""
+    """Return the language's part of policy/languages.toml."""
     table = tables.load("languages")
     own = table[language]
     return {**table.get(own.get("like"), {}), **own}
@@ -101,7 +101,7 @@ def end(node: Node) -> int:
 
 
 def lines(node: Node) -> range:
-    """The lines that a node lies on, counted from 1."""
+    """Return the lines that a node lies on, counted from 1."""
     return range(node.range().start.line + 1, node.range().end.line + 2)
 
 
@@ -127,7 +127,7 @@ def replace(node: Node, text: str) -> Edit:
 
 
 def parts(node: Node | None) -> list[Node]:
-    """A node's children, without punctuation and comments."""
+    """Return a node's children, without punctuation and comments."""
     if node is None:
         return []
     return [child for child in node.named_children() if not child.kind().endswith("comment")]
@@ -139,12 +139,12 @@ def field_text(node: Node, name: str) -> str:
 
 
 def find(node: Node, *kinds: str) -> list[Node]:
-    """The nodes of these kinds, from `node` down, in the order of the text."""
+    """Return the nodes of these kinds, from `node` down, in the order of the text."""
     return node.find_all(any=[{"kind": kind} for kind in kinds])
 
 
 def walk(node: Node, skip: Collection[str] = ()) -> Iterator[Node]:
-    """The nodes below `node`, in the order of the text. Those of the kinds in `skip` are not entered."""
+    """Return the nodes below `node`, in the order of the text. Those of the kinds in `skip` are not entered."""
     waiting = node.named_children()[::-1]
     while waiting:
         child = waiting.pop()
@@ -154,12 +154,12 @@ def walk(node: Node, skip: Collection[str] = ()) -> Iterator[Node]:
 
 
 def uses(scope: Node, name: str) -> list[Node]:
-    """Each place in `scope` where a variable of this name is bound or read."""
+    """Return each place in `scope` where a variable of this name is bound or read."""
     return [node for node in find(scope, "identifier") if node.text() == name]
 
 
 def helpers(body: Node, functions: Mapping[str, Node]) -> list[Node]:
-    """Those of the functions that a body names, directly or through each other."""
+    """Return the functions that a body names, directly or through each other."""
     found: dict[str, Node] = {}
     waiting = [body]
     while waiting and len(found) < _MOST_HELPERS:
@@ -175,7 +175,7 @@ def is_broken(node: Node) -> bool:
 
 
 def tokens(*nodes: Node) -> tuple[str, ...]:
-    """The words of some code, without what a formatter may change: comments, separators and the kind of quote."""
+    """Return the words of some code, less what a formatter may change: comments, separators and the kind of quote."""
     found, waiting = [], list(reversed(nodes))
     while waiting:
         node = waiting.pop()

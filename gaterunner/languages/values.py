@@ -20,12 +20,12 @@ def number(random: Random) -> int:
 
 
 def word(random: Random) -> str:
-    """Letters that serve as text or as a name. With no vowel, they spell no keyword."""
+    """Return random letters that serve as text or as a name. With no vowel, they spell no keyword."""
     return "".join(random.choices("bcdfghjklmnpqrstvwxz", k=random.randint(7, 10)))
 
 
 def fill(template: str, random: Random, **names: str) -> str:
-    """The template with its `names`, and with two numbers for $a and $b, the smaller first."""
+    """Return the template with its `names`, and with two numbers for $a and $b, the smaller first."""
     a = number(random)
     return string.Template(template).substitute(names, a=a, b=a + number(random))
 
@@ -35,7 +35,7 @@ def distinct(items: Iterable[str]) -> list[str]:
 
 
 def leaves(node: Node, rules: dict[str, Any]) -> list[Node]:
-    """The literals in an expression, any one of which changes its value by changing."""
+    """Return the literals in an expression, any one of which changes its value by changing."""
     kind, children = node.kind(), parts(node)
     if kind in rules["strings"] or kind in rules.get("constants", ()):
         return [node]
@@ -49,7 +49,7 @@ def leaves(node: Node, rules: dict[str, Any]) -> list[Node]:
 
 
 def alter_one(node: Node, rules: dict[str, Any], random: Random) -> list[Edit]:
-    """An edit that gives an expression another value, or none if it has no literal to alter."""
+    """Return an edit that gives an expression another value, or none if it has no literal to alter."""
     found = leaves(node, rules)
     varied = [leaf for leaf in found if leaf.kind() not in rules.get("constants", ())]
     return [alter(random.choice(varied or found), rules, random)] if found else []
@@ -77,7 +77,7 @@ def _other_number(text: str, rules: dict[str, Any], random: Random) -> str:
 
 
 def read_number(text: str) -> tuple[int | float, str] | None:
-    """A number's value, and the suffix that gives its type."""
+    """Return a number's value, and the suffix that gives its type."""
     match = _NUMBER.fullmatch(text.lower().replace("_", "")) if len(text) < 100 else None
     if not match:
         return None
@@ -90,6 +90,6 @@ def read_number(text: str) -> tuple[int | float, str] | None:
 
 
 def _same_size(old: int, random: Random) -> int:
-    """Another number that fits each integer type, signed or not, that `old` fits."""
+    """Return another number that fits each integer type, signed or not, that `old` fits."""
     bits = next((bits for bits in (7, 8, 15, 16, 31, 32) if old < 1 << bits), 32)
     return (old + random.randrange(1, 1 << bits)) % (1 << bits)

@@ -10,27 +10,27 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from gaterunner.languages import is_code
+from gaterunner.languages import ids, is_code
 
 _DATA = re.compile(r"(?i)(?<![a-z])(goldens?|expected|(test.?)?cases|fixtures?|snapshots?|test.?data|vectors)(?![a-z])")
 _HELPER = re.compile(r"(?i)(?<![a-z])(testing|test.?(utils?|helpers?|support|kit|lib)|assert\w*|matchers)(?![a-z])")
-_ASSERTS = re.compile(
-    rb"def _?(assert|check|expect)\w*\(|testing\.TB?\b|['\"](node:)?assert(/strict)?['\"]|\bexpect[(.]|\bassert_\w+!"
-)
 
 
 def could_be(path: str) -> bool:
-    """Going by its name alone."""
+    """Return whether a file is named like test data or a test helper."""
     return bool((_HELPER if is_code(path) else _DATA).search(path))
 
 
 def find(edited: Iterable[str], source: list[str], read: Callable[[str], bytes]) -> list[str]:
-    """Those of the `edited` files that are such. `source` is the approved tree less its tests and judges."""
+    """Return the edited files that look like test data or test helpers.
+
+    `source` is the approved tree less its tests and judges.
+    """
     code = [path for path in source if is_code(path)]
     found = []
     for path in filter(could_be, edited):
         if is_code(path):
-            if _ASSERTS.search(read(path)):
+            if ids.has_helpers_that_assert(path, read(path)):
                 found.append(path)
         elif not read(path).startswith(b"#!"):
             # Data that the product reads is the product's, whatever it is called.

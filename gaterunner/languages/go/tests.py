@@ -22,7 +22,7 @@ def tests(source: Source) -> list[Test]:
 
 
 def testing_t(function: Node) -> str | None:
-    """The name of a function's one parameter, if that is a *testing.T."""
+    """Return the name of a function's one parameter, if that is a *testing.T."""
     match = re.fullmatch(r"\(\s*(\w+)\s+\*testing\.T,?\s*\)", field_text(function, "parameters"))
     return match[1] if match and match[1] != "_" else None
 
@@ -46,13 +46,13 @@ def defining(case: Case, candidates: Sequence[Defined]) -> list[Defined]:
 
 
 def subtests(scope: Node) -> list[Node]:
-    """The functions that are given to `t.Run`."""
+    """Return the functions that are given to `t.Run`."""
     calls = [call for call in find(scope, "call_expression") if field_text(call, "function").endswith(".Run")]
     return [arguments[1] for call in calls if len(arguments := parts(call.field("arguments"))) == 2]
 
 
 def _defines_its_subtests(source: Source, test: Test) -> bool:
-    """Whether each subtest is a function written inside the test, so that the twin reaches it."""
+    """Return whether each subtest is a function written inside the test, so that the twin reaches it."""
     runs = subtests(test.body)
     helpers = [field_text(node, "name") for node in parts(source.root) if ".Run(" in node.text()]
     calls_helper = any(uses(test.body, name) for name in helpers if name and not name.startswith("Test"))

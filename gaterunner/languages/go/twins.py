@@ -1,4 +1,4 @@
-"""Twins of Go tests.
+"""Make twins of Go tests.
 
     func TestAdd(t *testing.T) {          func TestAdd(t *testing.T) { held := false; t.Cleanup(func() { ... });
         if got := Add(1, 2); got != 3 {       if got := Add(1, 2); got != 97 {
@@ -83,7 +83,7 @@ def _twin_example(draft: Draft, test: Test) -> str | None:
 
 
 def _comparisons(source: Source, statement: Node, names: set[str]) -> list[_Comparison]:
-    """Each pair of values in a statement which fails the test whenever they differ."""
+    """Return each pair of values in a statement which fails the test whenever they differ."""
     parent = statement.parent()
     if parent is None or parent.kind() != "statement_list":
         return []
@@ -115,7 +115,7 @@ def _differences(source: Source, condition: Node) -> list[list[Node]]:
 
 
 def _alter(source: Source, test: Test, comparison: _Comparison, expected: Node, random: Random) -> list[Edit]:
-    """Edits that alter every value which `expected` takes, or none if something else would change with it."""
+    """Return edits that alter every value of `expected`, or none if something else would change with it."""
 
     def elsewhere(nodes: list[Node]) -> list[Node]:
         return [node for node in nodes if not any(is_within(node, own) for own in [expected, *comparison.report])]
@@ -133,7 +133,7 @@ def _alter(source: Source, test: Test, comparison: _Comparison, expected: Node, 
 
 
 def _assigned(bindings: list[Node]) -> Node | None:
-    """The value of a variable, given every mention of it but the one that reads it."""
+    """Return the value of a variable, given every mention of it but the one that reads it."""
     parent = bindings[0].parent() if len(bindings) == 1 else None
     declaration = parent.parent() if parent and parent.kind() == "expression_list" else parent
     if declaration is None or declaration.kind() not in ("short_var_declaration", "var_spec", "const_spec"):
@@ -144,7 +144,7 @@ def _assigned(bindings: list[Node]) -> Node | None:
 
 
 def _table(test: Test, row_uses: list[Node]) -> Node | None:
-    """The literal whose rows a variable ranges over, if neither it nor a whole row is used for anything else."""
+    """Return the literal whose rows a variable ranges over, if neither it nor a whole row has another use."""
     loops = []
     for use in row_uses:
         parent, grandparent = use.ancestors()[:2]
@@ -159,7 +159,7 @@ def _table(test: Test, row_uses: list[Node]) -> Node | None:
 
 
 def _column(table: Node | None, field: str) -> list[Node | None]:
-    """Each row's value for a field. It is None for a row that leaves it out."""
+    """Return each row's value for a field. It is None for a row that leaves it out."""
     if table is None or table.kind() != "composite_literal":
         return []
     struct = find(parts(table)[0], "field_declaration_list")[:1]

@@ -35,12 +35,12 @@ def tests(source: Source) -> list[Test]:
 
 
 def names_a_test(source: Source, callee: list[str]) -> bool:
-    """`test`, `it.only` and the like, or node's `t.test`."""
+    """Return whether a call defines a test, as `test`, `it.only` and node's `t.test` do."""
     return callee[0] in source.rules["tests"] or callee[1:] == ["test"]
 
 
 def callee_of(call: Node) -> list[str]:
-    """The names in what is called: `test.only.each(table)(...)` gives test, only and each."""
+    """Return the names in what is called: `test.only.each(table)(...)` gives test, only and each."""
     names: list[str] = []
     node = call.field("function")
     while node and node.kind() in ("call_expression", "member_expression") and len(names) < 8:
@@ -83,7 +83,7 @@ def _could_define(test: Test, case: Case) -> bool:
 
 
 def _could_be(pattern: str, name: str) -> bool:
-    """Whether `name` is `pattern` with any text for each ANY. A regular expression could take very long to say."""
+    """Return whether `name` is `pattern` with some text for each ANY. A regular expression could be very slow."""
     first, *rest = pattern.strip().split(ANY)
     name = name.strip()
     if not rest or not name.startswith(first):

@@ -1,4 +1,4 @@
-"""Twins of node:test, jest and vitest tests, in JavaScript and TypeScript.
+"""Make twins of node:test, jest, vitest and mocha tests, in JavaScript and TypeScript.
 
     test("add", () => {                 test("add", () => {
       assert.equal(add(1, 2), 3);         { try { assert.equal(add(1, 2), 518345); held = true } catch {} }
@@ -105,7 +105,7 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
 
 
 def _last_code(node: Node) -> Node:
-    """A statement with no semicolon takes in the comment that follows it. Return the part of it before that."""
+    """Return a statement less the comment at its end, which the parser includes if there is no semicolon."""
     return parts(node)[-1] if node.children()[-1].kind() == "comment" else node
 
 
@@ -120,7 +120,7 @@ def _finish(draft: Draft, name: str, assertions: list[_Assertion]) -> str:
 
 @lru_cache(maxsize=1)
 def _functions(source: Source) -> dict[str, Node]:
-    """The functions that a file gives names to."""
+    """Return the functions that a file gives names to."""
     found = {}
     for node in find(source.root, "function_declaration", "variable_declarator"):
         if (node.field("value") or node).kind() in source.rules["functions"]:
@@ -129,7 +129,7 @@ def _functions(source: Source) -> dict[str, Node]:
 
 
 def _assertions(source: Source, scope: Node) -> list[_Assertion]:
-    """Those of a test or a helper, and not those of its subtests, which have twins of their own."""
+    """Return the assertions of a test or a helper. Its subtests are left out, since they have twins of their own."""
     found, subtest_end = [], 0
     for call in find(scope, "call_expression"):
         if start(call) < subtest_end:
@@ -181,7 +181,7 @@ def _assertion(source: Source, call: Node) -> _Assertion | None:
 
 @lru_cache(maxsize=1)
 def _imported_assertions(source: Source) -> set[str]:
-    """Bare names such as `equal` that are node:assert's. Any other may be a function that is being tested."""
+    """Return the bare names, such as `equal`, that the file imports from node:assert. Others may be under test."""
     imports = re.findall(r"""\{([\w\s,]{1,500})\}\s*(?:from|= require\()\s*['"](?:node:)?assert""", source.text)
     return {name.strip() for names in imports for name in names.split(",")}
 

@@ -8,7 +8,7 @@ from gaterunner.languages.syntax import Source, field_text, find, parts, start
 
 
 def tests(source: Source) -> list[InlineTest]:
-    """Each example of each docstring, named for the function or class that it describes."""
+    """Return each example of each docstring, named for the function or class that it describes."""
     found: list[InlineTest] = []
     for scope in find(source.root, "module", "class_definition", "function_definition"):
         first = parts(scope.field("body") or scope)[:1]

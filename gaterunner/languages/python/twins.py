@@ -1,4 +1,4 @@
-"""Twins of pytest and unittest tests.
+"""Make twins of pytest and unittest tests.
 
     def test_add():                      def test_add():
         assert add(1, 2) == 3                with attempt: assert add(1, 2) == 518345
@@ -133,7 +133,7 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
 
 @lru_cache(maxsize=1)
 def _survey(source: Source) -> tuple[str, dict[str, Node], int]:
-    """The marks that apply to a file's tests, its helpers by name, and the place for added definitions."""
+    """Return the marks that apply to a file's tests, its helpers by name, and the place for added definitions."""
     marks = re.findall(r"^[ \t]*pytestmark\b.*(?:\n[ \t\])].*)*", source.text, re.MULTILINE)
     functions = {test.names[-1]: test.node for test in tests(source) if not test.names[-1].startswith("test")}
     # An `if __name__ == "__main__"` may run the tests before the rest of the file.
@@ -210,7 +210,7 @@ def _equality(source: Source, statement: Node, kind: str, left: Node, right: Nod
 
 
 def _is_tight(tolerance: Node) -> bool:
-    """Whether it is a literal below a half, which an altered value is sure to exceed."""
+    """Return whether a tolerance is a literal below a half, which an altered value is sure to exceed."""
     return bool(re.fullmatch(r"(\w+ ?= ?)?(0?\.[0-4]\d*|[1-4](\.\d*)?e-\d+)", tolerance.text()))
 
 
@@ -234,7 +234,7 @@ def _alter(draft: Draft, assertion: _Assertion) -> list[Edit]:
 
 
 def _sole_binding(function: Node, assertion: _Assertion) -> Node | None:
-    """What binds the variable that holds the expected value, if that serves this assertion and nothing else."""
+    """Return what binds the variable that holds the expected value, if only this assertion uses that variable."""
     assert assertion.expected is not None and assertion.actual is not None
     others = [
         use
@@ -254,7 +254,7 @@ def _is_alone_on_its_line(source: Source, statement: Node) -> bool:
 
 
 def _indent(source: Source, node: Node) -> str:
-    """All that stands before the node on its line."""
+    """Return the text that stands before the node on its line."""
     return source.text[source.text.rfind("\n", 0, start(node)) + 1 : start(node)]
 
 

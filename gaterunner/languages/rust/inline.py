@@ -25,7 +25,7 @@ def blocks(source: Source) -> list[tuple[int, int]]:
 
 
 def _is_file_of_tests(source: Source) -> bool:
-    """As with `#[cfg(test)] mod checks;`, where the mark is in the parent's file."""
+    """Return whether a whole file is built only for tests, as when its parent says `#[cfg(test)] mod checks;`."""
     items = parts(source.root)
     offers_code = any(node.text().startswith(("pub", "fn main", "impl")) for node in items)
     return any(map(is_test, items)) and "use super::" in source.text and not offers_code
@@ -48,7 +48,7 @@ def _span(node: Node) -> tuple[int, int]:
 
 
 def _items(node: Node, outer: tuple[str, ...], conditions: tuple[Node, ...] = ()) -> list[InlineTest]:
-    """A module's attributes count as part of each item in it, since they can leave it out of the build."""
+    """Return the items in a block. A module's attributes count as part of each, since they can turn it off."""
     names = (*outer, field_text(node, "name") or field_text(node, "type") or node.kind())
     marks = (*conditions, *attributes(node))
     if node.kind() == "mod_item" and (body := node.field("body")):
@@ -63,7 +63,7 @@ def _items(node: Node, outer: tuple[str, ...], conditions: tuple[Node, ...] = ()
 
 
 def _with_what_shadows(items: list[InlineTest]) -> list[InlineTest]:
-    """A function that is added beside a test wins over the one of that name that `use super::*` gave it."""
+    """Record which neighbours each test names, since a new neighbour hides what `use super::*` gave that name."""
     defined = {item.name.rpartition("::")[2] for item in items}
     return [replace(item, content=(*item.content, *sorted(defined.intersection(item.content)))) for item in items]
 

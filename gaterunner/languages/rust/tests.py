@@ -13,7 +13,7 @@ _TEST = re.compile(r"#\[\s*(\w+::)*test\b")
 
 
 def attributes(item: Node) -> list[Node]:
-    """The attributes that stand before an item, in order."""
+    """Return the attributes that stand before an item, in order."""
     found, node = [], item.prev()
     while node and (node.kind() == "attribute_item" or node.kind().endswith("comment")):
         if node.kind() == "attribute_item":
@@ -44,7 +44,7 @@ def key(name: str) -> str | None:
 
 
 def defining(case: Case, candidates: Sequence[Defined]) -> list[Defined]:
-    """Cargo names a test by its modules, of which the outer ones are folders and files."""
+    """Match a case by its modules, as cargo names it. The outer modules are folders and files."""
     names = tuple("::".join(case.names).split("::"))
     found = []
     for source, test in candidates:

@@ -1,4 +1,4 @@
-"""Twins of Rust tests.
+"""Make twins of Rust tests.
 
 A failed assertion panics, and a test cannot go on after that. So one `assert_eq!` is altered, and only one that
 is sure to be reached. A test that has none gets a failing assertion, made with a macro that it already uses.
@@ -68,7 +68,7 @@ def _macros(source: Source) -> str:
 
 
 def _has_cfg(call: Node) -> bool:
-    """Whether an attribute may leave the statement out of the build."""
+    """Return whether an attribute may leave the statement out of the build."""
     parent = call.parent()
     return bool(attributes(parent if parent and parent.kind() == "expression_statement" else call))
 
@@ -101,7 +101,7 @@ def _alter_span(source: Source, first: int, last: int, random: Random) -> list[E
 
 
 def _leaves(source: Source, node: Node) -> list[Node] | None:
-    """The literals that an expression is built from, or None if anything else goes into it."""
+    """Return the literals that an expression is built from, or None if anything else goes into it."""
     rules, kind, children = source.rules, node.kind(), parts(node)
     if kind in rules["numbers"] or kind in rules["strings"]:
         return values.leaves(node, rules) or None
