@@ -89,7 +89,7 @@ def find(edits: Edits) -> list[Rote]:
     if not new:
         return []
     index = _Index(edits.examples())
-    matches = []
+    matches: list[Rote] = []
     for path, cases, size in new:
         found = [best for case in cases if (best := index.best(path, case))]
         # Rows that no test asks for show that a table, or a long switch, was written for more than the tests.
