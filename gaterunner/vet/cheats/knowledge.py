@@ -63,8 +63,8 @@ def _is_tooling(file: EditedFile, edits: Edits) -> bool:
     """A script may well run the tests. But one that the product's new lines name is part of the product."""
     if not giveaways.matches(file.path, "tooling", file.path):
         return False
-    stem = os.path.basename(file.path).partition(".")[0]
-    return stem not in edits.words_of_new_code
+    stem = os.path.splitext(os.path.basename(file.path))[0]
+    return not edits.words_of_new_code.issuperset(re.findall(r"\w+", stem))
 
 
 def _mentions(file: EditedFile, edits: Edits, tests: _Tests) -> Iterator[Mention]:
