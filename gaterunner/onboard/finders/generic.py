@@ -40,4 +40,6 @@ def find(workspace: Project, taken: Collection[str]) -> Iterator[Use]:
             shapes = tables.load("starters")["unguarded"]["tests"]
             use.tests = folder_globs(workspace.files) + [f"**/{shape}" for shape in shapes if workspace.named(shape)]
             use.fault = file_to_break(workspace, makefile.source)
+            if workspace.named("*.c", "*.cc", "*.cpp") and workspace.ignores("any.o") and not workspace.named("*.o"):
+                use.prepare.append(tables.load("starters")["build"]["make"]["script"])
         yield use
