@@ -117,6 +117,22 @@ def after_a_new_script(cache: str) -> None:
     nofollow.empty(cache, keeping=_tools())
 
 
+def forget_verdicts(cache: str) -> None:
+    """Keep each tool from answering with the result of an earlier run, whatever options the gate's script gives it."""
+    for name, tool in _tools().items():
+        folder = f"{cache}/{name}"
+        if "verdicts" not in tool:
+            continue
+        if not (tool["verdicts"] and nofollow.is_folder(folder)):
+            nofollow.remove(folder)
+            continue
+        os.chmod(folder, 0o700)
+        for file_name, content in tool["verdicts"].items():
+            nofollow.remove(f"{folder}/{file_name}")
+            with open(f"{folder}/{file_name}", "x") as file:
+                file.write(content)
+
+
 def after_a_kill(cache: str) -> None:
     """Remove all that may have been left half written."""
     nofollow.empty(cache, keeping=[name for name, tool in _tools().items() if tool.get("atomic")])

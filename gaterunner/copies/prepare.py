@@ -159,6 +159,7 @@ class Stage(InPlace):
         elif cache:
             self._compare_in_place(cache, record, basis)
         if cache:
+            outdated.forget_verdicts(cache)
             self._link_caches(cache, tmp)
         self._record = {"bytes": 0, "copy_bytes": 0, "token": None, "toolchain": {}, "has_source": False} | record
         self._record |= {"group": self._group, "is_altered": plan.staging.alters_files}
