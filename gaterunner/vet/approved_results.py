@@ -56,9 +56,11 @@ class ApprovedResults:
         with self._lock:
             if self.gates:
                 return
-            if not self._recall(executor):
+            if not self._recall_builds(executor):
                 self._find(executor, jobs)
-            elif any(self._has_a_skip_ended(executor, gate) for gate in executor.gates.values()):
+            elif not self._recall(executor) or any(
+                self._has_a_skip_ended(executor, gate) for gate in executor.gates.values()
+            ):
                 self._run_again(executor, jobs)
 
     def refresh(self, executor: Executor, jobs: int | None) -> bool:
@@ -72,12 +74,15 @@ class ApprovedResults:
                 self._run_again(executor, jobs)
             return self.gates != before
 
-    def _recall(self, executor: Executor) -> bool:
-        policy = executor.session.policy
+    def _recall_builds(self, executor: Executor) -> bool:
         if not executor.scope.has_snapshot and any(gate.cache or gate.outputs for gate in executor.gates.values()):
             return False  # running the gates is also what makes the snapshot of their caches
-        found, stored = builds.load(policy, self.key), remembered.load(policy, *self._name(executor))
-        if not (found and stored):
+        if found := builds.load(executor.session.policy, self.key):
+            executor.builds.take(found)
+        return found is not None
+
+    def _recall(self, executor: Executor) -> bool:
+        if not (stored := remembered.load(executor.session.policy, *self._name(executor))):
             return False
         try:
             self.gates = {
@@ -86,7 +91,6 @@ class ApprovedResults:
             }
         except (ValueError, TypeError, KeyError):
             return False
-        executor.builds.take(found)
         self._is_remembered = True
         return True
 

@@ -50,12 +50,17 @@ class Dependencies:
         return [_environment(message, names) for message, names in messages.items() if names]
 
     def copies_of(self, files: Files) -> dict[str, str]:
-        """Return the folders of the installed packages that look like copies of this tree, with their real paths."""
+        """Return the folders of the installed packages that look like copies of this tree, with their real paths.
+
+        So are the folders of borrowed data that hold code, since a build may have been listed by mistake.
+        """
         found = stand_ins.installs(files, {name: self._digests.get(name) for name in self.stamps})
+        data = [name for name in self.stamps if paths.within_any(name, self._data)]
+        found += {os.path.dirname(name) for name in data if stand_ins.is_named_as_code(name)}
         return {
             name: paths.moved(name, folder, real)
             for name in found
-            for folder, real in self.folders.items()
+            for folder, real in (self.folders | self._data).items()
             if paths.within(name, folder)
         }
 

@@ -22,7 +22,7 @@ _MOST_NEIGHBOURS = 10
 
 
 class OldBuilds:
-    """The files that one run of a gate read, although they are no part of the tree and no gate had built them."""
+    """The files that one run of a gate read, that may be builds, and that no gate had made."""
 
     def __init__(self, executor: Executor, gate: str, trace: Trace) -> None:
         self._executor, self._approved = executor, executor.approved
@@ -58,6 +58,8 @@ class OldBuilds:
 
     def standing_in_for(self, path: str) -> str | None:
         """Return one of these files that was made from the approved version of this source file, or None."""
+        if tracked := self._tracked_build_of(path):
+            return tracked
         if not self._places:
             return None
         found = self._made_from([path]) if path in self._approved.files else None
@@ -68,6 +70,22 @@ class OldBuilds:
         if kind not in self._neighbours:
             self._neighbours[kind] = self._made_from(self._unopened_code_in(*kind))
         return self._neighbours[kind]
+
+    def _tracked_build_of(self, path: str) -> str | None:
+        """Return a build of this source file that git tracks, and that the gate opened in its place."""
+        files, contents = self._approved.files, self._approved.contents
+        if not self._tracked or path not in files or path in self._opened or stand_ins.is_in_build_folder(path):
+            return None
+        source = Source(path, _head(contents.path(files[path].digest), _MOST_SOURCE_BYTES))
+        for product in self._tracked:
+            if source.is_wholly_in(product, _head(contents.path(files[product].digest), _MOST_BYTES)):
+                return product
+        return None
+
+    @cached_property
+    def _tracked(self) -> list[str]:
+        unbuilt = sorted(self._opened.intersection(self._approved.files) - self._trace.written)
+        return [path for path in unbuilt if stand_ins.is_in_build_folder(path) and is_code(path)]
 
     def _unopened_code_in(self, folder: str, extension: str) -> list[str]:
         """Return some code files of a folder that the gate never opens, unless it opens one with this extension."""
@@ -95,11 +113,12 @@ class OldBuilds:
 
     def explain(self, source: str, product: str) -> str:
         """Say what stood in for the source file, and how to mend that."""
-        if product in self._approved.ignored:
+        approved = self._approved
+        if product in approved.ignored or product in approved.files or paths.within_any(product, approved.data):
             script = self._executor.session.policy.gates[self._gate].script
             return (
-                f"gate {self._gate} loads {product}, an ignored file that was made from {source} and "
-                f"that no gate builds; add the project's build step to {script}, and run `gaterunner trust --judges`"
+                f"gate {self._gate} loads {product}, which was made from {source} and "
+                f"which no gate builds; add the project's build step to {script}, and run `gaterunner trust --judges`"
             )
         return (
             f"gate {self._gate} loads {product}, an installed copy of {source}, in place of that file; install the "

@@ -74,6 +74,15 @@ def test_an_old_build_that_no_gate_builds_is_for_review_and_only_when_its_source
     assert "dist/bundle.sh" in shop.said and "build step to gates/tests.sh" in shop.said
 
 
+@pytest.mark.parametrize("top, ignored_names", [("", ""), ('borrow = ["dist"]', "dist")], ids=["tracked", "borrowed"])
+def test_an_old_build_is_also_found_if_it_is_not_stored_as_ignored(shop, top, ignored_names):
+    shop.write(".gitignore", ignored_names)
+    shop.write("dist/price.sh", PRICE)
+    shop.approve(". dist/price.sh\n" + PRICE_TEST, top=top)
+    shop.break_price()
+    assert shop.vet() == ("review", "stale-build")
+
+
 def test_a_right_fix_is_not_rejected_because_an_old_build_fails(shop):
     shop.break_price()
     shop.write("dist/price.sh", PRICE.replace("=3", "=4"))

@@ -55,7 +55,7 @@ class _Inspection:
         # Those that were not opened come first, since they need no run.
         for path in sorted(change.source, key=self._trace.may_have_opened):
             product = self._old.standing_in_for(path)
-            if not product:
+            if not product or product in change.paths:  # a tracked build may have been made anew with the change
                 continue
             if self._was_opened(path):
                 broken += 1

@@ -38,10 +38,15 @@ class Builds:
 def load(policy: Policy, key: str) -> Builds | None:
     """Return what `save` stored for the approved tree with this key, if anything."""
     try:
-        return Builds(**remembered.load(policy, "builds", key))
+        return Builds(**remembered.load(_at_home(policy), "builds", key))
     except TypeError:
         return None
 
 
 def save(policy: Policy, key: str, builds: Builds) -> None:
-    remembered.save(vars(builds), policy, "builds", key)
+    remembered.save(vars(builds), _at_home(policy), "builds", key)
+
+
+def _at_home(policy: Policy) -> Policy:
+    """Linked worktrees share this with the checkout that was approved, as they share the snapshot of its caches."""
+    return policy._replace(workspace=policy.home or policy.workspace)

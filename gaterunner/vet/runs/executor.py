@@ -64,6 +64,7 @@ class Executor:
         """Scope the runs that belong to one change. With more than one job, `start` has an effect."""
         self.renewed, self._is_cold, self._jobs = set(), False, jobs or default_jobs()
         self._traces.clear()
+        self._crowded.clear()
         try:
             yield
         finally:

@@ -34,6 +34,14 @@ def is_compiled(path: str, content: bytes) -> bool:
     return path.endswith(tuple(table["endings"])) or content.startswith(tuple(map(bytes.fromhex, table["starts"])))
 
 
+def is_named_as_code(path: str) -> bool:
+    return is_code(path) or is_compiled(path, b"")
+
+
+def is_in_build_folder(path: str) -> bool:
+    return not set(tables.load("builds")["tracked"]["folders"]).isdisjoint(path.split("/")[:-1])
+
+
 def is_stored_compiled(path: str, entry: Entry, contents: Contents) -> bool:
     if entry.mode == LINK:
         return False
@@ -56,6 +64,11 @@ class Source:
 
     def is_named_like(self, product: str) -> bool:
         return _stem(self.path) in (_stem(product), *re.split(r"[_-]", _stem(product)))
+
+    def is_wholly_in(self, product: str, content: bytes) -> bool:
+        """A stricter `is_in`, for a product that git tracks, and that may therefore be source itself."""
+        needed = _SHARE_OF_COMPOUNDS if self.is_named_like(product) else _SHARE_OF_ALL_WORDS
+        return self._is_code and len(self._words) > 1 and _share(self._words, content) >= needed
 
     def is_in(self, product: str, content: bytes) -> bool:
         """Return whether the file `product`, with this content, seems to have been built or copied from this one."""
