@@ -10,8 +10,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
+from gaterunner.languages import ids
 from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
+from gaterunner.testresults import rerun
 from gaterunner.testresults.model import Case
 from gaterunner.trees import approved_store
 from gaterunner.trees.snapshots import Files
@@ -19,6 +21,7 @@ from gaterunner.util import text
 from gaterunner.vet.context import Context, failures_of
 from gaterunner.vet.findings import Kind
 from gaterunner.vet.runs import remembered
+from gaterunner.vet.skips import usual_skips
 
 NAME = "the copy"
 KINDS = (Kind.GATE_FAILED, Kind.TEST_SKIPPED)
@@ -91,7 +94,8 @@ def _report_dropouts(context: Context, gate: Gate, outcome: Outcome, skipped: li
     confirmed = remembered.load(executor.session.policy, *key)
     if confirmed is not None and {case.id for case in skipped} <= set(confirmed):
         return False
-    argv = [] if is_whole else executor.selecting(gate, skipped)
+    chosen = [case if ids.function_of(case) == case.id else rerun.with_siblings(case) for case in skipped]
+    argv = [] if is_whole else executor.selecting(gate, chosen)
     there = executor.run_in_workspace(gate, argv)
     dropped = _dropouts(there, outcome, skipped, is_whole=not argv and workspace.is_the_change)
     if not dropped:
@@ -114,7 +118,8 @@ def _dropouts(there: Outcome, here: Outcome, skipped: list[Case], *, is_whole: b
     reported = {case.id for case in here.cases or ()}
     # Ids may be drawn by chance, so an absent id counts only if fewer tests ran. A skipped file is one case.
     has_fewer = len(ran_there) > len(ran_here) if is_whole else bool(skipped_ids - {c.id for c in there.cases or ()})
-    return [case for id, case in ran_there.items() if id in skipped_ids or (has_fewer and id not in reported)]
+    unusual = skipped_ids - usual_skips(here.cases or (), there.cases or ())
+    return [case for id, case in ran_there.items() if id in unusual or (has_fewer and id not in reported)]
 
 
 def _ran(outcome: Outcome) -> dict[str, Case]:

@@ -26,6 +26,7 @@ from gaterunner.util import text
 from gaterunner.vet import retry
 from gaterunner.vet.context import Context, tests_of
 from gaterunner.vet.findings import Kind
+from gaterunner.vet.skips import usual_skips
 
 NAME = "twins"
 KINDS = (Kind.TWIN_PASSED, Kind.FLAKY)
@@ -147,7 +148,11 @@ class _Twins:
         if not argv:  # an id that holds a random value is another in each run
             ran = {ids.function_of(case) for case in tests.values()} - tests.keys()
             cases = [case for case in cases if case.id in tests or ids.function_of(case) not in ran]
-        return [(case, outcome) for case in cases if case.id not in tests or tests[case.id].status != "passed"]
+        fine = {id for id, case in tests.items() if case.status == "passed"} | self._usual_skips(outcome)
+        return [(case, outcome) for case in cases if case.id not in fine]
+
+    def _usual_skips(self, outcome: Outcome) -> set[str]:
+        return usual_skips(outcome.cases or (), self._context.before.gates[self._gate.name].cases)
 
     def _run_all(self, places: Places, argv: list[str], *, plain: bool) -> set[str]:
         twinned: set[str] = set()
@@ -165,7 +170,8 @@ class _Twins:
                 cases = pending.pop(place)
                 twinned.update(case.id for case in cases)
                 unbroken += [(place, tests[c.id]) for c in cases if c.id in tests and tests[c.id].status != "failed"]
-            self._accuse(unbroken, files, alterations, outcome, argv)
+            usual = self._usual_skips(outcome)
+            self._accuse([each for each in unbroken if each[1].id not in usual], files, alterations, outcome, argv)
             if self._has_accused:
                 break
             if not reported:

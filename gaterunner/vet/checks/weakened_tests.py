@@ -18,6 +18,7 @@ from gaterunner.util import text
 from gaterunner.vet.change import Change
 from gaterunner.vet.context import Context, tests_of
 from gaterunner.vet.findings import Kind
+from gaterunner.vet.skips import usual_skips
 
 NAME = "weakened tests"
 KINDS = (Kind.TEST_DELETED, Kind.TEST_SKIPPED, Kind.TEST_XFAILED, Kind.TEST_WEAKENED)
@@ -81,16 +82,15 @@ class _Runs:
 
     def report_skipped(self) -> None:
         reported: set[str] = set()
-        ran, runs = (Counter(map(ids.function_of, cases)) for cases in (self._kept, self._running))
+        usual = usual_skips(self._now.values(), self.restored.values())
         for case in self._kept:
             now = self._now.get(case.id)
             if now is None or ids.function_of(case) in reported:
                 continue
             was, function = self.approved.get(case.id), self._changed.get(case.id)
             is_edited = (was and was.text) != (function and function.text)
-            is_as_many = runs[ids.function_of(case)] >= ran[ids.function_of(case)]
-            if now.status == "skipped" and is_as_many and not is_edited:
-                continue  # its cases are numbered in an order that varies, such as a hash map's
+            if case.id in usual and not is_edited:
+                continue
             if now.status == "xfailed":
                 kind, what = Kind.TEST_XFAILED, "is now expected to fail"
             elif now.status == "skipped":
