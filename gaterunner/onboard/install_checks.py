@@ -11,7 +11,7 @@ from gaterunner.util.text import line
 
 
 def warnings(policy: Policy) -> list[str]:
-    """One line for each, with its remedy. The sandbox guards these paths from gates, but not from a caller's editor."""
+    """Return a warning for each such path. The sandbox guards them from gates, but not from a caller's editor."""
     found = []
     # The environment counts as well as the package: Python runs its .pth files and imports from it.
     if install := _inside([tables.PACKAGE_ROOT, sys.prefix], policy.workspace):
@@ -28,7 +28,7 @@ def warnings(policy: Policy) -> list[str]:
 
 
 def _inside(folders: list[str], workspace: str) -> str | None:
-    """The first that lies in the workspace, or is reached by a link there, which a caller could replace."""
+    """Return the first folder that lies in the workspace, or behind a link there that a caller could replace."""
     for folder in folders:
         route = paths.Route(os.path.abspath(folder))
         if paths.any_within((route.real, *route.links), workspace):

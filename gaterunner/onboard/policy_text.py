@@ -78,7 +78,7 @@ def pair(name: str, item: Any) -> str:
 
 
 def rows(items: list[str]) -> str:
-    """A list's items, each with its comma, on as few indented lines as they fit."""
+    """Lay out a list's items, each with its comma, on as few indented lines as they fit."""
     lines: list[str] = []
     for item in map(value, items):
         if not lines or len(lines[-1]) + len(item) + 2 > _WIDTH:

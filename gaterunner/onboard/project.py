@@ -56,7 +56,7 @@ class Project:
 
     @cached_property
     def folders(self) -> frozenset[str]:
-        """Those that hold a file of the project, at any depth."""
+        """Return the folders that hold a file of the project, at any depth."""
         found = set()
         for path in self.files:
             while (path := os.path.dirname(path)) and path not in found:
@@ -67,12 +67,12 @@ class Project:
         return file in self._by_name.get(os.path.basename(file), ())
 
     def named(self, *names: str) -> list[str]:
-        """The files at any depth whose name matches one of these shell patterns, shallowest first."""
+        """Return the files, at any depth, whose name matches one of these shell patterns. Shallow ones come first."""
         matched = {name for pattern in names for name in fnmatch.filter(self._by_name, pattern)}
         return sorted((file for name in matched for file in self._by_name[name]), key=lambda f: (f.count("/"), f))
 
     def at(self, *patterns: str) -> list[str]:
-        """The files that match one of these shell patterns, in which `*` stays within a name."""
+        """Return the files that match one of these shell patterns, in which `*` stays within a name."""
         return [
             file
             for pattern in patterns
@@ -81,18 +81,18 @@ class Project:
         ]
 
     def packages(self, *manifests: str) -> list[str]:
-        """The folders that hold one of these files, less examples, fixtures and other people's code."""
+        """Return the folders that hold one of these files, except examples, fixtures and other people's code."""
         table = tables.load("starters")
         aside = re.compile("|".join([table["aside"], table["test_folders"]]))
         folders = dict.fromkeys(map(os.path.dirname, self.named(*manifests)))
         return [folder for folder in folders if not any(map(aside.fullmatch, folder.split("/")))]
 
     def read(self, file: str) -> str:
-        """The start of a text file, or "" if there is none."""
+        """Return the start of a text file, or "" if there is none."""
         return paths.peek(self.absolute(file)).removeprefix("\ufeff").replace("\r\n", "\n")
 
     def search(self, expression: str, *patterns: str) -> re.Match[str] | None:
-        """The first match of a regular expression in the files that `at` finds."""
+        """Return the first match of a regular expression in the files that `at` finds."""
         matches = (re.search(expression, self.read(file), re.MULTILINE) for file in self.at(*patterns))
         return next(filter(None, matches), None)
 
@@ -100,7 +100,7 @@ class Project:
         return any(self.search(expression, pattern) for pattern, expression in signs.items())
 
     def section(self, file: str, name: str = "") -> dict[str, Any] | None:
-        """A table of a TOML or JSON file, or a section of an INI file."""
+        """Return a table of a TOML or JSON file, or a section of an INI file."""
         source = self.read(file)
         try:
             if not file.endswith((".toml", ".json")):
@@ -127,7 +127,7 @@ class Project:
 
 
 def words(value: object) -> list[str]:
-    """A setting that tools take either as a list or as text."""
+    """Return the items of a setting that tools take either as a list or as text."""
     if isinstance(value, list):
         return [item for item in value if isinstance(item, str)]
     return re.findall(r"[^\s,]+", value) if isinstance(value, str) else []
@@ -145,7 +145,7 @@ def _excludes(rules: Iterable[Rules], base: str, name: str, is_folder: bool) -> 
 
 
 def _own_files(workspace: str) -> Iterator[str]:
-    """The files that no .gitignore excludes, less what a package manager or a build has made. Follows no link."""
+    """Yield the files that git would not ignore, and that no package manager or build has made. No link is followed."""
     table = tables.load("starters")
     pending: list[tuple[str, tuple[Rules, ...]]] = [("", ())]
     while pending:

@@ -63,7 +63,7 @@ def _rank(use: Use) -> int:
 
 
 def _name(use: Use, uses: list[Use], starter: Starter) -> str:
-    """The row's, with the folder after it or the tool before it where that is needed to tell gates apart."""
+    """Choose a gate's name. Where two would share one, the folder is put after it, or else the tool before it."""
     name = row(use.tool)["gate"]
     rivals = {other.project.folder for other in uses if row(other.tool)["gate"] == name}
     if use.project.folder and len(rivals) > 1:
@@ -145,7 +145,7 @@ def _absent_program(use: Use) -> str | None:
 
 
 def _filled(template: str, use: Use) -> str:
-    """With each %{name} replaced. One that has no value goes, with the space before it."""
+    """Replace each %{name} in a template. One that has no value is removed, with the space before it."""
 
     def value(match: re.Match[str]) -> str:
         text = use.fill.get(match[2], "")

@@ -17,7 +17,7 @@ _MOST_NAMED = 8
 
 
 def warnings(policy: Policy, project: Project | None = None) -> list[str]:
-    """A sentence about the tests, and one about the settings, that neither `tests` nor `judges` covers."""
+    """Name the tests, and then the settings, that neither `tests` nor `judges` covers."""
     project = project or Project.scan(policy.workspace)
     table = tables.load("starters")
     shapes = table["unguarded"]

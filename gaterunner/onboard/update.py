@@ -90,7 +90,7 @@ class _Comparison:
         return is_all_tests and (bool(files) or judge in self.wanted.tests)
 
     def counterpart(self, name: str) -> Gate | None:
-        """The policy's gate that does the job of this proposed one, whatever it is called."""
+        """Return the policy's gate that does the job of this proposed one, whatever it is called."""
         gates = self.policy.gates
         others = (gate for gate in gates.values() if gate.name not in self.wanted.gates)
         return gates.get(name) or next((gate for gate in others if self.runs(gate, self.wanted.uses[name])), None)
@@ -103,7 +103,7 @@ class _Comparison:
         return bool(re.search(rf"\b({facts.get('runs') or facts.get('program') or use.tool})\b", text))
 
     def commands(self, gate: Gate) -> list[str]:
-        """The lines of a gate's script, less its comments and the usual opening."""
+        """Return the lines of a gate's script, without its comments and the usual opening."""
         lines = map(str.strip, self.project.read(gate.script).splitlines())
         return [line for line in lines if not re.fullmatch(tables.load("starters")["script"]["opening"], line)]
 
@@ -195,7 +195,7 @@ def _covered(file: str, patterns: list[str]) -> bool:
 
 
 def _beyond(wanted: list[str], present: list[str]) -> list[str]:
-    """The patterns that add something. One with `**` reaches further than its own text taken as a path."""
+    """Return the wanted patterns that the present ones do not cover. Only a whole folder covers one with `**`."""
     folders = [pattern for pattern in present if not globs.is_glob(pattern.removesuffix("/**"))]
     return [each for each in wanted if each not in present and not _covered(each, folders if "**" in each else present)]
 
@@ -214,5 +214,5 @@ def _diff(name: str, new: str, workspace: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """`splitlines` would also split at characters that git does not."""
+    """Split at newlines only, as git does. `splitlines` also splits at other characters."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)

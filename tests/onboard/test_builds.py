@@ -109,6 +109,13 @@ def test_python_that_is_compiled_only_on_request_is_built_only_where_it_has_been
     assert propose(box, {"a/b.abi3.so": ""}).uses["tests"].builds
 
 
+def test_django_collects_its_static_files_only_if_its_pages_need_their_manifest(box):
+    files = {"manage.py": "import django", "a/tests.py": "TestCase", "a/settings.py": ""}
+    assert "collectstatic" not in propose(box, files).scripts["gates/tests.sh"]
+    found = propose(box, {"a/settings.py": "BACKEND = 'whitenoise.storage.CompressedManifestStaticFilesStorage'"})
+    assert "python3 manage.py collectstatic" in found.scripts["gates/tests.sh"]
+
+
 def passes(cli):
     return cli("run", "--gate", "tests").status == 0
 

@@ -69,7 +69,7 @@ def _update(folder: str, file: str, chosen: Any) -> int:
 
 
 def _create(path: str, content: str, folder: str) -> bool:
-    """False if something is there already."""
+    """Write a new file. Returns False if something is there already."""
     if not admit.resolve(os.path.dirname(path), folder):
         raise Refusal("OUTSIDE_ROOTS", f"{os.path.dirname(path)} is a link out of the workspace; make it a folder")
     os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -19,7 +19,10 @@ _SHELL_TOKEN = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\.|>&|[^\s"'\\&;|]
 
 @dataclass
 class Use:
-    """One tool's use in one folder: what its row in policy/starters.toml cannot say. Paths start from that folder."""
+    """How one folder uses one tool. This fills in the tool's row in policy/starters.toml.
+
+    Paths start from that folder.
+    """
 
     tool: str
     project: Project
@@ -52,7 +55,7 @@ def row(tool: str) -> dict[str, Any]:
 
 
 def outermost(folders: Iterable[str]) -> list[str]:
-    """Those that lie in no other. The empty name is the project itself."""
+    """Return the folders that lie in none of the others. The empty name is the project itself."""
     kept: list[str] = []
     for folder in sorted(folders):
         if not any(lies_in(folder, other) for other in kept):
@@ -65,7 +68,7 @@ def lies_in(path: str, folder: str) -> bool:
 
 
 def test_folder(file: str) -> str | None:
-    """The folder of tests that a test file lies in, all of which is then taken for fixtures and helpers."""
+    """Return the folder of tests that a file lies in, if any. All else in it counts as fixtures and helpers."""
     table = tables.load("starters")
     names = file.split("/")[:-1]
     for depth, name in enumerate(names):
@@ -81,7 +84,7 @@ def folder_globs(test_files: Iterable[str]) -> list[str]:
 
 
 def shell_commands(source: str) -> list[list[str]]:
-    """The commands of `a && b; c`, each as its words with their quotes. Other operators stay among the words."""
+    """Split `a && b; c` into commands, and those into words. Quotes and other operators stay as they are."""
     commands: list[list[str]] = [[]]
     for token in _SHELL_TOKEN.findall(source):
         if token in ("&&", ";"):
@@ -96,14 +99,14 @@ def unquoted(word: str) -> str:
 
 
 def scripts_among(project: Project, words: Iterable[str]) -> list[str]:
-    """Globs for the project's scripts and settings that a command names. They decide its verdict as much as it does."""
+    """Return globs for the project's scripts and settings that a command names, since they decide its verdict."""
     files = (unquoted(word.rpartition("=")[2]) for word in words)
     expression = tables.load("starters")["helper_files"]
     return [glob.escape(file) for file in files if project.has(file) and re.fullmatch(expression, file)]
 
 
 def file_to_break(project: Project, command: str) -> str | None:
-    """For a runner that we know nothing about: the test that it most likely runs, so that a fault can replace it."""
+    """Guess a test file that an unknown runner runs, so that a fault can replace it."""
     shapes = tables.load("starters")["unguarded"]
     code = [file for file in project.files if os.path.splitext(file)[1] in shapes["code"]]
     marked = set(project.named(*shapes["tests"])) - set(project.named("conftest.py"))
@@ -113,6 +116,6 @@ def file_to_break(project: Project, command: str) -> str | None:
 
 
 def source_globs(project: Project) -> list[str]:
-    """What a formatter that we know nothing about may rewrite: the kinds of file that the project has."""
+    """Return globs for the kinds of source file that the project has. An unknown formatter may rewrite these."""
     extensions = {os.path.splitext(file)[1] for file in project.files}
     return [f"**/*{extension}" for extension in tables.load("starters")["source_extensions"] if extension in extensions]

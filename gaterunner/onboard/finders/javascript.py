@@ -69,7 +69,7 @@ def _in_its_package(use: Use) -> Use:
 
 
 def _call(tool: str, command: list[str], package: Project) -> _Call | None:
-    """The command taken apart, if it runs this tool."""
+    """Take a command apart, if it runs this tool."""
     facts = row(tool)
     if "|" in command:  # into a program that prettifies the output
         command = command[: command.index("|")]
@@ -189,7 +189,7 @@ def _tests_with_no_script(package: Project, files: list[str]) -> list[Use]:
 
 
 def _setup_files(package: Project, commands: list[list[str]]) -> list[str]:
-    """The modules that a runner's options or settings load before the tests: what conftest.py is to pytest."""
+    """Return the modules that a runner loads before the tests, as pytest loads conftest.py."""
     settings = package.at("package.json", "jest.config.*", "vite*.config.*", ".mocharc.*")
     source = "\n".join(map(package.read, settings))
     if package.has("package.json"):  # where `require` is a key of `exports`
@@ -205,13 +205,13 @@ def _setup_files(package: Project, commands: list[list[str]]) -> list[str]:
 
 
 def _target_globs(package: Project, targets: list[str]) -> list[str]:
-    """Test files that the script names, whatever they are called."""
+    """Return the test files that the script names, whatever they are called."""
     files = [file for target in targets for file in package.at(unquoted(target))]
     return [glob.escape(file) for file in files if not _is_test(file)]
 
 
 def _test_fault(package: Project, files: list[str], targets: list[str]) -> str | None:
-    """A name beside one of the tests, and shaped like it, so that the runner picks it up too."""
+    """Choose the fault's file. It lies beside a test and is named like it, so that the runner collects it."""
     patterns = [os.path.normpath(unquoted(target)) for target in targets]
     if named := [pattern for pattern in patterns if package.has(pattern)]:
         return named[0]
@@ -228,7 +228,7 @@ def _test_fault(package: Project, files: list[str], targets: list[str]) -> str |
 
 
 def _snapshot_update(use: Use, files: list[str]) -> Use | None:
-    """The gate that rewrites snapshots, if the project has any."""
+    """Return the gate that rewrites snapshots, if the project has any."""
     package, facts = use.project, row(use.tool)
     if "snapshots" not in facts:
         return None
@@ -277,7 +277,7 @@ def _lint(package: Project) -> list[Use]:
 
 
 def _eslint_finds_settings(package: Project, call: _Call) -> bool:
-    """Named in the call, or in a folder above. Without any, eslint only fails."""
+    """Whether the call names settings, or the workspace has some. Without any, eslint can only fail."""
     if any(re.match(r"-c$|--(config|no-eslintrc|no-config-lookup)", word) for word in call.options):
         return True
     top = Project(package.workspace, "", tuple(entry.name for entry in paths.listing(package.workspace)))

@@ -17,7 +17,7 @@ _MAX_COMMANDS = 50  # in one script, with those that it calls
 
 
 def package_folders(workspace: Project) -> list[str]:
-    """The members of the workspaces that the project declares. If it declares none, every package in it."""
+    """Return the folders of the workspace's members. If the project declares none, every package counts."""
     declared = (workspace.section("package.json") or {}).get("workspaces")
     patterns = words(declared.get("packages") if isinstance(declared, dict) else declared)
     listing = re.search(r"^packages:(.*\n?(?:[\s#-].*\n?)*)", workspace.read("pnpm-workspace.yaml"), re.MULTILINE)

@@ -50,8 +50,19 @@ def find(workspace: Project) -> Iterator[Use]:
     inner = [use for folder in apart for use in _tests(workspace.inside(folder), [])]
     for use in [*_tests(workspace, list(dict.fromkeys(use.project.folder for use in inner))), *inner]:
         python_builds.add_to(use)
+        _collect_static_files(use)
         yield use
         yield from _companions(use)
+
+
+def _collect_static_files(use: Use) -> None:
+    """With a manifest of static files, Django renders no page until they are collected."""
+    django = _django(use.project, [])
+    if django and django.tool == "django" and "ManifestStaticFilesStorage" in _django_settings(use.project):
+        # If it cannot write them, the tests that need them will say so.
+        words = ["python3", django.fill["manage"], "collectstatic --noinput -v 0", django.fill.get("options")]
+        use.prepare.append(" ".join(filter(None, words)))
+        use.builds = True
 
 
 def _companions(use: Use) -> Iterator[Use]:
@@ -65,7 +76,7 @@ def _companions(use: Use) -> Iterator[Use]:
         yield variant(use, "pytest-cov", options=f"{measures}{row('pytest-cov')['options']} {options}".strip())
     elif use.tool in ("pytest", "unittest", "django") and _is_available(project, "coverage"):
         yield variant(use, f"{use.tool}-coverage")
-    django = use if use.tool == "django" else _django(project, [])
+    django = _django(project, [])
     if django and django.tool == "django" and (project.named("models.py") or project.at("*/models/__init__.py")):
         yield variant(django, "django-migrations")
 
@@ -78,7 +89,7 @@ def _is_available(project: Project, package: str) -> bool:
 
 
 def _use(tool: str, project: Project) -> Use:
-    """With the environment that lies in the project. The workspace's .venv is on every gate's PATH already."""
+    """Start a gate that uses the project's own environment. The workspace's .venv is on PATH already."""
     use = Use(tool, project)
     for name in (".venv", "venv", "env"):
         if os.path.isfile(project.absolute(f"{name}/pyvenv.cfg")):
@@ -98,7 +109,7 @@ def _declares(project: Project, package: str) -> bool:
 
 
 def _settings(project: Project, tool: str) -> dict[str, Any] | None:
-    """From the first of the tool's settings files that has a section for it."""
+    """Return the tool's settings, from the first of its files that has a section for it."""
     sections = (project.section(file, name) for file, name in row(tool)["settings"] if project.has(file))
     return next((section for section in sections if section is not None), None)
 
@@ -147,14 +158,14 @@ def _checker(tool: str, project: Project) -> Use:
 
 
 def _test_paths(project: Project) -> list[str]:
-    """pytest's `testpaths`, as far as they exist."""
+    """Return those of pytest's `testpaths` that exist."""
     patterns = [os.path.normpath(pattern) for pattern in _setting(project, "pytest", "testpaths")]
     found = [path for pattern in patterns for path in sorted(glob.glob(pattern, root_dir=project.absolute(".")))]
     return [path for path in found if path in project.folders or project.has(path)]
 
 
 def _paths_in_commands(project: Project) -> list[str]:
-    """What tox, or else `make test`, gives pytest to run."""
+    """Return the paths that tox, or else `make test`, gives to pytest."""
     recipe = project.search(r"^tests?:.*\n((?:\t.*\n?)*)", "Makefile")
     lines = _tox_lines(project, "commands") or (recipe[1].splitlines() if recipe else [])
     found = []
@@ -180,7 +191,7 @@ def _is_run_from_top(workspace: Project, package: Project) -> bool:
 
 
 def _tests(whole: Project, apart: list[str]) -> list[Use]:
-    """The gates for a project's tests. `apart` are its packages that have gates of their own."""
+    """Return the gates for a project's tests. `apart` are its packages that have gates of their own."""
     project = whole.without(apart)
     shapes = _setting(project, "pytest", "python_files") or ["test_*.py", "*_test.py"]
     files = project.named(*map(os.path.basename, shapes), "test*.py")
@@ -249,7 +260,7 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
 
 
 def _plugins(project: Project) -> list[str]:
-    """Lone modules that pytest is told to load. A package, or pytest_NAME.py, is more likely the code under test."""
+    """Return the modules that pytest loads as plugins. A package or a pytest_NAME.py is likely the code under test."""
     lists = [re.findall(r"(?m)^pytest_plugins\b[^\]\)]*", project.read(file)) for file in project.named("conftest.py")]
     names = re.findall(r"""["'](\w+)["']""", " ".join(itertools.chain(*lists)))
     names += re.findall(r"(?:^| )-p ?(\w+)(?= |$)", " ".join(_setting(project, "pytest", "addopts")))
@@ -257,7 +268,7 @@ def _plugins(project: Project) -> list[str]:
 
 
 def _holds_only_tests(folder: Project, shapes: list[str]) -> bool:
-    """`testpaths` may also name the source, for its doctests or for tests that lie beside it."""
+    """Whether a folder has no source. `testpaths` may name source too, for its doctests or the tests beside it."""
     tests = set(folder.named(*shapes, "conftest.py", "__init__.py"))
     return bool(folder.named(*shapes)) and tests.issuperset(folder.named("*.py")) and not folder.folder.endswith("src")
 
@@ -287,7 +298,7 @@ def _unittest_globs(files: list[str]) -> list[str]:
 
 
 def _django(project: Project, candidates: list[str]) -> Use | None:
-    """A site has manage.py. A reusable app has settings for its tests, and says somewhere which they are."""
+    """Return the gate for a Django site, which has manage.py, or for an app, which has settings for its tests."""
     files = [file for file in candidates if "TestCase" in project.read(file) or test_folder(file)]
     use = _use("django", project)
     setting = r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["']?\]?\s*[=:,]\s*)["']?([\w.]+)"""
@@ -310,8 +321,7 @@ def _django(project: Project, candidates: list[str]) -> Use | None:
     else:
         return None
     # The settings are the application's, and change with it. So the runner is named here, out of their reach.
-    settings = [project.read(file) for file in project.files if re.search(r"settings(/\w+|\w*)\.py$", file)]
-    own = re.search(r"""^TEST_RUNNER\s*=\s*["']([\w.]+)""", "\n".join(settings), re.MULTILINE)
+    own = re.search(r"""^TEST_RUNNER\s*=\s*["']([\w.]+)""", _django_settings(project), re.MULTILINE)
     use.fill["runner"] = own[1] if own else "django.test.runner.DiscoverRunner"
     use.judges = project.at(use.fill["runner"].rpartition(".")[0].replace(".", "/") + ".py")
     use.prepare += _tox_variables(project)
@@ -320,8 +330,12 @@ def _django(project: Project, candidates: list[str]) -> Use | None:
     return use
 
 
+def _django_settings(project: Project) -> str:
+    return "\n".join(project.read(file) for file in project.files if re.search(r"settings(/\w+|\w*)\.py$", file))
+
+
 def _tox_lines(project: Project, key: str) -> list[str]:
-    """The lines of a setting that hold for every environment, with tox's common substitutions made."""
+    """Return the lines of a setting that hold for every environment, with tox's common substitutions made."""
     value = str((project.section("tox.ini", "testenv") or {}).get(key, "")).replace("\\\n", " ")
     value = re.sub(r"\{posargs:?([^{}]*)\}", r"\1", value)
     value = re.sub(r"\{env_?python\}", "python3", re.sub(r"\{(toxinidir|tox_root)\}", "$PWD", value))
@@ -336,7 +350,7 @@ def _tox_variables(project: Project) -> list[str]:
 
 
 def _tox(project: Project, files: list[str]) -> list[Use]:
-    """tox itself would install from the network on every run, so its commands run in the project's environment."""
+    """Return a gate that runs tox's commands directly. tox itself would install from the network on every run."""
     lines = _tox_lines(project, "commands")
     if not lines:
         return []
