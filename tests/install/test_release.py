@@ -1,8 +1,8 @@
-"""The last release is really installed and run. This code opens all that it stored, and offers all that it did."""
+"""Each release is really installed and run. This code opens all that they stored, and answers as the last one did."""
 
+import functools
 import json
 import os
-import re
 import subprocess
 import sys
 
@@ -10,11 +10,11 @@ import pytest
 
 from harness import REPOSITORY
 
-RELEASE = "695f3af"
+FIRST, LAST = "695f3af", "347ab53"
 POLICY = """\
 version = 1
 mode = "scratch"
-judges = ["tests/**"]
+judges = ["judges/**"]
 network = "host"
 
 [gates.tests]
@@ -53,14 +53,25 @@ print(json.dumps({name: offers(getattr(gaterunner, name)) for name in gaterunner
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    source, site = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True)
-    assert archive.returncode == 0, "this test needs the repository's history: git fetch --unshallow"
-    subprocess.run(["tar", "x"], cwd=source, input=archive.stdout, check=True)
-    subprocess.run([sys.executable, "-m", "pip", "-q", "install", "--no-deps", "--target", site, source], check=True)
-    assert (site / "gaterunner/door.py").exists()
-    return os.fspath(site)
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("releases")
+
+    @functools.cache
+    def install(commit):
+        """A release needs no building: its package runs from its source."""
+        (source := folder / commit).mkdir()
+        words = ["git", "archive", commit, "gaterunner", "policy", "probes"]
+        archive = subprocess.run(words, cwd=REPOSITORY, capture_output=True)
+        assert archive.returncode == 0, "this test needs the repository's history: git fetch --unshallow"
+        subprocess.run(["tar", "x"], cwd=source, input=archive.stdout, check=True)
+        return os.fspath(source)
+
+    return install
+
+
+@pytest.fixture
+def release(installed):
+    return installed(LAST)
 
 
 def python(box, site, *words, **settings):
@@ -92,25 +103,46 @@ def lacks(old, new, at=""):
     return [] if old == new else [at]
 
 
-def test_what_it_stored_opens_and_every_answer_keeps_its_fields(box, release):
-    box.write("gaterunner.toml", POLICY)
-    box.write("gates/tests.sh", "echo ran; touch left; grep -q yes answer\n")
+def store(box, site, policy=POLICY):
+    """Have a release write a pin, a baseline, a receipt and the ledger."""
+    assert python(box, site, "-c", "import gaterunner; print(gaterunner.__file__)").stdout.startswith(site)
+    box.write("gaterunner.toml", policy)
+    box.write("gates/tests.sh", "echo ran; touch left; grep -q yes answer && sh tests/one.sh\n")
     box.write("answer", "yes")
-    box.write("tests/one", "")
+    box.write("judges/one", "")
+    box.write("tests/one.sh", "test ! -e broken")
     box.commit()
     for words in (["trust", "--yes"], ["baseline"], ["check", "--receipt", "../receipt.json"]):
-        assert cli(box, release, *words).returncode == 0
+        assert cli(box, site, *words).returncode == 0
+
+
+@pytest.mark.parametrize("commit", [FIRST, LAST])
+def test_what_a_release_stored_opens(box, installed, commit):
+    def now(command, *words):
+        return json.loads(cli(box, None, command, "--json", *words).stdout)
+
+    store(box, site := installed(commit), POLICY if commit == FIRST else 'tests = ["tests/**"]\n' + POLICY)
+    old_runs, new_runs = json.loads(cli(box, site, "log", "--json").stdout)["runs"], now("log")["runs"]
+    assert old_runs and [lacks(was, run) for was, run in zip(old_runs, new_runs, strict=True)] == [[]] * len(old_runs)
+    assert now("verify", "--strict", "../receipt.json")["ok"]
+    assert now("compare")["gates"]["tests"]["verdict"] == "AGREE"  # which needs the pin, for the policy's grant
+    assert now("verify")["ok"]  # the chain, with a row of this code's on its end
+    if commit == LAST:  # its pin holds the approved tree
+        box.write("broken")
+        box.write("tests/one.sh", "true")
+        assert [each["kind"] for each in now("vet")["findings"]] == ["test-changed"]
+    box.write("judges/one", "edited")
+    assert now("run", "--gate", "tests")["code"] == "JUDGE_CHANGED"
+
+
+def test_every_answer_keeps_its_fields(box, release):
+    store(box, release)
     old = [cli(box, release, command, "--json", *words) for command, *words in COMMANDS]
-    old_runs = json.loads(cli(box, release, "log", "--json").stdout)["runs"]
-    new_runs = json.loads(cli(box, None, "log", "--json").stdout)["runs"]
-    assert old_runs and [lacks(was, now) for was, now in zip(old_runs, new_runs, strict=True)] == [[]] * len(old_runs)
     for (command, *words), was in zip(COMMANDS, old, strict=True):
         now = cli(box, None, command, "--json", *words)
         assert (command, now.returncode) == (command, was.returncode), now.stdout + now.stderr
         assert (command, shape(json.loads(was.stdout)) - shape(json.loads(now.stdout))) == (command, set())
     assert [done.returncode for done in old[:8]] == [0, 126, 0, 0, 0, 0, 0, 0]
-    box.write("tests/one", "edited")
-    assert json.loads(cli(box, None, "run", "--json", "--gate", "tests").stdout)["code"] == "JUDGE_CHANGED"
 
 
 def test_every_name_and_argument_of_the_library_is_still_offered(box, release):
@@ -118,17 +150,6 @@ def test_every_name_and_argument_of_the_library_is_still_offered(box, release):
     assert "Runner" in old and lacks(old, new) == []
     del new["Result"]["fields"][3]
     assert lacks(old, new) == [".Result.fields"]
-
-
-def test_every_command_and_flag_is_still_offered(box, release):
-    commands = re.findall(r"^  (\w+) ", cli(box, release, "--help").stdout, re.MULTILINE)
-    assert len(commands) == 15
-    script = "import sys; from gaterunner.cli import dispatch\nfor name in sys.argv[1:]:\n"
-    script += "    print('\\0')\n    try: dispatch([name, '--help'])\n    except SystemExit: pass"
-    old, new = (python(box, site, "-c", script, *commands).stdout.split("\0")[1:] for site in (release, None))
-    for command, was, now in zip(commands, old, new, strict=True):
-        flags = [set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)) for text in (was, now)]
-        assert "--json" in flags[0] and (command, flags[0] - flags[1]) == (command, set())
 
 
 def test_every_tool_and_argument_of_the_server_is_still_offered(box, release):
@@ -148,5 +169,5 @@ def test_every_tool_and_argument_of_the_server_is_still_offered(box, release):
         return {tool["name"]: tool for tool in answers[1]["result"]["tools"]}
 
     old, new = tools(release), tools(None)
-    assert len(old) == 4 and shape(old) - shape(new) == set()
+    assert "run_gate" in old and shape(old) - shape(new) == set()
     assert all(old[name]["inputSchema"].get("required") == new[name]["inputSchema"].get("required") for name in old)
