@@ -15,6 +15,7 @@ from gaterunner.result import Result
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import Files
 from gaterunner.trees.tree import Tree
+from gaterunner.util import text
 
 from .approved_results import ApprovedResults
 from .approved_tree import ApprovedTree
@@ -153,6 +154,8 @@ class Vetter:
             context.note("no gate has a `report`, so only exit statuses were seen, and no twin was run")
         if not any(map(context.change.is_test, self.approved.files)):
             context.note("the policy's `tests` covers no approved file, so none was restored")
+        if pointers := text.listed(list(self.approved.lfs_pointers), 3):
+            context.note(f"the gates saw Git LFS pointers in place of {pointers}; `git lfs fetch` gets their content")
 
 
 def _counts(context: Context) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from gaterunner.errors import PolicyError
 from gaterunner.onboard import unguarded
 from gaterunner.policy import admit, grants, judges, load, pins, workspace, worktrees
 from gaterunner.policy.model import Policy
+from gaterunner.session import backups
 from gaterunner.trees import approvals, installed, pinning, stored_secrets
 from gaterunner.trees.approvals import Proposal, Standing
 from gaterunner.util import paths, state
@@ -40,6 +41,8 @@ def main(words: list[str]) -> int:
     if chosen.revoke:
         return _revoke(state_folder, folder, file, chosen.json)
 
+    for hint in backups.recover(state_folder, folder):  # half of a fixer's writes must not be approved
+        print(f"gaterunner: {hint}", file=sys.stderr)
     source = load.read(file) if named or os.path.lexists(file) else b""
     policy = load.assemble(folder, state_folder, file, load.validate(file, source), {})
     load.check_timeouts(policy)
