@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+from pathlib import Path
 
 import pytest
 
@@ -14,11 +15,14 @@ POETRY, PIPENV = "app-_YZc6C64-py3.11", "app-UXt1G_oy"
 
 
 @pytest.fixture
-def make(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def home(site):
+    return Path(site.at("@/home"))
 
+
+@pytest.fixture
+def make(home):
     def make(name, text=None):
-        path = tmp_path / name
+        path = home / name
         (path / "bin" if text is None else path.parent).mkdir(parents=True, exist_ok=True)
         if text is not None:
             path.write_text(text)
@@ -43,8 +47,8 @@ def make(tmp_path, monkeypatch):
         (f"a/{PIPENV}", {"WORKON_HOME": "a"}, {}),
     ],
 )
-def test_it_is_found_where_the_operator_keeps_it_and_for_no_other_checkout(make, tmp_path, venv, variables, settings):
-    environ = {name: str(tmp_path / folder) for name, folder in variables.items()}
+def test_it_is_found_where_the_operator_keeps_it_and_for_no_other_checkout(make, home, venv, variables, settings):
+    environ = {name: str(home / folder) for name, folder in variables.items()}
     for folder, text in settings.items():
         make(f"{folder}/config.toml", text)
     assert managed_venv.find(APP, environ) is None
@@ -61,9 +65,9 @@ def test_of_several_it_is_the_one_that_poetry_uses_or_else_the_last_installed_in
     assert managed_venv.find(APP, {}) == older
 
 
-def test_a_relative_store_would_lie_in_the_workspace_and_is_not_searched(make, tmp_path, monkeypatch):
+def test_a_relative_store_would_lie_in_the_workspace_and_is_not_searched(make, home, monkeypatch):
     venv = make(f"store/{PIPENV}")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(home)
     assert managed_venv.find(APP, {"WORKON_HOME": "store"}) is None
     assert managed_venv.find(APP, {"WORKON_HOME": "~/store"}) == venv
 
