@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import venv
 from pathlib import Path
 
 import pytest
@@ -156,6 +157,18 @@ def test_a_test_that_fails_only_in_the_copy_is_our_fault(shop, box):
     shop.approve("t history git rev-parse HEAD^")
     assert shop.vet() == ("review", "gate-failed")
     assert "the fault is ours" in shop.said and "no git history" in shop.said
+
+
+def test_a_child_with_an_environment_of_its_own_finds_an_editable_install(shop, box, runner):
+    venv.create(box.workspace / ".venv", symlinks=True)
+    (site,) = box.workspace.glob(".venv/lib/*/site-packages")
+    shop.write(site / "shop.pth", f"{box.workspace}/src")
+    shop.write("src/shop.py")
+    shop.write(
+        "parent.py", "import subprocess, sys\nsubprocess.check_call([sys.executable, '-c', 'import shop'], env={})"
+    )
+    shop.approve("t child python3 parent.py")
+    assert shop.vet("--runner", runner) == ("accepted",)
 
 
 def test_a_fix_that_lies_in_an_ignored_file_is_still_rejected(shop):

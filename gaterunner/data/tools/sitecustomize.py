@@ -38,7 +38,10 @@ def listed_in_pth_files():
 
 
 def move_finders():
-    """setuptools, and the `editables` of hatch and pdm, may install a table of packages in place of a path."""
+    """setuptools, and the `editables` of hatch and pdm, may install a table of packages in place of a path.
+
+    Return whether there was one.
+    """
     tables = []
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):
@@ -48,6 +51,24 @@ def move_finders():
     for table in tables:
         for package, place in table.items():
             table[package] = moved(place) if isinstance(place, str) else [moved(path) for path in place]
+    return bool(tables)
+
+
+def reach_children():
+    """A test may start Python, or an installed script, with an environment of its own. That child needs this too."""
+    folder, checkouts = os.path.dirname(__file__), os.environ["GATERUNNER_CHECKOUTS"]
+
+    def before_a_child(event, arguments):
+        if event != "subprocess.Popen" or not isinstance(env := arguments[3], dict):
+            return
+        name = os.path.basename(os.fsdecode(arguments[0]))
+        if name and os.path.exists(os.path.join(sys.prefix, "bin", name)):
+            search_path = [
+                each for each in os.fsdecode(env.get("PYTHONPATH", "")).split(":") if each not in ("", folder)
+            ]
+            env.update(PYTHONPATH=":".join([folder, *search_path]), GATERUNNER_CHECKOUTS=checkouts)
+
+    sys.addaudithook(before_a_child)
 
 
 def run_the_next():
@@ -66,5 +87,6 @@ sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 if "GATERUNNER_CHECKOUTS" in os.environ:
     unseen = [path for path in listed_in_pth_files() if moved(path) != path]
     sys.path[:] = dict.fromkeys(map(moved, sys.path + unseen))
-    move_finders()
+    if move_finders() or unseen:
+        reach_children()
 run_the_next()

@@ -178,7 +178,13 @@ class Executor:
         with self._session(policy) as session:
             for name in builders(policy, gate.name):
                 session.run(Request(gate=name), self.cancel, span=self.span)
-            outcome = session.run(Request(None, list(argv), gate.name, mode=mode), self.cancel, span=self.span)
+            request = Request(None, list(argv), gate.name, mode=mode)
+            outcome = session.run(request, self.cancel, span=self.span)
+            sandbox = outcome.result.sandbox
+            if outcome.result.status == "failed" and sandbox and sandbox.runner == "landlock" and not mode:
+                # That was a copy at another path too. Only a read-only run has the workspace at its own.
+                in_place = session.run(request._replace(mode=READ_ONLY), self.cancel, span=self.span)
+                outcome = in_place if in_place.result.status == "passed" else outcome
         self.cancel.check()
         return outcome
 
