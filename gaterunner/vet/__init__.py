@@ -10,6 +10,7 @@ with what the operator approved, and runs the gates on trees that it puts togeth
     approved_tree.py     loads what is approved: the tree of the pin, or of a commit
     approved_results.py  finds and remembers what the gates say of that tree
     change.py            says how the changed tree differs from it
+    excuses.py           decides which failures `may_fail` excuses
     runs/                runs the gates on any tree
     workspace.py         takes the workspace as the change, and signs the verdict
     candidates/          takes branches and patches as changes, on this machine or on a cluster

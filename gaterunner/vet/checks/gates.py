@@ -27,7 +27,7 @@ _MOST_DISPUTE_CHARS = 2000
 
 
 def run(context: Context) -> None:
-    context.on_changed = _run_all(context, context.change.new)
+    _take_with_second_tries(context, _run_all(context, context.change.new))
     other_runs = _try_own_settings(context)
     for gate in _failed(context):
         _report(context, gate, context.on_changed[gate.name], other_runs.get(gate.name))
@@ -36,16 +36,19 @@ def run(context: Context) -> None:
 
 
 def _run_all(context: Context, files: Files) -> dict[str, Outcome]:
-    """Run every gate, even one whose needs failed, and give each failure a second try."""
+    """Run every gate, even one whose needs failed. A manual gate is run only if another needs it."""
     executor = context.executor
-    first = executor.check(files, context.jobs)
-    outcomes = {}
-    for name, gate in executor.session.policy.gates.items():
-        if name in first or not gate.manual:  # a manual gate is run if another needs it
-            outcome = first.get(name) or executor.run(files, gate)
-            is_good = _is_good(context, gate, outcome)
-            outcomes[name] = outcome if is_good else retry.settle(context, files, gate, outcome)
-    return outcomes
+    ran = executor.check(files, context.jobs)
+    gates = [gate for name, gate in executor.session.policy.gates.items() if name in ran or not gate.manual]
+    return {gate.name: ran.get(gate.name) or executor.run(files, gate) for gate in gates}
+
+
+def _take_with_second_tries(context: Context, outcomes: dict[str, Outcome]) -> None:
+    """Go by these outcomes on the changed tree, once each failure has had a second try."""
+    context.on_changed = outcomes
+    for gate in _failed(context):
+        if not _is_good(context, gate, outcomes[gate.name]):
+            outcomes[gate.name] = retry.settle(context, context.change.new, gate, outcomes[gate.name])
 
 
 def _failed(context: Context) -> list[Gate]:
@@ -81,7 +84,7 @@ def _try_own_settings(context: Context) -> dict[str, Outcome]:
         message = f"gate {gate.name} fails under the approved settings, and passes with the change to "
         context.find("review", Kind.GATE_FAILED, message + text.listed(edited, 3), run=first[gate.name].result)
     change.take_own_settings()
-    context.on_changed = own
+    _take_with_second_tries(context, own)
     return first
 
 
@@ -125,7 +128,9 @@ def _report(context: Context, gate: Gate, outcome: Outcome, other: Outcome | Non
 
 def _kept_from_running(context: Context, gate: Gate, outcome: Outcome) -> list[str | None]:
     """Return the approved tests that a failure has kept from running. None stands for all of them."""
-    if gate.manual or not tests_of(outcome) or known_failures.was_cut_short(outcome.result):
+    if gate.manual:  # no other check looks at it
+        return []
+    if not tests_of(outcome) or known_failures.was_cut_short(outcome.result):
         return [None]
     approved, kept = context.before.gates[gate.name].tests.values(), []
     for error in (case for case in outcome.cases or () if case.is_suite_error):
