@@ -64,7 +64,7 @@ JAVASCRIPT = {
         ["../b/dist", "../c/dist"],
     ),
     "a top that generates": (
-        workspace(pretest="make-top", test="pnpm -r test"),
+        workspace(pretest="make-top", test="make-checks && pnpm -r test"),
         ["top", "c", "b"],
         ["../b/dist", "../c/dist"],
     ),

@@ -66,6 +66,7 @@ LAYOUTS = {
         {"pyproject.toml": "[tool.black]\n[tool.ruff]\n[tool.pyright]", ".flake8": "", "mypy.ini": ""},
         {"lint": "ruff", "flake8-lint": "flake8", "types": "mypy", "pyright-types": "pyright", "format": "black"},
     ),
+    "basedpyright": ({"pyproject.toml": 'dev = ["basedpyright>1"]\n[tool.pyright]'}, {"types": "basedpyright"}),
     "two Python packages": (
         {"a/pyproject.toml": "", "+a/tests/test_a.py": "", "b/setup.py": "", "+b/test/test_b.py": CASE},
         {"tests-a": "pytest", "tests-b": "unittest"},
@@ -214,6 +215,7 @@ def test_a_tool_that_is_not_installed_is_named_and_no_part_of_check(box, monkeyp
     assert found.absent == {"lint": "flake8", "tests": "go", "coverage": "go", "format": "gofmt", "files": "git"}
     assert [note.split()[1] for note in found.notes if "not installed" in note] == list(found.absent)
     assert (found.gates["lint"]["manual"], "manual" in found.gates["tests"]) == (True, False)
+    assert "deno" in propose(box, {"package.json": package("deno test")}).absent.values()
     box.write(".venv/bin/flake8").chmod(0o755)
     assert "manual" not in propose(box, files).gates["lint"]
 

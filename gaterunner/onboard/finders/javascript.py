@@ -148,6 +148,8 @@ def _tests(package: Project) -> list[Use]:
     if not uses and commands and not re.search(npm.EVERY_PACKAGE, " ".join(prepare)):
         manager = npm.manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
+        if commands[-1][0] in row("npm-test")["runtimes"]:
+            uses[0].program = commands[-1][0]
         named = [word for command in commands for word in command]
         uses[0].judges, uses[0].wraps = scripts_among(package, named), " ".join(named)
         # Only its last command is taken for the tests: one before it may well build the source.

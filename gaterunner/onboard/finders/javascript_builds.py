@@ -109,10 +109,12 @@ def _builds(package: Project, steps: list[str]) -> bool:
 
 
 def _before_tests(package: Project) -> list[str]:
-    """Return the commands that `npm test` runs ahead of its last one, less linters and other runs of tests."""
+    """Return what prepares for the tests: the `pretest` script less its linters, and the builds in `test` itself."""
+    pretest = [" ".join(command) for command in npm.commands(package, "pretest")]
     steps = [" ".join(command) for command in npm.commands(package, "test")[:-1]]
-    checks = rf"^({npm.LINTERS}|echo)\b|--noEmit|\b(test|jest|vitest|mocha|lint)\b"
-    return [step for step in steps if not re.search(checks, step) or _is_build(step)]
+    checks = rf"^({npm.LINTERS}|echo)\b|--noEmit|\blint\b"
+    prepares = {*(step for step in pretest if not re.search(checks, step)), *_build_steps(package)}
+    return [step for step in steps if step in prepares or _is_build(step)]
 
 
 def _build_steps(package: Project) -> list[str]:

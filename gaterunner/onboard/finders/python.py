@@ -29,7 +29,6 @@ from .common import (
 )
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
-_CHECKERS = ("ruff", "flake8", "mypy", "pyright")
 # Where a project says which tools it needs, and where it says how it runs them.
 _DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "requirements/*", "Pipfile", "setup.py")
 _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
@@ -42,7 +41,9 @@ _SAMPLE = 40  # test files that are read to tell their style
 
 def find(workspace: Project) -> Iterator[Use]:
     packages = [workspace.inside(folder) for folder in workspace.packages(*_MANIFESTS) if folder]
-    for tool in (*_CHECKERS, "black", "isort"):
+    # This fork reads pyright's settings, and takes its place.
+    pyright = "basedpyright" if any(_uses(each, "basedpyright") for each in (workspace, *packages)) else "pyright"
+    for tool in ("ruff", "flake8", "mypy", pyright, "black", "isort"):
         users = [workspace] if _uses(workspace, tool) else [package for package in packages if _uses(package, tool)]
         for project in users:
             yield from _checkers(tool, project)
@@ -135,7 +136,7 @@ def _checker(tool: str, project: Project) -> Use:
     """Give the tool the paths and options that the project gives it."""
     use, call = _use(tool, project), python_calls.find(tool, project)
     use.judges = scripts_among(project, call.options)
-    if call.targets != ["."] or tool in ("mypy", "pyright"):  # the others start there by themselves
+    if call.targets != ["."] or row(tool)["gate"] == "types":  # the others start there by themselves
         use.targets = call.targets
     named = _setting(project, tool, "files", "packages", "modules", "include") if "settings" in row(tool) else []
     named = [os.path.normpath(name) for name in [unquoted(word) or "." for word in use.targets] or named]
