@@ -138,7 +138,7 @@ def _fail(code: str, message: str, words: list[str]) -> int:
 
 
 def _drop_unwritten() -> None:
-    """Python would try again at exit, complain, and exit 120."""
+    """Discard what a stream will not take. Python would try again at exit, complain, and exit 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

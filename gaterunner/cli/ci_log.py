@@ -46,7 +46,7 @@ def _is_a_file(stream: TextIO) -> bool:
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Within this block, the standard streams are inert. A stream that goes to a file is no log, and is left alone."""
+    """Make the standard streams inert within this block. One that goes to a file is no log, and is left alone."""
     before = sys.stdout, sys.stderr
     sys.stdout, sys.stderr = (stream if _is_a_file(stream) else InertStream(stream) for stream in before)
     try:

@@ -62,12 +62,12 @@ def parser(command: str, own: dict[str, dict[str, Any]] | None = None) -> argpar
 
 
 def from_shell(path: str | None) -> str | None:
-    """On the command line, paths start from the shell's folder."""
+    """Make a path absolute. On the command line, paths start from the shell's folder."""
     return path and os.path.join(os.getcwd(), path)
 
 
 def policy(options: Any) -> Policy:
-    """Raises PolicyError."""
+    """Load the policy that the options name. Raises PolicyError."""
     return open_policy(options.workspace, from_shell(options.policy), options.mode, options.runner, options.accept_gap)
 
 

@@ -14,14 +14,14 @@ from . import options
 
 
 def name(word: str) -> str:
-    """The `type` of an option that names such a file."""
+    """Check an option's value that names such a file, and make it absolute."""
     if not word or word.endswith("/") or os.path.isdir(word):
         raise argparse.ArgumentTypeError(f"{quoted(word)} is not a file's name")
     return os.path.join(os.getcwd(), word)
 
 
 def clash(chosen: argparse.Namespace, outputs: list[str]) -> str | None:
-    """Why one of these files must not be replaced, if so."""
+    """Say why one of these files must not be replaced, if one must not."""
     try:
         policy = options.policy(chosen)
         kept = {policy.file: "the policy"} | dict.fromkeys(judges.find(policy).files, "a judge")
@@ -36,7 +36,7 @@ def clash(chosen: argparse.Namespace, outputs: list[str]) -> str | None:
 
 
 def save(file: str, content: str, folder: str) -> str | None:
-    """Why the file could not be written, if so. The verdicts are shown all the same."""
+    """Write a file. Returns why that failed, if it did, so that the verdicts can still be shown."""
     try:
         _write(file, content, folder)
     except (OSError, Refusal) as error:
@@ -45,7 +45,7 @@ def save(file: str, content: str, folder: str) -> str | None:
 
 
 def _place(file: str, workspace: str) -> tuple[str, bool]:
-    """The file's path in its real folder, and whether a caller could write there."""
+    """Return the file's path in its real folder, and whether a caller could write there."""
     route = paths.Route(os.path.dirname(file))
     inside = paths.within(route.real, workspace)
     if not inside and paths.any_within(route.links, workspace):
@@ -54,7 +54,7 @@ def _place(file: str, workspace: str) -> tuple[str, bool]:
 
 
 def discard(file: str, workspace: str) -> None:
-    """Elsewhere than in the workspace, a link or a device, such as /dev/stdout, is the operator's own and stays."""
+    """Remove an earlier file. Outside the workspace, a link or a device such as /dev/stdout stays."""
     path, inside = _place(file, workspace)
     if os.path.lexists(path) if inside else os.path.isfile(path) and not os.path.islink(path):
         os.unlink(path)

@@ -26,7 +26,7 @@ FLAGS: dict[str, dict[str, Any]] = {
 
 
 def parse(command: str, words: list[str], flags: dict[str, dict[str, Any]]) -> tuple[Any, Request]:
-    """`flags` are described as for argparse. Exits 0 after --help, and 2 after wrong usage."""
+    """Parse the words, with `flags` described as for argparse. Exits 0 after --help, and 2 after wrong usage."""
     known = options.COMMON | flags
     values = {flag: settings.get("default") for flag, settings in known.items()}
     rest = list(words)
@@ -56,7 +56,7 @@ def parse(command: str, words: list[str], flags: dict[str, dict[str, Any]]) -> t
 
 
 def _value(settings: dict[str, Any], so_far: Any, attached: str | None, rest: list[str]) -> Any:
-    """One option's new value: from after its `=`, or else taken off `rest`. Raises ValueError."""
+    """Return an option's new value, which follows its `=` or is taken off `rest`. Raises ValueError."""
     if settings.get("action") == "store_true":
         if attached is not None:
             raise ValueError("it takes no value")

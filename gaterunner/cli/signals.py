@@ -44,7 +44,7 @@ def run_in_thread(work: Callable[[Cancel], T]) -> T:
 
 
 def run_async(work: Callable[..., Awaitable[T]], *args: Any) -> T:
-    """Exits with 128+N after signal N. An exception of `work` is raised as it is, not in a group."""
+    """Run `work` under trio, and exit with 128+N after signal N. Its exception is raised as it is, not in a group."""
     outcome: list[T] = []
     failure: list[BaseException] = []
     heeded = [signal.SIGINT, signal.SIGTERM]  # endings.py turns the other fatal signals into SIGTERM

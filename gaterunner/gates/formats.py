@@ -19,7 +19,7 @@ def summary(report: Report) -> str:
 
 
 def printed(result: Result) -> list[str]:
-    """A gate's output, set off so that none of its lines can pass for one of ours."""
+    """Return a gate's output, set off so that none of its lines can pass for one of ours."""
     rows = [row for stream in (result.stdout, result.stderr) for row in text.plain(stream.text).splitlines()]
     return [f"  | {row}".rstrip() for row in rows] + [f"  {row}" for row in _advice(result)]
 
@@ -32,7 +32,7 @@ def _advice(result: Result) -> list[str]:
 
 
 def terminal(report: Report) -> str:
-    """The failures in full, then a line for each gate: the end is what stays on the screen."""
+    """Return the failures in full, and then a line for each gate, since the end stays on the screen."""
     rows = []
     for name, command in report.repeat.items():
         result = report.gates[name]
@@ -73,13 +73,13 @@ def markdown(report: Report) -> str:
 
 
 def inline(words: str) -> str:
-    """Character references mean nothing to Markdown, or to its tables."""
+    """Escape text for one line of Markdown. Character references have no meaning there, even in a table."""
     special = r"[\\`*\[\]<>&|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
     return re.sub(special, lambda match: f"&#{ord(match[0])};", text.line(words))
 
 
 def fenced(block: str, language: str) -> str:
-    """A block of code whose fence is longer than any run of backticks in it."""
+    """Return a block of code whose fence is longer than any run of backticks in it."""
     block = text.plain(block).rstrip("\r\n")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
     return f"{fence}{language}\n{block}\n{fence}"

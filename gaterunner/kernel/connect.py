@@ -87,7 +87,7 @@ def _is_trusted(path: str, untrusted: Collection[str]) -> bool:
 
 
 def _command(untrusted: Collection[str]) -> list[str]:
-    """The proxy runs unconfined, so it imports nothing from where a caller can write, unless gaterunner lies there."""
+    """Return the proxy's command. It runs unconfined, so it imports from no folder of a caller's but our own."""
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     folders = [path for path in sys.path if _is_trusted(path, untrusted) or path in site.getsitepackages()]
     program = os.path.join(os.path.dirname(os.path.abspath(proxy.__file__)), "__main__.py")

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 
 from gaterunner.policy import access, globs, judges
 from gaterunner.policy.plan import Plan
-from gaterunner.util import paths, state, tables
+from gaterunner.util import locks, paths, state, tables
 
 from . import nofollow
 from .sandbox.supply import Scratch
@@ -110,6 +110,7 @@ def _locked(folder: str) -> Iterator[None]:
         fcntl.flock(fd, fcntl.LOCK_EX)
         yield
     finally:
+        locks.release(fd)
         os.close(fd)
 
 

@@ -23,7 +23,7 @@ class Audit:
 
 
 def head(state_folder: str) -> tuple[int, str] | None:
-    """The last row's number and hash, if there is a row and it can be read."""
+    """Return the last row's number and hash, if there is a row and it can be read."""
     try:
         with snapshot(state_folder) as db:
             match db and db.execute("SELECT seq, hash FROM rows ORDER BY seq DESC LIMIT 1").fetchone():
@@ -52,7 +52,7 @@ def audit(state_folder: str, anchors: Sequence[tuple[int, str, str]] = ()) -> Au
 
 
 def holds(state_folder: str, seq: int, digest: str) -> list[str]:
-    """What is wrong with a signed head and the rows just before it. Raises LedgerError if it cannot look."""
+    """Say what is wrong with a signed head and the rows just before it. Raises LedgerError if it cannot look."""
     try:
         with snapshot(state_folder) as db:
             if not db or _hash_of(db, seq) != digest:

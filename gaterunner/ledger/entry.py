@@ -97,7 +97,7 @@ def _script_digest(script: str) -> str | None:
 
 
 def _argv(argv: list[str]) -> dict[str, Any]:
-    """The arguments; or the first of them, with a digest of all, which still tells one call from another."""
+    """Return the arguments. If they are too long, return the first ones and a digest of them all."""
     kept = _fitting(argv, _ARGV_BYTES)
     if len(kept) == len(argv):
         return {"argv": argv}
@@ -113,7 +113,7 @@ def _tests(tests: Tests) -> dict[str, Any]:
 
 
 def _fitting(words: list[str], most_bytes: int) -> list[str]:
-    """The first words that together take at most so many bytes as JSON."""
+    """Return the first words that together take at most so many bytes as JSON."""
     import json
 
     for count, word in enumerate(words):

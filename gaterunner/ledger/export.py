@@ -40,7 +40,7 @@ class Node:
 
 
 def build(db: sqlite3.Connection, runs: list[dict[str, Any]]) -> list[Node]:
-    """The roots, oldest first: each check or vet that has one of these runs, with its steps; and each other run."""
+    """Return the roots, oldest first: each check or vet that has one of these runs, and each other run."""
     spans = queries.spans_around(db, {run["span"] for run in runs if run["span"]})
     nodes = {span.id: _span_node(span) for span in spans}
     parents = [(nodes[span.id], span.parent) for span in spans] + [(_run_node(run), run["span"]) for run in runs]
@@ -55,7 +55,7 @@ def build(db: sqlite3.Connection, runs: list[dict[str, Any]]) -> list[Node]:
 
 
 def _descend(root: Node) -> list[tuple[Node, Node | None]]:
-    """Each node with its parent, parents first."""
+    """Yield each node with its parent, parents first."""
     found: list[tuple[Node, Node | None]] = [(root, None)]
     for node, _ in found:
         found += [(child, node) for child in node.children]
@@ -109,7 +109,7 @@ def _microseconds(seconds: float) -> int:
 
 
 def chrome(roots: list[Node]) -> dict[str, Any]:
-    """The trace event format, which Perfetto opens. Each root is a process, and time 0 is the first one's start."""
+    """Write the trace event format, which Perfetto opens. Each root is a process, and time 0 is the first start."""
     origin = min((root.start for root in roots), default=0)
     events: list[dict[str, Any]] = []
     for pid, root in enumerate(roots, 1):
@@ -139,7 +139,7 @@ def _lanes(root: Node) -> list[tuple[Node, int]]:
 
 
 def otlp(roots: list[Node]) -> dict[str, Any]:
-    """An ExportTraceServiceRequest in OTLP's JSON, which has ids in hex, and 64-bit numbers as strings.
+    """Write an ExportTraceServiceRequest in OTLP's JSON, which has ids in hex, and 64-bit numbers as strings.
 
     Ids come from the ledger, so a run that is exported twice is the same span both times.
     """

@@ -12,7 +12,7 @@ PIECE_BYTES = 1 << 20  # a longer line is read, and searched, in pieces of this 
 
 
 def parse_range(lines: str | None) -> tuple[int, int | None]:
-    """A:B, A:, :B or A. Lines count from 1, and both ends are included. Raises ValueError."""
+    """Parse A:B, A:, :B or A. Lines count from 1, and both ends are included. Raises ValueError."""
     match = re.fullmatch(r"([0-9]{0,18})(:?)([0-9]{0,18})", lines or ":")
     if match and (match[2] or not match[3]):
         first = int(match[1] or 1)
@@ -23,7 +23,7 @@ def parse_range(lines: str | None) -> tuple[int, int | None]:
 
 
 def parse_pattern(grep: str | None) -> re.Pattern[str] | None:
-    """Raises ValueError."""
+    """Compile a caller's pattern, if there is one. Raises ValueError."""
     try:
         return None if grep is None else re.compile(grep)
     except (re.error, OverflowError, RecursionError) as error:
@@ -33,7 +33,7 @@ def parse_pattern(grep: str | None) -> re.Pattern[str] | None:
 def select(
     spill: BinaryIO, first: int, last: int | None, pattern: re.Pattern[str] | None
 ) -> Iterator[tuple[int, bytes]]:
-    """The chosen lines, each with its number."""
+    """Yield the chosen lines, each with its number."""
     number = _skip(spill, first)
     while (last is None or number <= last) and (piece := spill.readline(PIECE_BYTES)):
         if not pattern or pattern.search(piece.rstrip(b"\r\n").decode(errors="replace")):
@@ -42,7 +42,7 @@ def select(
 
 
 def count(spill: BinaryIO) -> int:
-    """How many lines there are. The last needs no newline."""
+    """Count the lines. The last needs no newline."""
     lines, ending = 0, b"\n"
     while block := spill.read(PIECE_BYTES):
         lines, ending = lines + block.count(b"\n"), block[-1:]

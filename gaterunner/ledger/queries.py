@@ -70,7 +70,7 @@ class SpanRow:
 
 
 def runs(db: sqlite3.Connection, wanted: Filter, status: str | None, limit: int) -> list[dict[str, Any]]:
-    """The latest runs, newest first. A limit of 0 is none."""
+    """Return the latest runs, newest first. A limit of 0 means all of them."""
     where, values = wanted.sql()
     if status not in (None, UNFINISHED):
         where, values = where + " AND status = :status", values | {"status": status}
@@ -119,7 +119,7 @@ def _are_texts(*values: object) -> bool:
 
 
 def summary(db: sqlite3.Connection, wanted: Filter) -> list[dict[str, Any]]:
-    """Each named gate's record, and a script's too if it was asked for."""
+    """Return each named gate's record, and a script's too if it was asked for."""
     where, values = wanted.sql()
     where += f" AND {_VERDICT} AND typeof(duration_s) = 'real'"
     if wanted.script is None:
@@ -175,7 +175,7 @@ def _flaky_tests(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> 
 
 
 def _disputed(reports: list[dict[str, Any]]) -> set[str]:
-    """The tests that failed in one report of a call, and passed in another.
+    """Return the tests that failed in one report of a call, and passed in another.
 
     A row names only its failures. So a test is taken to have passed where a report names all of its failures, this
     is not among them, and no fewer tests ran: a run that stopped early proves nothing of the tests that it missed.
@@ -190,7 +190,7 @@ def _disputed(reports: list[dict[str, Any]]) -> set[str]:
 
 
 def spans_around(db: sqlite3.Connection, ids: set[str]) -> list[SpanRow]:
-    """These spans, with all others of the checks and vets that they are steps of."""
+    """Return these spans, and every other span of the checks and vets that they are steps of."""
     if not (ids and db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spans'").fetchone()):
         return []
     query = """

@@ -26,7 +26,7 @@ class Damaged(LedgerError):
 
 @contextmanager
 def snapshot(state_folder: str) -> Iterator[sqlite3.Connection | None]:
-    """The ledger as it stands at one moment, or None if nothing was ever recorded. Raises LedgerError."""
+    """Open the ledger as it stands at one moment. Gives None if nothing was ever recorded. Raises LedgerError."""
     path = os.path.join(state_folder, FILE_NAME)
     try:
         try:

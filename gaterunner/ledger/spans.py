@@ -44,7 +44,7 @@ class Span:
         self._started = 0.0
 
     def child(self, name: str) -> Span:
-        """One step of this work. Its name goes into traces, so it must hold no secret."""
+        """Return a span for one step of this work. Its name goes into traces, so it must hold no secret."""
         return Span(self._open_ledger, self._workspace, name, trial=self.trial, parent=self.id)
 
     def __enter__(self) -> Self:

@@ -65,7 +65,7 @@ class LedgerError(Exception):
 
 
 def link(previous: str, row: Sequence[Any]) -> str:
-    """The hash of a row, given the one before it."""
+    """Return the hash of a row, given that of the one before it."""
     return sha256(json.dumps([previous, *row]).encode()).hexdigest()
 
 
@@ -82,7 +82,7 @@ def check_version(db: Connection, path: str) -> int:
 
 
 def connect_gently(path: str, wait_s: float = _WAIT_S) -> Connection:
-    """A connection for reading, which leaves the files as it found them.
+    """Open a connection for reading, which leaves the files as it found them.
 
     On closing, a writable one folds a write-ahead log into the file. A read-only one leaves an empty log behind.
     """
@@ -106,10 +106,10 @@ class Ledger:
         self._gave_up = False
 
     def connect(self) -> None:
-        """Spare the first write the 2 ms that this takes. Whatever goes wrong here, that write will report."""
+        """Open the ledger ahead of the first write. Whatever goes wrong here, that write will report."""
 
         def change_nothing(db: Connection) -> None:
-            """Only a write makes SQLite start its log, and wait for that to reach the disk."""
+            """Make a write that changes nothing. Only a write has SQLite start its log, and wait for the disk."""
             db.execute(f"PRAGMA user_version = {check_version(db, self._path)}")
 
         with _lock:
@@ -205,7 +205,7 @@ class Ledger:
         return db
 
     def close(self) -> None:
-        """A later write connects again."""
+        """Close the connection. A later write connects again."""
         with _lock:
             if self._db:
                 self._db.close()

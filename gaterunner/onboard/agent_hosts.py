@@ -98,13 +98,13 @@ def _checked_folder(folder: str, policy: Policy) -> str:
 
 
 def _expanded(folders: list[str]) -> list[str]:
-    """Their real paths, leaving out any that names a variable which is not set."""
+    """Return the folders' real paths, leaving out any that names a variable which is not set."""
     spelled = [os.path.expanduser(os.path.expandvars(folder)) for folder in folders]
     return [os.path.realpath(folder) for folder in spelled if os.path.isabs(folder)]
 
 
 def _own_command() -> list[str]:
-    """A full path, as the host's PATH may differ. -P keeps Python from importing from the workspace."""
+    """Return gaterunner's command by its full path, as the host's PATH may differ. -P bars the workspace's modules."""
     if os.path.basename(sys.argv[0]) == "gaterunner" and os.path.isfile(sys.argv[0]):
         return [os.path.abspath(sys.argv[0])]
     return [sys.executable, "-P", "-m", "gaterunner"]
@@ -167,7 +167,7 @@ def _variables(policy: Policy) -> list[str]:
 
 
 def _borrowed(borrow: Row | None, folder: str) -> tuple[str, dict[str, str]]:
-    """What the worker takes from the user's own home of this host: lines of TOML, and links by name."""
+    """Return what the worker takes from the user's own home of this host: lines of TOML, and links by name."""
     if not borrow:
         return "", {}
     home = next((home for home in _expanded(borrow["homes"]) if home != folder), None)
@@ -195,7 +195,7 @@ def _toml(value: object) -> str:
 
 
 def _write(folder: str, texts: Mapping[str, str], links: Mapping[str, str]) -> list[str]:
-    """Returns warnings. A file of ours that has since been edited is kept under another name."""
+    """Write the files, and return warnings. One of ours that has since been edited is kept under another name."""
     record = os.path.join(folder, _RECORD)
     written = dict(row.partition(" ")[::2] for row in paths.peek(record).splitlines())
     present = {name: path for name in texts if os.path.lexists(path := os.path.join(folder, name))}

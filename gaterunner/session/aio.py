@@ -22,7 +22,7 @@ async def cancellable(work: Callable[[Cancel], T]) -> T:
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """`cancellable`, for work that takes no Cancel, and calls `util.work.check` in its long loops instead."""
+    """Await work that takes no Cancel, and calls `util.work.check` in its long loops instead."""
 
     def checked(cancel: Cancel) -> T:
         with long_work.cancellable(cancel.check):

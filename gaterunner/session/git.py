@@ -47,8 +47,9 @@ def script(
 
 
 def _with_lent_objects(session: Session, checkouts: Sequence[str]) -> list[str]:
-    """Add the objects that a shared clone borrows. Gates get those only after `trust`, but our own questions to git
-    reveal no object unless the repository names it by its id.
+    """Add the folders of objects that a shared clone borrows.
+
+    Gates get those only after `trust`. Our own questions reveal no object unless the repository names it by its id.
     """
     lent = [folder for top in (session.policy.workspace, *checkouts) for folder in git_layout.alternates(top)]
     return [*checkouts, *lent]

@@ -39,7 +39,7 @@ class NothingApproved(Refusal):
 
 
 def repository_of(workspace: str) -> str:
-    """The nearest folder with a .git, which is the workspace unless that is part of a larger repository."""
+    """Return the nearest folder with a .git: the workspace, unless that is part of a larger repository."""
     for folder in [workspace, *paths.ancestors(workspace)]:
         if os.path.lexists(os.path.join(folder, ".git")):
             return folder
@@ -47,7 +47,7 @@ def repository_of(workspace: str) -> str:
 
 
 def resolve(session: Session, revision: str, cancel: Cancel) -> str:
-    """The commit's full id. If that is what was given, git is not asked: a ref can have such a name."""
+    """Return the commit's full id. If that was given, git is not asked, since a ref can have such a name."""
     if FULL_ID.fullmatch(revision.lower()):
         return revision.lower()
     repository = repository_of(session.policy.workspace)
@@ -114,7 +114,7 @@ class Commit:
 
 
 def read(session: Session, commit: str, contents: Contents, cancel: Cancel) -> Commit:
-    """Raises Refusal."""
+    """Read a commit, and check each object against its id. Raises Refusal."""
     top, prefix = repository_of(session.policy.workspace), prefix_of(session.policy.workspace)
     files: Files = {}
     own_blobs: Files = {}
@@ -171,7 +171,7 @@ def raise_unless_run(result: Result, cancel: Cancel) -> None:
 
 
 def prefix_of(workspace: str) -> str:
-    """What the repository's paths start with, if they lie in the workspace."""
+    """Return what the repository's paths start with, if they lie in the workspace."""
     top = repository_of(workspace)
     return "" if top == workspace else paths.shown(workspace, top) + "/"
 
@@ -181,12 +181,12 @@ def within_workspace(files: Files, prefix: str) -> Files:
 
 
 def is_safe(path: str) -> bool:
-    """git itself refuses to check out the others."""
+    """Whether git would check out this path. It refuses one that passes `..` or `.git`."""
     return not {"", ".", "..", ".git"} & set(path.lower().split("/"))
 
 
 def file_mode(spelled: str) -> str:
-    """Old repositories have modes such as 100664."""
+    """Return a mode as git spells it today. Old repositories have modes such as 100664."""
     if spelled in (LINK, SUBMODULE):
         return spelled
     return EXECUTABLE if int(spelled, 8) & 0o100 else FILE

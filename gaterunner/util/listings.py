@@ -21,7 +21,7 @@ _MOST_KEPT = 16
 
 
 def read(folder: str) -> Listing:
-    """Raises OSError."""
+    """List a folder. Raises OSError."""
     folders, links, files = [], [], []
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -49,7 +49,7 @@ class Remembered:
             self._stored = {}
 
     def read(self, folder: str) -> Listing:
-        """It may lack files that the search does not want. Raises OSError."""
+        """List a folder, perhaps without the files that the search does not want. Raises OSError."""
         stamp, known = paths.stamp_of(os.stat(folder)), self._stored.get(folder)
         if known and known[0] == stamp:
             self._unchanged[folder] = known
@@ -61,7 +61,7 @@ class Remembered:
         return listing
 
     def save(self, wanted: Callable[[list[str]], list[str]]) -> None:
-        """`wanted` picks from a folder's files those that are worth remembering."""
+        """Store the listings. `wanted` picks from a folder's files those that are worth remembering."""
         count = sum(len(names) for _, listing in self._fresh.values() for names in listing)
         if not self._fresh or not (self._unchanged or count >= LARGE):
             return

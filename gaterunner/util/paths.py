@@ -38,7 +38,7 @@ def any_within(paths: Iterable[str], root: str) -> bool:
 
 
 def outermost(paths: Iterable[str]) -> tuple[str, ...]:
-    """The paths that lie within no other, sorted."""
+    """Return the paths that lie within no other, sorted."""
     kept: list[str] = []
     for path in sorted(set(paths), key=lambda path: path.split("/")):
         if not (kept and within(path, kept[-1])):
@@ -47,7 +47,7 @@ def outermost(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 def ancestors(path: str) -> list[str]:
-    """The folders above `path`, nearest first."""
+    """Return the folders above `path`, nearest first."""
     found = []
     while (parent := os.path.dirname(path)) != path:
         found.append(parent)
@@ -56,18 +56,18 @@ def ancestors(path: str) -> list[str]:
 
 
 def absolute(path: str, workspace: str) -> str:
-    """A policy's path, with no link followed."""
+    """Make a policy's path absolute, and follow no link."""
     joined = os.path.join(workspace, os.path.expanduser(path))
     return "/" + os.path.normpath(joined).lstrip("/")
 
 
 def shown(path: str, workspace: str) -> str:
-    """A path as a policy would spell it."""
+    """Spell a path as a policy would."""
     return (path[len(workspace) :].lstrip("/") or ".") if within(path, workspace) else path
 
 
 def moved(path: str, old: str, new: str) -> str:
-    """Where a path would be if the folder `old` were at `new`."""
+    """Return where a path would be if the folder `old` were at `new`."""
     return os.path.normpath(os.path.join(new, shown(path, old)))
 
 
@@ -152,7 +152,7 @@ def settled(taken: Iterable[Stamp | None], now_ns: int) -> bool:
 
 
 def listing(folder: str) -> list[os.DirEntry[str]]:
-    """A folder's entries, or none if it cannot be listed."""
+    """Return a folder's entries, or none if it cannot be listed."""
     try:
         with os.scandir(folder) as entries:
             return list(entries)
@@ -170,7 +170,7 @@ def open_regular(path: str | bytes, flags: int = 0) -> int:
 
 
 def peek(path: str) -> str:
-    """The start of a small untrusted text file, or "" if there is none."""
+    """Return the start of a small untrusted text file, or "" if there is none."""
     try:
         with open(open_regular(path), "rb") as file:
             return os.fsdecode(file.read(1 << 20))
@@ -179,12 +179,12 @@ def peek(path: str) -> str:
 
 
 def hashed(text: str) -> str:
-    """The SHA-256 of a path or other text, fit to be a file's name."""
+    """Return the SHA-256 of a path or other text, which is fit to be a file's name."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
 def digest(path: str | bytes, flags: int = 0) -> str:
-    """The SHA-256 of a regular file. One that is growing is read only to a little past the size that it had."""
+    """Return the SHA-256 of a regular file. One that is growing is read only to a little past its first size."""
     hasher = hashlib.sha256()
     fd = open_regular(path, flags)
     try:

@@ -4,6 +4,9 @@
 interrupt it. So we first work out, from the pattern's shape, the most steps that it could take. If those are few,
 it is matched here. If not, the same `re` matches it in a child process, which Linux ends at a limit on its CPU
 time and which a cancel kills. The answers are the same either way; the child costs about as much as starting Python.
+
+The `regex` package would not do: its time-out does not cover compiling, and it reads `x{e}` as a fuzzy match, which
+admits any argument.
 """
 
 from __future__ import annotations
@@ -42,7 +45,7 @@ class TooSlow(Exception):
 
 
 def first_unmatched(patterns: Sequence[str], texts: Sequence[str]) -> str | None:
-    """The first text that none of the patterns matches whole. Raises TooSlow."""
+    """Return the first text that none of the patterns matches whole. Raises TooSlow."""
     longest = max(map(len, texts), default=0)
     steps = [_steps(pattern, longest) * len(texts) for pattern in patterns]
     if sum(steps) > _MOST_STEPS:
@@ -70,7 +73,7 @@ def _steps(pattern: str, length: int) -> int:
 
 
 def _ways(nodes: Any, length: int) -> int:
-    """No fewer than the ways in which a parsed pattern can be tried on a text, unless those are past the limit."""
+    """Return an upper bound on the ways to try a parsed pattern on a text. It stops counting past the limit."""
     ways = 1
     for operator, operand in nodes:
         match str(operator):

@@ -21,7 +21,7 @@ _loaded: dict[str, dict[str, Any]] = {}
 
 
 def cached(name: str, source: bytes, build: Callable[[], T], slot: bytes | None = None) -> T:
-    """What `build` makes of `source`, kept on disk: importing its tools costs more than a gate does.
+    """Return what `build` makes of `source`, and keep it on disk: importing a parser costs more than a gate does.
 
     Sources that share a `slot` replace each other, so that edits leave no trail of files.
     """
@@ -47,7 +47,7 @@ def cached(name: str, source: bytes, build: Callable[[], T], slot: bytes | None 
 
 
 def load(name: str) -> dict[str, Any]:
-    """One of the tables that ship in policy/. Callers must not change it."""
+    """Return one of the tables that ship in policy/. Callers must not change it."""
     if name not in _loaded:
         with open(os.path.join(DATA, "policy", f"{name}.toml"), "rb") as file:
             source = file.read()

@@ -24,12 +24,12 @@ def decode(data: bytes) -> str:
 
 
 def line(text: str) -> str:
-    """`plain`, on one line."""
+    """Make text harmless as `plain` does, and keep it on one line."""
     return plain(text.replace("\n", "\\n").replace("\r", "\\r"))
 
 
 def quoted(value: object) -> str:
-    """A caller's value, short and inert, for a message."""
+    """Spell a caller's value for a message, short and inert."""
     spelled = repr(value[:200] if isinstance(value, str | bytes | list | tuple) else value)
     return spelled if len(spelled) <= 200 else spelled[:197] + "..."
 
@@ -40,7 +40,7 @@ def listed(names: list[str], most: int = 10) -> str:
 
 
 def columns(rows: list[list[str]]) -> list[str]:
-    """The rows as lines, with their cells aligned."""
+    """Return the rows as lines, with their cells aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

@@ -19,7 +19,7 @@ _MOST_CONVERTED_BYTES = 16 << 20
 
 
 def take(approved: ApprovedTree, cancel: Cancel) -> tuple[Tree, Files]:
-    """Later edits to the workspace change nothing in what this returns. Raises Refusal."""
+    """Take a snapshot of the workspace, which later edits do not change. Raises Refusal."""
     policy = approved.policy
     try:
         # A commit says nothing of judges that git ignores, or that lie outside. They take no part in the runs.
@@ -41,7 +41,7 @@ def _holds(files: Files, folder: str) -> bool:
 
 
 def for_receipt(approved: ApprovedTree, taken: Tree, cancel: Cancel) -> Tree:
-    """A receipt's digest covers every judge, also those that `take` has left out. Raises Refusal."""
+    """Return the tree for a receipt, which covers the judges that `take` has left out too. Raises Refusal."""
     if not approved.commit:
         return taken
     try:

@@ -107,12 +107,13 @@ def test_lfs_content_is_used_only_if_it_matches_its_pointer(origin, box):
     origin.start("grep -q good a.dat", {".gitattributes": "*.dat filter=lfs -text\n", "a.dat": old})
     origin.branch("fix", {"a.dat": new})
     box.git("config", "filter.lfs.smudge", "echo bad")  # which must not be run
+    stored_old.unlink()
+    assert "pointers in place of a.dat" in origin.vet()[1]
+    stored_old.write_bytes(b"good 1")
     assert origin.vet()[0] == origin.vet("fix")[0] == 0
     stored.write_bytes(b"good 3")
     status, said = origin.vet("fix")
     assert status == 125 and "git lfs fetch" in said
-    stored_old.unlink()
-    assert "pointers in place of a.dat" in origin.vet()[1]
 
 
 def test_with_filemode_off_every_file_may_look_executable(origin, box):

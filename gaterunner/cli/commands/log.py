@@ -103,7 +103,7 @@ def _flaky_tests(gates: list[dict[str, Any]], script: str | None) -> list[str]:
 
 
 def _filter(chosen: argparse.Namespace) -> queries.Filter:
-    """The policy is not loaded: the history matters most when that fails."""
+    """Return the runs to select. The policy is not loaded, since the history matters most when that fails."""
     script = chosen.script
     folder = None if chosen.all and not script else workspace.find(chosen.workspace, state.locate())
     if script and folder:

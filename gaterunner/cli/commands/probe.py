@@ -36,7 +36,7 @@ def main(words: list[str]) -> int:
 
 @contextmanager
 def _progress_bars() -> Iterator[run.Progress | None]:
-    """On a terminal, a bar for each runner and mode. They leave nothing on the screen."""
+    """Show a bar for each runner and mode, on a terminal. They leave nothing on the screen."""
     if not sys.stderr.isatty():
         yield None
         return

@@ -57,7 +57,7 @@ def _live(terminals: list[str]) -> Live | None:
 
 
 def _call(policy: Policy, asked: Request, observers: list[Observer], trace: bool) -> tuple[Result, dict[str, Any]]:
-    """The result, and what --trace adds to it. A signal cancels the call, which then has a result as any other."""
+    """Return the result, and what --trace adds to it. A signal cancels the call, which still has a result."""
     with (
         Cancel() as cancel,
         endings.HandledBy(lambda *_: cancel.set()),
@@ -73,7 +73,7 @@ def _call(policy: Policy, asked: Request, observers: list[Observer], trace: bool
 
 
 def _print_output(result: Result, terminals: list[str], live: Live | None) -> None:
-    """A terminal has seen its stream as it came. A pipe or a file gets the capped text."""
+    """Print the capped text of each stream that goes to a pipe or a file. A terminal has seen its stream live."""
     last_characters = {}
     if live:
         live.finish()

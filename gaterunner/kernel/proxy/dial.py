@@ -32,14 +32,14 @@ def unreachable(target: Target | str, reason: str) -> Failed:
 
 
 def cause(error: OSError) -> str:
-    """In the system's own words: trio adds the address to them. A resolver's errors have negative numbers."""
+    """Describe an error without the address that trio adds. A resolver's errors have negative numbers."""
     if error.errno and error.errno > 0:
         return os.strerror(error.errno)
     return error.strerror or str(error)
 
 
 async def local(name: str, entries: Collection[str]) -> Socket:
-    """The host's own service behind a listener, which is named by a socket's path or "localhost:PORT"."""
+    """Connect to the host's own service, which is named by a socket's path or by "localhost:PORT"."""
     try:
         if network.is_socket(name):
             return await _unix(name)
@@ -51,7 +51,7 @@ async def local(name: str, entries: Collection[str]) -> Socket:
 
 
 async def checked(target: Target, entries: Collection[str]) -> Socket:
-    """An allowed target. A name is resolved once, so that a second answer cannot differ from the one checked."""
+    """Connect to an allowed target. Its name is resolved once, so that the address dialled is the one checked."""
     try:
         addresses = await resolve(target.host)
         own = _own_addresses()
@@ -66,7 +66,7 @@ async def checked(target: Target, entries: Collection[str]) -> Socket:
 
 
 async def resolve(host: str) -> list[str]:
-    """The host's addresses, best first. Raises OSError if it has none."""
+    """Return the host's addresses, best first. Raises OSError if it has none."""
     answers = await trio.socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
 
@@ -77,7 +77,7 @@ def _own_addresses() -> list[str]:
 
 
 async def first(addresses: list[str], port: int) -> Socket:
-    """A connection to the first of these addresses that answers. Raises the first one's error if none does."""
+    """Connect to the first of these addresses that answers. Raises the first one's error if none does."""
     errors: list[OSError] = []
     for address in addresses[:_MOST_ATTEMPTS]:
         try:
@@ -90,7 +90,7 @@ async def first(addresses: list[str], port: int) -> Socket:
 
 
 async def _unix(path: str) -> Socket:
-    """Linux does not queue a non-blocking connect to a Unix socket whose backlog is full. It fails, and we retry."""
+    """Connect to a Unix socket, and try again while its backlog is full: Linux queues no non-blocking connect."""
     with trio.move_on_after(_ATTEMPT_S):
         while True:
             with socket.socket(socket.AF_UNIX) as connection:

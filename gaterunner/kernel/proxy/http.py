@@ -58,7 +58,7 @@ class _Peer:
             raise
 
     def unread(self) -> bytes:
-        """What came after the last event."""
+        """Return the bytes that came after the last event."""
         return self.http.trailing_data[0]
 
 
@@ -115,7 +115,7 @@ async def _serve_request(
 
 
 def _split_url(url: bytes) -> tuple[Target, str]:
-    """Raises ValueError."""
+    """Return a URL's target and its path. Raises ValueError."""
     if not (parts := _URL.fullmatch(url.decode())):
         raise ValueError("ask for a full http:// URL, or use CONNECT")
     authority = parts["authority"]
@@ -125,7 +125,7 @@ def _split_url(url: bytes) -> tuple[Target, str]:
 
 
 async def _open(target: Target, scheme: str, entries: Collection[str]) -> tuple[Socket, upstream.Upstream | None]:
-    """A connection to the target, or to the operator's proxy, which is then returned too."""
+    """Connect to the target, or to the operator's proxy, which is then returned too."""
     try:
         proxy = upstream.choose(target, scheme, os.environ)
     except OSError as error:

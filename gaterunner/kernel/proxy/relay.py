@@ -114,7 +114,7 @@ async def _burst(source: Socket, sink: Socket) -> bool:
 
 
 def _is_soon_readable(source: Socket) -> bool:
-    """In a bulk transfer, blocking for up to a millisecond costs less than a turn of trio's loop and a new pipe."""
+    """Wait a moment for more. In a bulk transfer, that costs less than a turn of trio's loop and a new pipe."""
     poller = select.poll()
     poller.register(source, select.POLLIN)
     return bool(poller.poll(1))
@@ -127,13 +127,13 @@ async def send_all(sink: Socket, data: bytes) -> None:
 
 
 def send_at_once(connection: Socket) -> None:
-    """The sender has already gathered its writes. Holding them back again would delay every small exchange."""
+    """Turn off Nagle's algorithm. The sender has gathered its writes already, so it would only add delay."""
     if connection.family != socket.AF_UNIX:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def send_unpaced(gate: Socket) -> None:
-    """The host's congestion control may be BBR, whose pacing only slows a connection that stays on this machine."""
+    """Choose a congestion control that does not pace. BBR's pacing only slows a connection on this machine."""
     if gate.family != socket.AF_UNIX:
         with contextlib.suppress(OSError):
             gate.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")

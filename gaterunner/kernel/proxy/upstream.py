@@ -20,7 +20,7 @@ class Upstream:
 
 
 def choose(target: Target, scheme: str, environ: Mapping[str, str]) -> Upstream | None:
-    """The proxy for "http" or "https" to this target, or None to dial it directly.
+    """Return the proxy for "http" or "https" to this target, or None to dial it directly.
 
     Raises OSError for a proxy that cannot be used: going round it would be against the operator's wish.
     """
@@ -47,7 +47,7 @@ def _setting(name: str, environ: Mapping[str, str]) -> str:
 
 
 def _is_loopback(host: str) -> bool:
-    """Another machine would take these for its own."""
+    """Whether a host means this machine. A proxy on another machine would take it for its own."""
     if network.is_address(host):
         return network_addresses.kind(host) == network_addresses.LOOPBACK
     return host == "localhost" or host.endswith(".localhost")

@@ -45,7 +45,7 @@ class Tally:
         self._on_verdict = on_verdict
 
     def add(self, name: str, outcome: Verdict | str) -> None:
-        """Text says why a candidate has no verdict."""
+        """Record a candidate's verdict, or a sentence that says why it has none."""
         self._outcomes[name] = outcome
         self._on_verdict(len(self._outcomes), len(self.names))
 
@@ -57,7 +57,7 @@ class Tally:
 
 
 def vet(setting: Setting, batch: Batch, tally: Tally, cancel: Cancel) -> None:
-    """Fills the tally. Raises Refusal for what keeps every candidate from being vetted."""
+    """Vet each candidate into the tally. Raises Refusal for what keeps every one from being vetted."""
     if batch.cluster:
         cluster.check_address(batch.cluster)
     unique = list({candidate.name: candidate for candidate in batch.candidates}.values())

@@ -42,7 +42,7 @@ class Cluster:
 
 
 def check_address(cluster: Cluster) -> None:
-    """Raises Refusal. A name other than localhost is not resolved: it could lead anywhere by the time it is dialled."""
+    """Refuse an unsafe address. No name but localhost is resolved: it could lead anywhere when it is dialled."""
     spelled = cluster.address if "://" in cluster.address else "tcp://" + cluster.address
     try:
         address = urlsplit(spelled)
@@ -75,7 +75,7 @@ def vet(
     report: Callable[[str, Verdict | str], None],
     cancel: Cancel,
 ) -> None:
-    """`prepare` gives None for a candidate that it has reported itself. Raises Refusal."""
+    """Vet the candidates on a cluster. `prepare` returns None for one that it has reported itself. Raises Refusal."""
     try:
         from distributed import Client
     except ImportError:
@@ -202,7 +202,7 @@ class _Dispatch:
         return self._client.submit(task, *arguments, workers=workers, pure=False)
 
     def _tell_all(self, task: Callable[[str], Any]) -> dict[str, Any]:
-        """This runs at once, beside a worker's tasks. One that is lost meanwhile is no error."""
+        """Call every worker at once, beside its tasks. One that is lost meanwhile is no error."""
         told: dict[str, Any] = self._client.run(task, self._order.name, on_error="ignore")
         return told
 
@@ -217,7 +217,7 @@ class _Dispatch:
 
 
 def _answer(future: Any) -> Any:
-    """What a task returned, or why it did not."""
+    """Return what a task returned, or why it did not."""
     try:
         return future.result()
     except Exception as error:  # whatever was raised there, or Dask's word that it killed too many workers

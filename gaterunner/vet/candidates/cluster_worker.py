@@ -89,7 +89,7 @@ class _Enrolment:
             self.busy.notify_all()
 
     def watch(self) -> None:
-        """In a thread of its own: wait for the batch to end, kill its gates, and clear up."""
+        """Wait, in a thread of its own, for the batch to end. Then kill its gates, and clear up."""
         while not self.is_dismissed.wait(1):
             if time.monotonic() - self.renewed_at > _LEASE_S:
                 self.is_dismissed.set()
@@ -127,7 +127,7 @@ _enrolments: dict[str, _Enrolment] = {}
 
 
 def enrol(order: Order) -> list[str] | str:
-    """The digests of the contents that this machine lacks. With none, it is ready."""
+    """Join a batch. Returns the digests of the contents that this machine lacks; with none, it is ready."""
     if order.version != VERSION:
         return f"it has gaterunner {VERSION}, not {order.version}"
     _enrolments[order.name] = enrolment = _Enrolment(order)
@@ -183,7 +183,7 @@ def renew(name: str) -> None:
 
 
 def dismiss(name: str) -> bool:
-    """Returns whether nothing of the batch is left here."""
+    """End this machine's part in a batch. Returns whether nothing of it is left here."""
     if enrolment := _enrolments.get(name):
         enrolment.is_dismissed.set()
     return enrolment is None

@@ -37,7 +37,7 @@ class Machine:
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:
-        """One that no other thread has. It is not used again after an error, as it may hold half of a tree."""
+        """Lend an executor that no other thread has. After an error it is dropped, as it may hold half of a tree."""
         with self._lock:
             executor = self._idle.pop() if self._idle else None
         if executor is None:
@@ -49,7 +49,7 @@ class Machine:
             self._idle.append(executor)
 
     def vet(self, executor: Executor, name: str, delta: Delta, parent: Span | None = None) -> Verdict:
-        """Raises Refusal."""
+        """Vet one candidate on this executor. Raises Refusal."""
         title = executor.session.kernel.masked(f"vet {name}")
         with parent.child(title) if parent else executor.session.span(title, trial=True) as span:
             return self.vetter.vet(executor, delta.onto(self.vetter.approved.files), span, jobs=1).verdict
@@ -61,7 +61,7 @@ class Machine:
                 cancel.set()
 
     def close(self) -> None:
-        """No thread may still be vetting."""
+        """Free the executors. No thread may still be vetting."""
         with self._lock:
             self._cancels.clear()
         self._resources.close()

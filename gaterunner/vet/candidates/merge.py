@@ -34,7 +34,7 @@ class Delta:
     deleted: list[str]
 
     def onto(self, files: Files) -> Files:
-        """The candidate's tree. It never brings dependencies of its own: the operator's are borrowed."""
+        """Return the candidate's tree. It never brings dependencies of its own: the operator's are borrowed."""
         deleted = set(self.deleted)
         kept = {path: entry for path, entry in files.items() if path not in deleted}
         written = {path: entry for path, entry in self.written.items() if path in files or not _is_installed(path)}
