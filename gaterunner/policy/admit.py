@@ -24,7 +24,7 @@ _PATH_MAX = 4096
 def admit(
     policy: Policy, request: Request, source: str | None = None, borrowed: Mapping[str, str] | None = None
 ) -> Call:
-    """Raises Refusal. The Call's paths are the workspace's, as the gate will see them.
+    """Check a request, or raise Refusal. The Call's paths are the workspace's, as the gate will see them.
 
     They are looked up in `source`, if the gate is to find that folder's content as the workspace. `borrowed` maps
     each folder of the workspace that the gate finds filled from elsewhere to where its content lies.
@@ -75,19 +75,19 @@ def _check_grants(policy: Policy, gate: Gate | None) -> None:
 
 
 def roots(policy: Policy, locate: Locate = str) -> list[str]:
-    """The real folders in which scripts may live."""
+    """Return the real folders in which scripts may live."""
     entries = ["." if root == "workspace" else root for root in policy.roots]
     return [real for entry in entries if (real := resolve(entry, policy.workspace, locate))]
 
 
 def resolve(entry: str, workspace: str, locate: Locate = str) -> str | None:
-    """Where a policy's path leads, unless a link in the workspace takes it outside: a caller can plant one."""
+    """Return where a policy's path leads, unless a link that a caller could plant takes it out of the workspace."""
     route = paths.Route(paths.absolute(entry, workspace), locate)
     return None if route.has_link_in([workspace]) and not paths.within(route.real, workspace) else route.real
 
 
 def ceiling(policy: Policy, gate: Gate | None) -> str:
-    """The widest mode that a caller can have, which is also the one it gets by default."""
+    """Return the widest mode that a caller can have, which is also the one it gets by default."""
     if not (gate and gate.mode) or ("mode" in policy.options and wider(gate.mode, policy.mode)):
         return policy.mode
     return gate.mode
@@ -147,7 +147,7 @@ def _argv(policy: Policy, gate: Gate | None, extra: Any) -> tuple[str, ...]:
 
 
 def accepts(gate: Gate, extra: Sequence[str]) -> bool:
-    """Whether a gate's `allow_args` let a caller add these arguments."""
+    """Return whether a gate's `allow_args` let a caller add these arguments."""
     return _objection(gate, extra) is None
 
 

@@ -9,9 +9,8 @@ from gaterunner.errors import PolicyError
 from gaterunner.util import paths, state, tables
 from gaterunner.util.text import line, listed, quoted
 
-from . import grants, keys, pins
+from . import checkers, grants, keys, pins
 from . import workspace as workspaces
-from .checkers import Invalid
 from .model import FILE_NAME, GAPS, MODES, RUNNERS, Env, Fault, Gate, Limits, Policy
 
 TYPE_CHECKING = False
@@ -162,9 +161,9 @@ def validate(file: str, source: bytes) -> dict[str, Any]:
     if len(source) > MAX_BYTES:
         raise PolicyError("BAD_POLICY", f"{file}: is larger than 1 MiB; a policy is a short text file")
     # The answer is kept on disk, for as long as neither the file nor the code that checks it changes.
-    checkers = [os.path.join(os.path.dirname(__file__), name) for name in _CHECKING_CODE]
-    checkers.append(os.path.join(tables.DATA, "policy", "syscalls.toml"))
-    key = repr(list(map(paths.stamp, checkers))).encode() + source
+    files = [os.path.join(os.path.dirname(__file__), name) for name in _CHECKING_CODE]
+    files.append(os.path.join(tables.DATA, "policy", "syscalls.toml"))
+    key = repr(list(map(paths.stamp, files))).encode() + source
     given = tables.cached("policy", key, lambda: _validated(file, source), slot=os.fsencode(file))
     try:
         os.fsencode(repr(given))
@@ -178,5 +177,5 @@ def _validated(file: str, source: bytes) -> dict[str, Any]:
 
     try:
         return schema.validate(schema.parse(source))
-    except Invalid as error:
+    except checkers.Invalid as error:
         raise PolicyError("BAD_POLICY", f"{file}: {line(str(error))}") from None

@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import tempfile
@@ -5,6 +6,7 @@ import tempfile
 import pytest
 from unit.sites import Site
 
+from gaterunner.policy import checkers, keys, schema
 from gaterunner.util import tables
 
 
@@ -37,3 +39,10 @@ def closed(site, monkeypatch):
     monkeypatch.setattr(os, "scandir", refusing_scandir)
     monkeypatch.setattr(os, "access", lambda path, how: not (path in folders and how & os.R_OK) and access(path, how))
     return lambda path: folders.add(site.at(path))
+
+
+@pytest.fixture
+def keys_built_afresh():
+    """Checkers and grants are closures, made at import. A mutant of one takes effect only if it is made in the test."""
+    for module in (checkers, keys, schema):
+        importlib.reload(module)

@@ -3,6 +3,7 @@ import pytest
 from gaterunner.policy import grants
 
 GATE = "[gates.g]\nscript = 'a.py'\n"
+pytestmark = pytest.mark.usefixtures("keys_built_afresh")
 
 
 @pytest.mark.parametrize(
@@ -71,3 +72,9 @@ def test_connect_and_keep_are_grants_of_the_calls_that_use_them(site):
 def test_the_other_new_keys_grant_nothing(site):
     keys = "cache = true\noutputs = ['build']\nreport = 'junit'\nmanual = true"
     assert grants.every(site.policy(f"tests = ['t']\nprivate = ['shm']\n{GATE}{keys}")) == []
+
+
+def test_an_interpreters_path_refuses_no_call_and_is_shown_to_the_operator(site):
+    policy = site.policy("interpreters = {'.a' = '/opt/a', '.b' = 'b'}")
+    assert (grants.beyond_defaults(policy), grants.of_call(policy, None)) == ([], [])
+    assert grants.every(policy) == ["interpreters = {'.a': '/opt/a'}"]

@@ -59,17 +59,16 @@ def test_no_key_lets_an_untrusted_policy_reach_further(site, key):
         assert (reach(site, f"{GATE}{key} = {json.dumps(value)}") or set()) <= usual, value
 
 
-def test_on_copies_a_gate_loses_what_would_let_it_write(site):
+def test_on_copies_a_gate_loses_what_would_let_it_write(site, keys_built_afresh):
     kept = "read = ['/a']\nconnect = ['localhost:1']\nenv.pass = ['A']\nlimits.memory = 5\n" + GATE
     kept += "gates.g.env.B = 'c'\ngates.g.faults = [{name = 'f', patch = 'p'}]\n"
     lost = "mode = 'workspace-write'\nwrite = ['b']\ngates.g.keep = ['c']\ngates.g.mode = 'workspace-write'"
     assert grants.on_copies(site.policy(kept + lost))._replace(given={}) == site.policy(kept)._replace(given={})
 
 
-@pytest.mark.parametrize(
-    "table, name", [(keys.ENV, "pass"), (keys.LIMITS, "memory"), (keys.FAULT, "expect"), (keys.GATE, "argv")]
-)
-def test_every_table_is_asked_whether_its_keys_hold_on_copies(site, monkeypatch, table, name):
+@pytest.mark.parametrize("title, name", [("ENV", "pass"), ("LIMITS", "memory"), ("FAULT", "expect"), ("GATE", "argv")])
+def test_every_table_is_asked_whether_its_keys_hold_on_copies(site, monkeypatch, title, name):
+    table = getattr(keys, title)
     monkeypatch.setitem(table, name, table[name]._replace(on_copies=False))
     text = "env.pass = ['A']\nlimits.memory = 5\n" + GATE + "gates.g.env.pass = ['A']\ngates.g.argv = ['-q']\n"
     policy = grants.on_copies(site.policy(text + "gates.g.faults = [{name = 'f', patch = 'p', expect = 'x'}]"))

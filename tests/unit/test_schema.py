@@ -1,4 +1,3 @@
-import importlib
 import tomllib
 
 import pytest
@@ -14,10 +13,7 @@ NAME = "a name of letters, digits and _ . : -"
 MOST = 1 << 50
 
 
-@pytest.fixture(autouse=True)
-def _checkers_built_afresh():
-    """They are closures, made at import. A mutant of one takes effect only if it is made within the test."""
-    importlib.reload(schema)
+pytestmark = pytest.mark.usefixtures("keys_built_afresh")
 
 
 def problem(site, text):
