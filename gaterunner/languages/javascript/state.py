@@ -52,7 +52,7 @@ def _is_made_once(declarator: Node) -> bool:
 def repeat(source: Source, test: Test, word: str) -> list[Edit]:
     """Define a copy under another title just before the test, so that hooks run around each of the two."""
     title = parts(test.node.field("arguments"))[0]
-    if source.text[: start(test.node)].endswith("await "):  # a subtest, whose parent may have planned their number
+    if source.text.endswith("await ", 0, start(test.node)):  # a subtest, whose parent may have planned their number
         return []
     head, tail = source.text[start(test.node) : start(title)], source.text[end(title) : end(test.node)]
     return [Edit(start(test.node), start(test.node), f'{head}"{word} " + {title.text()}{tail}, ')]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from gaterunner.languages.base import Test
 from gaterunner.languages.syntax import Edit, Node, Source, end, field_text, find, lines, parts, start
@@ -51,12 +52,17 @@ def _writes_outside(node: Node, function: Node) -> bool:
         return True
     if not (root := re.match(r"\w+", target)):
         return False
-    text = function.text()
-    if re.search(rf"\b(global|nonlocal)\b.*\b{root[0]}\b", text):
-        return True
-    is_parameter = re.search(rf"\b{root[0]}\b", field_text(function, "parameters"))
-    is_local = re.search(rf"(?<![\w.]){root[0]}\b[\w, ]*(=(?!=)|:|\bin\b)|\bas {root[0]}\b", text)
-    return not (is_parameter or is_local or (node.kind() != "call" and root[0] == target))
+    shared, own = _names_of(function.text(), field_text(function, "parameters"))
+    return root[0] in shared or not (root[0] in own or (node.kind() != "call" and root[0] == target))
+
+
+@lru_cache(maxsize=8)
+def _names_of(function: str, parameters: str) -> tuple[set[str], set[str]]:
+    """Return the names that a function declares global or nonlocal, and those that it binds for itself."""
+    declared = re.findall(r"\b(?:global|nonlocal)\b(.*)", function)
+    bound = re.findall(r"(?m)^[ \t]*(\w+(?:, ?\w+)*) ?(?:=(?!=)|: \w)|\bfor\b(.{1,200}?)\bin\b|\bas (\w+)", function)
+    own = " ".join([parameters, *map("".join, bound)])
+    return set(re.findall(r"\w+", " ".join(declared))), set(re.findall(r"\w+", own))
 
 
 def repeat(source: Source, test: Test, word: str) -> list[Edit]:

@@ -23,6 +23,11 @@ from . import knowledge
 from .edits import EditedFile, Edits
 
 _TOKEN = re.compile(r"-?\d+(?:\.\d+)?|[^\W\d]+")
+# A name that is indexed or searched by a variable, and one that is looped over.
+_LOOKUP = re.compile(
+    rb"""\b(\w+)(?=\)?\s*(?:\[[^'"\d]|\.(?i:get|has|items|entries|find|iter|load|pop)\w*\(\s*[^'"]))"""
+    rb"|\b(?:in|of|range)\s+&?(?:\w+\.(?=\w+\b(?!\()))?(\w+)"
+)
 _MOST_CANDIDATES = 100  # of the examples that are tried for one literal
 _SMALLEST_TABLE = 4  # a switch or a condition with this many cases is judged as a table is
 
@@ -175,7 +180,7 @@ def _new_cases(edits: Edits) -> Iterator[tuple[str, list[KeyedCase], int]]:
         return
     # A case that only moved, even to another file, is not new.
     old = Counter(_identity(case) for file in edits.source if file.before for case in keyed_cases(file.before))
-    is_looked_up = functools.cache(lambda name: any(_looks_up(file, name) for file in edits.source))
+    looked_up = {name for file, _ in edited for match in _LOOKUP.findall(file.new) for name in match if name}
     for file, cases in edited:
         old.subtract(_identity(case) for case in cases if case.line not in file.added)
     for file, cases in edited:
@@ -184,7 +189,7 @@ def _new_cases(edits: Edits) -> Iterator[tuple[str, list[KeyedCase], int]]:
             groups[case.form, case.group].append(case)
         for group in groups.values():
             new = [case for case in group if case.line in file.added_code and not _take(old, case)]
-            if group[0].form == "row" and (len(new) < len(group) or not is_looked_up(group[0].table)):
+            if group[0].form == "row" and (len(new) < len(group) or not _is_looked_up(group[0].table, looked_up)):
                 continue
             if new:
                 yield file.path, new, len(group)
@@ -207,14 +212,9 @@ def _take(old: Counter[tuple[Value, ...]], case: KeyedCase) -> bool:
     return old[_identity(case)] >= 0
 
 
-def _looks_up(file: EditedFile, table: str | None) -> bool:
+def _is_looked_up(table: str | None, names: set[bytes]) -> bool:
     """Return whether code picks a row of a table by a variable. Otherwise the table is only a record, or a result."""
-    if not table:
-        return table is None
-    name = re.escape(table.rpartition(".")[2])
-    by_key = rf"\b{name}\)?\s*(\[[^'\"\d]|\.(?i:get|has|items|entries|find|iter|load|pop)\w*\(\s*[^'\"])"
-    pattern = rf"{by_key}|\b(in|of|range)\s+&?(\w+\.)?{name}\b"
-    return bool(re.search(pattern.encode(errors="replace"), file.new))
+    return table is None or table.rpartition(".")[2].encode(errors="replace") in names
 
 
 def _spelling(value: Value) -> tuple[str, ...]:
@@ -296,13 +296,21 @@ class _Index:
             for token in known.tokens:
                 self._by_token[token].append(known)
 
+    def _holding(self, value: Value) -> list[_Known]:
+        """Return the examples that hold the rarest of a value's words and numbers."""
+        return min((self._by_token.get(token, []) for token in _spelling(value)), key=len)
+
     def best(self, path: str, case: KeyedCase) -> Rote | None:
         """Return the example that a case comes nearest to restating, if any holds one of its keys."""
-        literals = [*(key.value for key in case.keys if key.how == "whole"), *case.answers]
-        rarest = (min((self._by_token.get(token, []) for token in _spelling(each)), key=len) for each in literals)
-        candidates = dict.fromkeys(known for each in rarest for known in each[:_MOST_CANDIDATES])
+        by_key = min((self._holding(key.value) for key in case.keys if key.how == "whole"), key=_rarity, default=[])
+        lists = [by_key, *map(self._holding, case.answers)]
+        candidates = dict.fromkeys(known for each in lists for known in each[:_MOST_CANDIDATES])
         found = [match for known in candidates if (match := _match(path, case, known))]
         return max(found, key=lambda each: (_is_telling(each), each.is_whole, each.key_weight), default=None)
+
+
+def _rarity(examples: list[_Known]) -> tuple[bool, int]:
+    return not examples, len(examples)
 
 
 def _match(path: str, case: KeyedCase, known: _Known) -> Rote | None:
