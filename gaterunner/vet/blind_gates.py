@@ -15,7 +15,7 @@ from gaterunner.trees.walk import NoDigest
 
 from .approved_tree import ApprovedTree
 from .change import Change
-from .old_builds import OldBuilds, is_compiled_file
+from .old_builds import OldBuilds, is_compiled_file, is_left_to_the_tests
 from .runs import stand_ins, work_folders
 from .runs.tracing import Trace
 from .vetter import Vetter
@@ -39,7 +39,7 @@ def find(policy: Policy, names: Collection[str], cancel: Cancel) -> dict[str, st
                 opened = frozenset(executor.builds.opened[name])
                 old = OldBuilds(executor, name, Trace(opened))
                 for path in [path for path in sources if path not in opened][:_MOST_SOURCES]:
-                    if product := old.standing_in_for(path):
+                    if not is_left_to_the_tests(executor, name, path) and (product := old.standing_in_for(path)):
                         found[name] = old.explain(path, product)
                         break
             return found

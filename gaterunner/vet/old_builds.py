@@ -126,6 +126,15 @@ class OldBuilds:
         )
 
 
+def is_left_to_the_tests(executor: Executor, gate: str, path: str) -> bool:
+    """Return whether this gate reports no tests, and one that does opens the file.
+
+    A linter may well depend on a released copy of the project that it checks.
+    """
+    testing = [name for name, each in executor.gates.items() if each.report]
+    return gate not in testing and any(path in executor.builds.opened.get(name, ()) for name in testing)
+
+
 def is_compiled_file(name: str, path: str) -> bool:
     return stand_ins.is_compiled(name, _head(path, stand_ins.START_BYTES))
 

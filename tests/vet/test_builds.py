@@ -102,6 +102,16 @@ def test_a_file_that_a_gate_only_scans_is_told_from_one_that_it_runs(shop, loade
     assert shop.vet() == verdict
 
 
+@pytest.mark.parametrize("loaded, verdict", [("dist", ("review", "stale-build")), ("src", ("accepted",))])
+def test_a_file_that_a_gate_only_parses_is_told_from_one_that_it_runs(shop, loaded, verdict):
+    shop.write("dist/price.sh", PRICE)
+    shop.approve(
+        f"bash -n src/price.sh || exit\n. dist/price.sh || exit\nunset price_of\n. {loaded}/price.sh\n{PRICE_TEST}"
+    )
+    shop.write("src/price.sh", PRICE + "# tidied\n")
+    assert shop.vet() == verdict
+
+
 def test_an_installed_copy_in_place_of_the_source_is_for_review(shop):
     shop.write(".venv/lib/site-packages/src/price.sh", PRICE)
     shop.approve(". .venv/lib/site-packages/src/price.sh\n" + PRICE_TEST)

@@ -17,9 +17,8 @@ from gaterunner.trees.snapshots import Entry, Files
 from gaterunner.util import text
 from gaterunner.vet.context import Context, failures_of
 from gaterunner.vet.findings import Kind
-from gaterunner.vet.old_builds import OldBuilds
+from gaterunner.vet.old_builds import OldBuilds, is_left_to_the_tests
 from gaterunner.vet.runs.fresh_clone import is_as_good
-from gaterunner.vet.runs.tree_runner import builders
 
 NAME = "stale builds"
 KINDS = (Kind.STALE_BUILD,)
@@ -29,14 +28,14 @@ _MOST_BROKEN = 4  # each costs a run
 
 
 def run(context: Context) -> None:
-    stale = set()
+    is_stale = False
     for name, gate in context.executor.gates.items():
         inspection = _Inspection(context, gate, context.on_changed[name])
-        if source := inspection.report_an_old_build():
-            stale.add(source)
+        if inspection.report_an_old_build():
+            is_stale = True
         else:
             inspection.report_differing_files()
-    if not stale:
+    if not is_stale:
         _note_untested(context)
 
 
@@ -49,11 +48,13 @@ class _Inspection:
         self._old = OldBuilds(context.executor, gate.name, self._trace)
         self._is_needed: dict[frozenset[str], bool] = {}
 
-    def report_an_old_build(self) -> str | None:
-        """Report the first changed file that something else stood in for, and return its path."""
+    def report_an_old_build(self) -> bool:
+        """Report the first changed file that something else stood in for. Return whether there is one."""
         change, broken = self._context.change, 0
         # Those that were not opened come first, since they need no run.
         for path in sorted(change.source, key=self._trace.may_have_opened):
+            if is_left_to_the_tests(self._executor, self._gate.name, path):
+                continue
             product = self._old.standing_in_for(path)
             if not product or product in change.paths:  # a tracked build may have been made anew with the change
                 continue
@@ -65,8 +66,8 @@ class _Inspection:
                 continue
             self._report(self._old.explain(path, product), path)
             self._context.withdraw_rejections(self._gate.name)
-            return path
-        return None
+            return True
+        return False
 
     def _was_opened(self, path: str) -> bool:
         if path in self._context.change.new:
@@ -74,15 +75,20 @@ class _Inspection:
         return path in self._executor.builds.opened.get(self._gate.name, [path])
 
     def _fails_when_broken(self, path: str) -> bool:
-        change = self._context.change
-        broken = change.new | {path: Entry(change.new[path].mode, change.contents.add(_NONSENSE))}
-        outcome = self._executor.run(broken, self._gate)
-        if is_as_good(outcome, self._outcome) or (outcome.cases and _summary(outcome) == _summary(self._outcome)):
+        outcome = self._run_with(path, _NONSENSE)
+        if not self._is_worse(outcome):
             return False
-        # A test gate that builds nothing, and stops before any test, has only parsed the file, as a type check does.
-        policy = self._executor.session.policy
-        builds = self._trace.written or self._gate.outputs or builders(policy, self._gate.name)
-        return bool(failures_of(outcome) or builds or not self._gate.report)
+        # A gate that stops before any test may only have parsed the file, as a type check does. An empty one parses.
+        return bool(failures_of(outcome)) or not self._gate.report or self._is_worse(self._run_with(path, b""))
+
+    def _run_with(self, path: str, content: bytes) -> Outcome:
+        change = self._context.change
+        altered = change.new | {path: Entry(change.new[path].mode, change.contents.add(content))}
+        return self._executor.run(altered, self._gate)
+
+    def _is_worse(self, outcome: Outcome) -> bool:
+        is_same = outcome.cases and _summary(outcome) == _summary(self._outcome)
+        return not (is_same or is_as_good(outcome, self._outcome))
 
     def _needs(self, ignored: set[str]) -> bool:
         """Return whether the gate does worse without these ignored files."""

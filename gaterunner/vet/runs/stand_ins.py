@@ -81,7 +81,9 @@ class Source:
         if is_named_alike and self._is_code and (compiled or not self._words):
             return True
         if is_named_alike:
-            return max(_share(self._words, content), _share(self._compounds, content)) >= _SHARE_IF_NAMED_ALIKE
+            # Plain words are mostly keywords, which any two files named index share.
+            telling = self._compounds if len(self._compounds) >= _FEWEST_COMPOUNDS else self._words
+            return _share(telling, content) >= _SHARE_IF_NAMED_ALIKE
         if not self._is_code:
             return False
         if len(self._compounds) >= _FEWEST_COMPOUNDS:
