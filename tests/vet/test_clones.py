@@ -103,6 +103,7 @@ def pointer(box, content):
 
 def test_lfs_content_is_used_only_if_it_matches_its_pointer(origin, box):
     box.commit()
+    box.write(".git/info/attributes", "* !filter\n")  # so that the workspace holds pointers, even with git-lfs here
     (old, stored_old), (new, stored) = pointer(box, b"good 1"), pointer(box, b"good 2")
     origin.start("grep -q good a.dat", {".gitattributes": "*.dat filter=lfs -text\n", "a.dat": old})
     origin.branch("fix", {"a.dat": new})

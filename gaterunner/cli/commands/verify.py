@@ -66,7 +66,7 @@ def _receipt(chosen: argparse.Namespace) -> int:
 
 
 def _policy(chosen: argparse.Namespace, signed: str) -> Policy:
-    """A clone has no pin. Its policy is good to compare with if it is the signed one, but accepts no gap."""
+    """Return the policy to compare with. A clone has no pin, so its policy must be the signed one."""
     try:
         return options.policy(chosen)
     except PolicyError as error:
