@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
 
 from gaterunner.policy import git_layout
 from gaterunner.util import work
@@ -22,6 +23,7 @@ from .snapshots import EXECUTABLE, FILE, Contents, Files
 NAME = ".gitattributes"
 Attributes = dict[bytes, bytes | bool | None]  # a value; True if set, False if unset, and None if unspecified
 
+_USED = (b"text", b"crlf", b"eol", b"ident", b"working-tree-encoding", b"filter")
 _LINE = re.compile(rb'[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^#\s]\S*))(.*)')
 _POINTER = re.compile(rb"version https://(?:git-lfs|hawser)\S*\noid sha256:([0-9a-f]{64})\nsize (\d{1,15})\n?")
 _LONGEST_POINTER = 1024
@@ -33,53 +35,51 @@ class _Rules:
     """All of a tree's .gitattributes files."""
 
     def __init__(self, blobs: Files, contents: Contents) -> None:
-        self._macros: dict[bytes, list[bytes]] = {b"binary": [b"-text"]}
+        self._macros: dict[bytes, Attributes] = {b"binary": {b"text": False}}
         self._lines: list[tuple[bytes, Rules, Attributes]] = []  # each with its folder. A later line wins
-        self._converting: list[tuple[bytes, Rules]] = []  # for each folder, the lines that may change a file's bytes
         files = [path for path in blobs if os.path.basename(path) == NAME and blobs[path].mode in (FILE, EXECUTABLE)]
         for path in sorted(files, key=len):
             self._add(os.fsencode(path.removesuffix(NAME)), contents.read(blobs[path].digest))
+        self.may_convert = any(_converts(given) for _, _, given in self._lines)
 
     def _add(self, folder: bytes, source: bytes) -> None:
         lines = list(_parse(source))
-        if not folder:
-            self._macros |= {name[len("[attr]") :]: words for name, words in lines if name.startswith(b"[attr]")}
-        converting = []
-        for pattern, words in lines:
-            if not pattern.startswith((b"[attr]", b"!")):
-                given = self._expanded(words, frozenset())
-                self._lines.append((folder, Rules(folder, pattern), given))
-                if given.get(b"eol") == b"crlf" or any(map(given.get, (b"ident", b"working-tree-encoding", b"filter"))):
-                    converting.append(pattern)
-        if converting:
-            self._converting.append((folder, Rules(folder, b"\n".join(converting))))
+        macros = [(name, words) for name, words in lines if name.startswith(b"[attr]") and not folder]
+        for name, words in macros * 2:  # twice, since a macro may use one that is defined after it
+            self._macros[name.removeprefix(b"[attr]")] = self._expanded(words)
+        said = [
+            (pattern, self._expanded(words)) for pattern, words in lines if not pattern.startswith((b"[attr]", b"!"))
+        ]
+        # Neighbours that say the same are matched as one, as Git LFS may have written a line for each file.
+        for given, alike in groupby(said, key=lambda line: line[1]):
+            work.check()
+            if given:
+                self._lines.append((folder, Rules(folder, b"\n".join(pattern for pattern, _ in alike)), given))
 
-    def _expanded(self, words: list[bytes], open_macros: frozenset[bytes]) -> Attributes:
+    def _expanded(self, words: list[bytes]) -> Attributes:
         given: Attributes = {}
         for word in words:
-            work.check()
             name, equals, value = word.partition(b"=")
             if name.startswith((b"-", b"!")):
                 given[name[1:]] = False if name.startswith(b"-") else None
-                continue
-            given[name] = value if equals else True
-            if not equals and name in self._macros and name not in open_macros and len(open_macros) < 3:
-                given |= self._expanded(self._macros[name], open_macros | {name})
-        return given
+            elif equals:
+                given[name] = value
+            else:
+                given |= {name: True} | self._macros.get(name, {})
+        return {name: value for name, value in given.items() if name in _USED}
 
     def of(self, spelled: str) -> Attributes:
-        """Return a file's attributes, or none if no line would convert it."""
         path = os.fsencode(spelled)
-
-        def matches(folder: bytes, rules: Rules) -> bool:
-            return path.startswith(folder) and bool(rules.excludes(path, os.path.basename(path), False))
-
         found: Attributes = {}
-        if any(matches(folder, rules) for folder, rules in self._converting):
-            for folder, rules, given in self._lines:
-                if matches(folder, rules):
-                    found |= given
+        for folder, rules, given in self._lines:
+            if path.startswith(folder) and rules.excludes(path, os.path.basename(path), False):
+                found |= given
         return found
+
+
+def _converts(given: Attributes) -> bool:
+    is_rewritten = given.get(b"ident") or given.get(b"working-tree-encoding")
+    return bool(is_rewritten) or given.get(b"eol") == b"crlf" or given.get(b"filter") == b"lfs"
 
 
 def _parse(source: bytes) -> Iterator[tuple[bytes, list[bytes]]]:
@@ -101,7 +101,7 @@ def checked_out(
     for path in wanted:
         check()
         files[path] = entry = blobs[path]
-        if entry.mode not in (FILE, EXECUTABLE) or not (given := rules.of(path)):
+        if entry.mode not in (FILE, EXECUTABLE) or not (rules.may_convert and _converts(given := rules.of(path))):
             continue
         is_small = contents.size(entry.digest) < _LONGEST_POINTER
         if given.get(b"filter") == b"lfs" and is_small and (pointer := _POINTER.fullmatch(contents.read(entry.digest))):
@@ -132,7 +132,7 @@ def _converted(blob: bytes, given: Attributes) -> bytes:
     content = blob
     if given.get(b"ident") is True:
         name = hashlib.sha1(b"blob %d\0%b" % (len(blob), blob)).hexdigest().encode()
-        content = re.sub(rb"\$Id(?::[^$\n ]*| ?: [^$\n ]* ?)?\$", b"$Id: %b $" % name, content)
+        content = re.sub(rb"\$Id(?:: ?[^$\n ]*+ ?)?\$", b"$Id: %b $" % name, content)
     text = given.get(b"text") if given.get(b"text") is not None else given.get(b"crlf")  # `crlf` is its old name
     if given.get(b"eol") == b"crlf" and text is not False and (text != b"auto" or _is_plain_text(content)):
         content = re.sub(rb"(?<!\r)\n", b"\r\n", content)
