@@ -180,7 +180,7 @@ def test_a_hang_is_a_catch_but_a_run_that_the_budget_cuts_is_not(python, falsify
     (fault,) = falsify("--budget", "1")["faults"]
     assert (fault["outcome"], fault["reason"]) == ("untried", "the budget ran out")
     (fault,) = falsify()["faults"]
-    assert (fault["outcome"], fault["by"]) == ("caught", None) and "hang" in fault["reason"]
+    assert fault["outcome"] == "caught" and "hang" in fault["reason"]
 
 
 def test_an_approved_test_catches_what_the_changes_own_test_misses(box, python):

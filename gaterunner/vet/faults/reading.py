@@ -35,10 +35,11 @@ def read(outcome: Outcome, control: Outcome, *, is_built: bool) -> Reading:
         return Reading("untried", reason=DOES_NOT_BUILD)
     known = failed_ids(control)
     failures = [case for case in outcome.cases or () if case.status == "failed" and case.id not in known]
-    if test := next((case for case in failures if not case.is_suite_error), None):
-        return Reading("caught", test.id)
+    test = next((case.id for case in failures if not case.is_suite_error), None)
     if result.status == "stopped":
-        return Reading("caught", reason=_HANGS)
+        return Reading("caught", test, _HANGS)
+    if test:
+        return Reading("caught", test)
     # A gate may fail though all its tests pass: on its coverage, say, or on a failure that is known.
     all_pass = bool(outcome.cases) and not failures and passed_functions(outcome) >= passed_functions(control)
     if result.status == "passed" or all_pass:
