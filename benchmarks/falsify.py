@@ -81,7 +81,7 @@ class Project:
         if not report.exists():
             return None, seconds
         lines = {
-            (path, mutant["location"]["start"]["line"])
+            (path if (self.folder / path).exists() else f"{source}/{path}", mutant["location"]["start"]["line"])
             for path, file in json.loads(report.read_text())["files"].items()
             for mutant in file["mutants"]
             if mutant["status"] in ("Survived", "NoCoverage")
