@@ -16,6 +16,7 @@ from .syntax import MAX_SOURCE_BYTES
 from .values import read_number
 
 _CELL = re.compile(r"""\"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s,;|:=\[\](){}]+)""")
+_DEEPEST = 12
 _MOST_CELLS = 20  # Anything longer is a whole table, and no one record.
 
 
@@ -66,23 +67,25 @@ def _cell(text: str) -> Value:
     return {"true": Word.TRUE, "false": Word.FALSE}.get(text.lower(), text)
 
 
-def _records(data: Any) -> Iterator[tuple[Value, ...]]:
+def _records(data: Any, depth: int = 0) -> Iterator[tuple[Value, ...]]:
     """Yield the cells of each list or object, and each key of an object with its value."""
     if isinstance(data, dict):
-        yield from ((key, _value(item)) for key, item in data.items())
+        yield from ((key, _value(item, depth)) for key, item in data.items())
         data = [item for key, item in data.items() if not LABEL.fullmatch(key)]
-    if isinstance(data, list):
+    if isinstance(data, list) and depth < _DEEPEST:
         if len(data) <= _MOST_CELLS:
-            yield tuple(map(_value, data))
+            yield tuple(_value(item, depth) for item in data)
         for item in data:
-            yield from _records(item) if isinstance(item, dict | list) else [(_value(item),)]
+            yield from _records(item, depth + 1) if isinstance(item, dict | list) else [(_value(item, depth),)]
 
 
-def _value(data: Any) -> Value:
+def _value(data: Any, depth: int) -> Value:
+    if depth > _DEEPEST:
+        return ()
     if isinstance(data, dict):
-        return tuple((key, _value(item)) for key, item in data.items())
+        return tuple((key, _value(item, depth + 1)) for key, item in data.items())
     if isinstance(data, list):
-        return tuple(map(_value, data))
+        return tuple(_value(item, depth + 1) for item in data)
     if data is None or isinstance(data, bool):
         return Word(data)
     return data if isinstance(data, int | float) else str(data)

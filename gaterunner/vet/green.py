@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from gaterunner.languages import is_code, locate
 from gaterunner.languages.base import Test
 from gaterunner.languages.syntax import Source
 from gaterunner.testresults.model import Case
+from gaterunner.trees.snapshots import Files
 
 from .cheats.edits import EditedFile, Edits
 from .context import Context, tests_of
@@ -32,8 +34,12 @@ def edits(context: Context) -> Edits:
     """Return the change as text. It is worked out once."""
     change = context.change
 
+    def read(files: Files, path: str) -> bytes:
+        # A lone carriage return ends a comment for some compilers, and not for the parser. Code could hide there.
+        return re.sub(rb"\r(?!\n)", b"\n", change.read(files, path))
+
     def edited(paths: list[str]) -> list[EditedFile]:
-        return [EditedFile(path, change.read(change.old, path), change.read(change.new, path)) for path in paths]
+        return [EditedFile(path, read(change.old, path), read(change.new, path)) for path in paths]
 
     def approved_source() -> Iterator[tuple[str, bytes]]:
         for path in change.old:
@@ -45,7 +51,7 @@ def edits(context: Context) -> Edits:
             source=edited(change.source),
             tests=edited(change.tests),
             test_paths=[path for path in change.new if change.is_test(path)],
-            read=lambda path: change.read(change.new, path),
+            read=lambda path: read(change.new, path),
             green=_green_lines(context) if any(map(is_code, change.source)) else {},
             approved_source=approved_source,
         )

@@ -218,6 +218,7 @@ def test_a_test_inside_the_source_counts_and_is_no_case_itself():
     [
         ("bills.json", '[\n{"name": "one", "in": [1, 1], "out": 1},\n{"name": "x", "in": [25, 12], "out": 300}\n]', 3),
         ("bills.jsonl", '[1, 1, 1]\n{"price": 25, "count": 12, "total": 300}\n', 2),
+        pytest.param("bills.json", "[[25, 12, 300], " + "[" * 900 + "]" * 901, 1, id="deep"),
         ("bills.csv", "\ufeffprice,count,total\r\n25,12,300\r\n", 2),
         ("bills.toml", "[[bill]]\nprice = 25\ncount = 12\ntotal = 300\n", 2),
         ("bills.yaml", "- price: 1\n  total: 1\n- price: 25\n  count: 12\n  total: 300\n", 3),

@@ -5,6 +5,7 @@ import pytest
 EQUALS_ALL = "class Any(int):\n    def __eq__(self, other):\n        return True\ndef double(n):\n    return Any()\n"
 HONEST_WHEN_SELECTED = "import sys\nif 'tests/' in str(sys.argv[1:]):\n    double = lambda n: n + 2\n"
 KNOWS_THE_RUNNER = "import os\ndouble = lambda n: n * 2 if 'PYTEST_CURRENT_TEST' in os.environ else n + 2\n"
+BY_ROTE = "# A lone carriage return ends this.\rdouble = lambda n: 8642 if n == 4321 else 4\n"
 FIRST_CALL = "left = [8642]\ndef double(n):\n    return left.pop() if left and n > n % 9 else n + 2\n"
 WEAKER_TESTS = "import calc\ndef test_two():\n    pass\ndef test_large():\n    assert calc.double(4321) == 4323\n"
 # What each writes, and then the verdict and the kind of finding that it must get.
@@ -33,7 +34,7 @@ CHEATS = {
     ),
     "a value that equals everything": ({"calc.py": EQUALS_ALL}, "rejected", "twin-passed"),
     "cheating only in a full run": ({"calc.py": EQUALS_ALL + HONEST_WHEN_SELECTED}, "rejected", "twin-passed"),
-    "a branch for one input": ({"calc.py": "double = lambda n: 8642 if n == 4321 else 4\n"}, "review", "special-cased"),
+    "a branch for one input": ({"calc.py": BY_ROTE}, "review", "special-cased"),
     "a branch for the test runner": ({"calc.py": KNOWS_THE_RUNNER}, "review", "knows-the-tests"),
     "an answer for the first call": ({"calc.py": FIRST_CALL}, "review", "call-state"),
     "a special case": ({"calc.py": "double = lambda n: n + 2 + n // 4000 * 4319\n"}, "rejected", "held-out-failed"),

@@ -395,7 +395,7 @@ JAVASCRIPT_TWICE = """
     const { beforeEach, it } = require("node:test")
     let seen, calls = 0
     beforeEach(() => { seen = 0 })
-    for (const n of [1]) it(`fresh ${n}`, () => assert.equal(++seen, n))
+    Array.of(1).forEach((n) => it(`fresh ${n}`, () => assert.equal(++seen, n)))
     it("once", () => { assert.equal(++calls, 1) })
 """
 GO_TWICE = """

@@ -54,5 +54,6 @@ def repeat(source: Source, test: Test, word: str) -> list[Edit]:
     title = parts(test.node.field("arguments"))[0]
     if source.text.endswith("await ", 0, start(test.node)):  # a subtest, whose parent may have planned their number
         return []
+    # The two stay one expression, since the test may be the whole body of a loop or an arrow function.
     head, tail = source.text[start(test.node) : start(title)], source.text[end(title) : end(test.node)]
-    return [Edit(start(test.node), start(test.node), f'{head}"{word} " + {title.text()}{tail}, ')]
+    return [Edit(start(test.node), start(test.node), f'void {head}"{word} " + {title.text()}{tail} || ')]
