@@ -58,9 +58,9 @@ class ApprovedResults:
                 return
             if not self._recall_builds(executor):
                 self._find(executor, jobs)
-            elif not self._recall(executor) or any(
-                self._has_a_skip_ended(executor, gate) for gate in executor.gates.values()
-            ):
+            elif not self._recall(executor):
+                self._run_again(executor, jobs, keep_caches=True)  # the first build may have run out of time
+            elif any(self._has_a_skip_ended(executor, gate) for gate in executor.gates.values()):
                 self._run_again(executor, jobs)
 
     def refresh(self, executor: Executor, jobs: int | None) -> bool:
@@ -122,18 +122,23 @@ class ApprovedResults:
         return "skips", self.key, gate.name, host
 
     def _find(self, executor: Executor, jobs: int | None) -> None:
-        def keep_caches() -> None:
-            if self._is_undisturbed():
-                executor.scope.save()
-
-        if self._take(executor, fresh_clone.run(executor, jobs, self._find_installs(), keep_caches)):
+        outcomes = fresh_clone.run(executor, jobs, self._find_installs(), lambda: self._keep_caches(executor))
+        if self._is_undisturbed():
             builds.save(executor.session.policy, self.key, executor.builds)
+        self._take(executor, outcomes)
 
-    def _run_again(self, executor: Executor, jobs: int | None) -> None:
-        self._take(executor, executor.check(executor.approved.files, jobs))
+    def _run_again(self, executor: Executor, jobs: int | None, *, keep_caches: bool = False) -> None:
+        outcomes = executor.check(executor.approved.files, jobs)
+        if keep_caches:
+            self._keep_caches(executor)
+        self._take(executor, outcomes)
 
-    def _take(self, executor: Executor, outcomes: dict[str, Outcome]) -> bool:
-        """Go by these outcomes from now on. Return whether they were fit to be remembered."""
+    def _keep_caches(self, executor: Executor) -> None:
+        if self._is_undisturbed():
+            executor.scope.save()
+
+    def _take(self, executor: Executor, outcomes: dict[str, Outcome]) -> None:
+        """Go by these outcomes from now on, and remember them unless something has cut across the runs."""
         policy = executor.session.policy
         for name, gate in executor.gates.items():
             if name not in outcomes:  # a gate that it needs failed, but its tests are approved all the same
@@ -142,12 +147,11 @@ class ApprovedResults:
         self._is_remembered = False
         is_stopped = any(outcome.result.status == "stopped" for outcome in outcomes.values())  # perhaps only slow
         if is_stopped or not self._is_undisturbed():
-            return False
+            return
         stored = {name: (known.passed, list(map(vars, known.cases))) for name, known in self.gates.items()}
         remembered.save(stored, policy, *self._name(executor))
         for gate in executor.gates.values():
             remembered.save(True, policy, *self._skips_name(executor, gate))
-        return True
 
 
 def _known(outcome: Outcome) -> GateOutcome:

@@ -181,6 +181,14 @@ def test_a_child_with_an_environment_of_its_own_finds_an_editable_install(shop, 
     assert shop.vet("--runner", runner) == ("accepted",)
 
 
+def test_a_test_that_fails_only_after_the_others_is_not_put_down_to_the_copy(project):
+    project.write(
+        "tests/test_calc.py", "ran = []\ndef test_a():\n    ran.append(1)\ndef test_b():\n    assert not ran\n"
+    )
+    project.approve()
+    assert project.outcome() == ("rejected", "gate-failed")
+
+
 def test_a_fix_that_lies_in_an_ignored_file_is_still_rejected(shop):
     shop.break_price()
     shop.approve(". src/price.sh\n" + PRICE_TEST)

@@ -56,9 +56,14 @@ def _explain_failures(context: Context, gate: Gate, outcome: Outcome, rejected: 
             return {case.id for case in failed} <= {case.id for case in there.cases or () if case.status == "passed"}
         return there.result.status == "passed"
 
-    argv = context.executor.selecting(gate, failed) if failed else []
-    if not is_mended(context.executor.run_in_workspace(gate, argv)):
+    executor = context.executor
+    argv = executor.selecting(gate, failed) if failed else []
+    if not is_mended(executor.run_in_workspace(gate, argv)):
         return
+    if argv and is_mended(executor.run(context.change.new, gate, argv)):
+        argv = []  # by themselves they pass in the copy too, so only a whole run can show a difference
+        if not is_mended(executor.run_in_workspace(gate, argv)):
+            return
     what = _named(failed) if failed else f"gate {gate.name}"
     trials = _Trials(context, gate, argv, is_mended)
     cause = trials.left_out_folders() or trials.new_files(context.change.old)
@@ -69,7 +74,8 @@ def _explain_failures(context: Context, gate: Gate, outcome: Outcome, rejected: 
     if not cause and any(before.get(case.id) != "failed" for case in failed):
         return  # a new test may pass in the workspace only because an old build lies there
     context.withdraw_rejections(gate.name)
-    message = f"{what} passes in the workspace and fails in vet's copy, so the fault is ours, not the change's: "
+    doubt = "" if cause or not context.change.source else ", unless the change tells the two apart"
+    message = f"{what} passes in the workspace and fails in vet's copy, so the fault is ours{doubt}: "
     message += cause or _other_causes(context, outcome)
     context.find("review", Kind.GATE_FAILED, message, run=outcome.result, case=failed[0] if failed else None)
 
@@ -106,6 +112,8 @@ def _report_dropouts(context: Context, gate: Gate, outcome: Outcome, skipped: li
     def is_mended(tried: Outcome) -> bool:
         return {case.id for case in dropped} <= _ran(tried).keys()
 
+    if argv and is_mended(executor.run(context.change.new, gate, argv)):
+        return False  # it is the other tests that make them skip, and not the copy
     trials = _Trials(context, gate, argv, is_mended)
     cause = trials.left_out_folders() or trials.new_files(context.change.new) or _other_causes(context, outcome)
     message = f"{_named(dropped)} runs in the workspace and not in vet's copy, so it has not judged the change: {cause}"
