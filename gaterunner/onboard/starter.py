@@ -91,6 +91,8 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
     starter.scripts[f"gates/{name}.sh"] = script(use, facts["script"])
 
     description = _filled(facts["description"], use)
+    if "dash_s" in facts and facts["allow_args"] and not facts.get("manual"):
+        description += ". With -s, it shows what they print"
     gate = {
         "script": f"gates/{name}.sh",
         "description": f"In {project.folder}: {description}" if project.folder else description,
@@ -168,9 +170,8 @@ def script(use: Use, template: str) -> str:
         lines.append(parts["dash_s"].replace("%{instead}", facts["dash_s"]))
     arguments = '"$@"'
     if use.targets or facts.get("options_first"):
-        valued = (
-            "--" if "called_as" in facts else "|".join(facts.get("valued", ())) or "--"
-        )  # a caller gives those none
+        # A checker's `valued` serves only to read the project's own command. A caller may give none of them.
+        valued = "--" if "called_as" in facts else "|".join(facts.get("valued", ())) or "--"
         lines.append(parts["sort_arguments"].replace("%{valued}", valued))
         if use.targets:
             lines.append(parts["default_targets"].replace("%{targets}", " ".join(use.targets)))

@@ -58,7 +58,7 @@ class Builds:
             place = os.path.relpath(other.folder or ".", package.folder or ".")
             lines.append(_run_in(place, other, steps))
             named = ["package.json", *scripts_among(other, " ".join(steps).split())]
-            use.judges += [os.path.join(place, file) for file in named]
+            use.judges += [os.path.join(place, file) for file in named if not file.startswith("src/")]
         if lines:
             use.prepare[:0] = [_table()["comment"], *lines]
 

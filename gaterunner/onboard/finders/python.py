@@ -27,6 +27,7 @@ from .common import (
     unquoted,
     variant,
 )
+from .makefiles import Makefile
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "manage.py")
 # Where a project says which tools it needs, and where it says how it runs them.
@@ -167,8 +168,8 @@ def _test_paths(project: Project) -> list[str]:
 
 def _paths_in_commands(project: Project) -> list[str]:
     """Return the paths that tox, or else `make test`, gives to pytest."""
-    recipe = project.search(r"^tests?:.*\n((?:\t.*\n?)*)", "Makefile")
-    lines = _tox_lines(project, "commands") or (recipe[1].splitlines() if recipe else [])
+    makefile = Makefile(project)
+    lines = _tox_lines(project, "commands") or makefile.recipe(makefile.target("tests?") or "test")
     found = []
     for command in (command for line in lines for command in shell_commands(line)):
         start = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), len(command))
