@@ -8,7 +8,7 @@ expect() {
     local wanted=$1
     shift
     printf '\n## [%d s] %s\n' $SECONDS "$*"
-    "$@" 2>&1 </dev/null | cut -c1-300
+    "$@" 2>&1 </dev/null | stdbuf -oL cut -c1-300
     local found=${PIPESTATUS[0]}
     [ "$found" = "$wanted" ] || { echo "NOT OK: it exited $found, and not $wanted"; status=1; }
 }

@@ -1,14 +1,30 @@
 #!/bin/bash
-# Try what a user does: doctor, a hidden folder, a fixer, vet, `private`, `connect`, and then the probes.
+# Run the probes, and then try what a user does: doctor, a hidden folder, a fixer, vet, `private` and `connect`.
 # It runs as an ordinary user, unless it is given --as-is.
 . /job/common.sh
 . /job/options.sh
 if [ "${1:-}" != --as-is ]; then
-    as_user bash "$0" --as-is
-    exit
+    expect 0 as_user bash "$0" --as-is
+    cd "$(mktemp -d)" || exit
+    expect 0 gaterunner probe --mode workspace-write set-uid set-uid-new  # these are promised only to root
+    exit $status
 fi
 uname -srm
 cd "$(mktemp -d -p "$HOME")" || exit
+if [ ${#probe_options[@]} -gt 0 ]; then
+    expect 0 gaterunner probe "${probe_options[@]}"
+else
+    # Emulation is slow, so each probe runs in only the first of its modes.
+    for mode in read-only scratch workspace-write; do
+        mapfile -t names < <(python3 -c 'import sys
+from gaterunner.probe.run import table
+for row in table():
+    if row.get("modes", ["read-only"])[0] == sys.argv[1]:
+        print(row["name"])' $mode)
+        expect 0 gaterunner probe --mode $mode "${names[@]}"
+    done
+fi
+
 mkdir gates vault
 touch vault/key
 printf 'def add(a, b):\n    return a - b\n' >calc.py
@@ -63,6 +79,4 @@ expect 0 gaterunner run --gate fix
 expect 0 gaterunner vet
 expect 0 gaterunner run --gate sockets
 kill $service
-cd "$(mktemp -d -p "$HOME")" || exit
-expect 0 gaterunner probe "${probe_options[@]}"
 exit $status

@@ -11,6 +11,7 @@ mount -t ext4 /dev/vda /new
 ip link set lo up
 script=@SCRIPT@
 cat >/new/job/main.sh <<MAIN
+export PATH=/usr/sbin:/usr/bin
 ldconfig
 bash /job/$script.sh
 echo "the guest exited \$?"
@@ -37,5 +38,4 @@ mkdir /new/dev/pts /new/dev/shm
 mount -t devpts -o ptmxmode=666 pts /new/dev/pts
 for folder in tmp run dev/shm; do mount -t tmpfs tmpfs /new/$folder; done
 ln -s /proc/self/fd /new/dev/fd
-export PATH=/usr/sbin:/usr/bin
 exec switch_root /new /bin/bash /job/main.sh
