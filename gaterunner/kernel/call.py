@@ -94,7 +94,9 @@ class ActiveCall:
 
     def _confine(self, plan: Plan, chooser: Chooser, collect: Collect | None, cgroups: str | None) -> None:
         with work.cancellable(self._cancel.check):
-            handle = chooser.obtain(plan, self._cancel, traced=self._observers.attach_a_tracer)
+            handle = chooser.obtain(
+                plan, self._cancel, self._observers.while_building, traced=self._observers.attach_a_tracer
+            )
         try:
             self._cancel.check()
             run = self._supervise(plan, handle, cgroups, lambda: chooser.pool.replenish(handle))

@@ -61,6 +61,9 @@ class Observer:
     name = "an observer"  # for that hint
     attaches_a_tracer = False  # if so, the gate's process lets itself be traced from outside
 
+    def while_building(self) -> None:
+        """Another process is building the sandbox, so a slow preparation costs nothing now. This may repeat."""
+
     def on_start(self, run: Run, so_far: Result) -> None:
         """The gate is about to start. This method alone may raise Refusal, to keep it from starting."""
 
@@ -79,6 +82,9 @@ class Observers:
         self._observers = observers
         self._failures: dict[Observer, str] = {}
         self.attach_a_tracer = any(observer.attaches_a_tracer for observer in observers)
+
+    def while_building(self) -> None:
+        self._tell_each(lambda observer: observer.while_building())
 
     def on_start(self, run: Run, so_far: Result) -> None:
         for observer in self._observers:

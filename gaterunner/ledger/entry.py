@@ -53,6 +53,9 @@ class Entry(Observer):
         if span and span.trial:
             self._body["trial"] = True
 
+    def while_building(self) -> None:
+        self._open_ledger()[0].connect()  # in a short call, importing sqlite3 and opening the file would show
+
     def on_start(self, run: Run, so_far: Result) -> None:
         call = run.plan.call
         self._body |= {"cwd": paths.shown(call.cwd, run.plan.access.workspace), "timeout_s": float(call.timeout_s)}

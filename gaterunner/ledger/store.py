@@ -6,10 +6,10 @@ only an `end`. Rows are never changed, so a run that never finished is a `start`
 
 from __future__ import annotations
 
-import _sqlite3 as sqlite3  # `sqlite3` imports datetime, which is 4% of the instructions of `gaterunner run`
-import _thread
 import json
 import os
+import sqlite3
+import threading
 import time
 from hashlib import sha256
 
@@ -18,7 +18,6 @@ from gaterunner.util import state
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from sqlite3 import Connection
     from typing import Any
 
     from gaterunner.kernel import Cancel
@@ -74,14 +73,14 @@ def storable(text: str | None) -> str | None:
     return text and text.encode(errors="backslashreplace").decode()
 
 
-def check_version(db: Connection, path: str) -> int:
+def check_version(db: sqlite3.Connection, path: str) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise LedgerError(f"{path} is of version {version}, from a later gaterunner, and is left as it is")
     return version
 
 
-def connect_gently(path: str, wait_s: float = _WAIT_S) -> Connection:
+def connect_gently(path: str, wait_s: float = _WAIT_S) -> sqlite3.Connection:
     """Open a connection for reading, which leaves the files as it found them.
 
     On closing, a writable one folds a write-ahead log into the file. A read-only one leaves an empty log behind.
@@ -101,14 +100,14 @@ class Ledger:
     def __init__(self, state_folder: str) -> None:
         self._state = state_folder
         self._path = os.path.join(state_folder, FILE_NAME)
-        self._db: Connection | None = None
+        self._db: sqlite3.Connection | None = None
         self._inode: int | None = None
         self._gave_up = False
 
     def connect(self) -> None:
         """Open the ledger ahead of the first write. Whatever goes wrong here, that write will report."""
 
-        def change_nothing(db: Connection) -> None:
+        def change_nothing(db: sqlite3.Connection) -> None:
             """Make a write that changes nothing. Only a write has SQLite start its log, and wait for the disk."""
             db.execute(f"PRAGMA user_version = {check_version(db, self._path)}")
 
@@ -130,14 +129,14 @@ class Ledger:
     ) -> None:
         """Add a span, or give one its end. Raises LedgerError."""
 
-        def put(db: Connection) -> None:
+        def put(db: sqlite3.Connection) -> None:
             db.execute(_SPANS)
             row = (span_id, parent, storable(name), storable(workspace), started, ended)
             db.execute("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?)", row)
 
         self._write(put, None)
 
-    def _write(self, change: Callable[[Connection], None], cancel: Cancel | None) -> None:
+    def _write(self, change: Callable[[sqlite3.Connection], None], cancel: Cancel | None) -> None:
         begun = time.monotonic()
         while True:
             try:
@@ -155,7 +154,7 @@ class Ledger:
             self._gave_up = False
             return
 
-    def _commit(self, change: Callable[[Connection], None]) -> None:
+    def _commit(self, change: Callable[[sqlite3.Connection], None]) -> None:
         db = self._connection()
         with db:
             db.execute("BEGIN IMMEDIATE")
@@ -164,7 +163,7 @@ class Ledger:
                     db.execute(statement)
             change(db)
 
-    def _insert(self, db: Connection, values: dict[str, Any]) -> None:
+    def _insert(self, db: sqlite3.Connection, values: dict[str, Any]) -> None:
         head = db.execute("SELECT seq, hash FROM head").fetchone()
         if not (head and isinstance(head[0], int) and isinstance(head[1], str)):
             raise LedgerError(f"{self._path} is damaged; see `gaterunner verify`")
@@ -173,7 +172,7 @@ class Ledger:
         db.execute(f"INSERT INTO rows VALUES ({', '.join('?' * len(row))})", row)
         db.execute("UPDATE head SET seq = ?, hash = ?", (row[0], row[-1]))
 
-    def _connection(self) -> Connection:
+    def _connection(self) -> sqlite3.Connection:
         """Opened again if the file was removed: rows written to the old one would be lost."""
         try:
             inode = os.stat(self._path).st_ino
@@ -222,9 +221,9 @@ def _before_fork() -> None:
 
 def _after_fork_in_child() -> None:
     global _lock
-    _lock = _thread.RLock()
+    _lock = threading.RLock()
 
 
-_lock = _thread.RLock()  # held for one attempt at a write, and never while waiting
+_lock = threading.RLock()  # held for one attempt at a write, and never while waiting
 _connected: set[Ledger] = set()
 os.register_at_fork(before=_before_fork, after_in_parent=lambda: _lock.release(), after_in_child=_after_fork_in_child)

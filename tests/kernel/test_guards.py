@@ -100,7 +100,7 @@ def test_hidden_defaults(box, runner, mode):
     (box.workspace / "alias").symlink_to(".env")
     names = [".env", ".env.local", ".env.test.local", "alias", "conf/real", ".env.example", "sub/.env"]
     source = attempting("print(*(int(attempt(open, name) == 'ok') for name in sys.argv[1:]))")
-    assert passed(box.run(source, names, runner=runner, mode=mode)) == "0 0 0 0 0 1 1\n"
+    assert passed(box.run(source, names, runner=runner, mode=mode)) == "0 0 0 0 0 0 0\n"
 
 
 def test_a_virtual_environment_named_dot_env_is_not_hidden(box, runner):

@@ -150,7 +150,7 @@ class Broken(Observer):
         setattr(self, method, lambda *_: 1 / 0)
 
 
-@pytest.mark.parametrize("method", ["on_start", "on_output", "on_end"])
+@pytest.mark.parametrize("method", ["while_building", "on_start", "on_output", "on_end"])
 def test_an_observer_that_raises_changes_no_verdict_and_skips_no_sweep(box, method):
     box.write("gate.sh", 'echo said; eval "$1"')
     with box.session(**WRITE) as session:

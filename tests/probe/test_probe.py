@@ -51,7 +51,7 @@ def test_a_failed_control_makes_a_probe_inconclusive(box):
 
 
 def test_in_docker_the_probes_get_the_sandbox_that_gates_get(box):
-    names = ["chmod", "own-loopback", "hidden-listing", "state"]
+    names = ["chmod", "own-loopback", "own-pty", "terminal", "hidden-listing", "state"]
     report = box.json("probe", "--runner", "landlock", "--mode", "read-only", *names, prefix=NO_PIDFD_GETFD)
     assert verdicts(report) == {(name, "landlock"): "held" for name in names}
 

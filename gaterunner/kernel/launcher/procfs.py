@@ -15,10 +15,10 @@ from .linux import fail
 _MOST_DESCENDANTS = 4096  # a walk must end, even while a gate forks without end
 
 
-def status(pid: int | str, field: bytes) -> list[bytes]:
-    """The words of one row of a process's or thread's status."""
+def status(pid: int | str, field: bytes, name: str = "status") -> list[bytes]:
+    """Return the words of one row of a process's or thread's status, or of another file of that form."""
     try:
-        with open(f"{pid}/status", "rb", 0) as file:
+        with open(f"{pid}/{name}", "rb", 0) as file:
             _, found, rest = file.readall().partition(b"\n" + field + b":")
     except FileNotFoundError:
         raise fail(errno.ESRCH) from None

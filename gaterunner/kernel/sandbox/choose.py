@@ -26,7 +26,11 @@ from .strategy import Strategy, candidates, landlock_obstacle, unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .supply import Supplier, Supply
+
+    Ready = Callable[[spec.SandboxKey], SandboxHandle]
 
 _RETRY_S = 60  # how long a strategy that failed is passed over, as long as a later one works
 
@@ -50,10 +54,13 @@ class Chooser:
     def __init__(self, pool: Pool, supplier: Supplier) -> None:
         self.pool = pool
         self._supplier = supplier
-        self._failed: dict[tuple[str, Strategy], tuple[Access, float]] = {}
+        # For each mode and strategy, what it last failed to give, and when. Hiding a folder can be what failed.
+        self._failed: dict[tuple[str, Strategy], tuple[tuple[Access, list[str]], float]] = {}
 
-    def obtain(self, plan: Plan, cancel: Cancel, *, traced: bool = False) -> SandboxHandle:
-        """Return a sandbox whose gate is confined and waiting. Raises Refusal."""
+    def obtain(
+        self, plan: Plan, cancel: Cancel, idle: Callable[[], None] = lambda: None, *, traced: bool = False
+    ) -> SandboxHandle:
+        """Return a sandbox whose gate is confined and waiting. `idle` is called while it is built. Raises Refusal."""
         access, host = plan.access, self.pool.host
         _check_host(host.machine, access)
         folders = [path for path in spec.secrets(plan) if os.path.isdir(path)]  # whose listings must be hidden too
@@ -63,25 +70,29 @@ class Chooser:
             strategies = [strategy._replace(workspace="copy") for strategy in strategies]
         failures = {"landlock": obstacle} if (obstacle := landlock_obstacle(access)) else {}
         usable = [strategy for strategy in strategies if set(strategy.gaps) <= set(plan.policy.accept_gaps)]
-        for strategy in sorted(usable, key=lambda strategy: self._failed_lately(access, strategy)):
+
+        def ready(key: spec.SandboxKey) -> SandboxHandle:
+            return self.pool.ready(key, cancel, idle)
+
+        for strategy in sorted(usable, key=lambda strategy: self._failed_lately(access, folders, strategy)):
             try:
                 if supply := self._supplier(plan, strategy):
-                    return self._try(plan, strategy, supply, cancel, folders, traced=traced)
+                    return self._try(plan, strategy, supply, folders, ready, traced=traced)
             except (SetupError, OSError) as error:
                 failures[strategy.runner or "the launcher"] = str(error)
-                self._failed[access.mode, strategy] = access, time.monotonic()
+                self._failed[access.mode, strategy] = (access, folders), time.monotonic()
         if access.mode == DANGER:
             raise Refusal("INTERNAL", f"the gate could not be started: {failures['the launcher']}")
         gappy = next((strategy for strategy in strategies if strategy not in usable), None)
         missing = tuple(gap for gap in gappy.gaps if gap not in plan.policy.accept_gaps) if gappy else ()
         raise Unavailable(unavailable(plan.policy.runner, host, failures, missing), access.mode, gappy)
 
-    def _failed_lately(self, access: Access, strategy: Strategy) -> bool:
+    def _failed_lately(self, access: Access, folders: list[str], strategy: Strategy) -> bool:
         failed, when = self._failed.get((access.mode, strategy), (None, 0))
-        return failed == access and time.monotonic() < when + _RETRY_S
+        return failed == (access, folders) and time.monotonic() < when + _RETRY_S
 
     def _try(
-        self, plan: Plan, strategy: Strategy, supply: Supply, cancel: Cancel, folders: list[str], *, traced: bool
+        self, plan: Plan, strategy: Strategy, supply: Supply, folders: list[str], ready: Ready, *, traced: bool
     ) -> SandboxHandle:
         handle = None
         try:
@@ -89,7 +100,7 @@ class Chooser:
             places.check_folders(plan, supplied, needs_copy=strategy.workspace == "copy")
             hides_folders = strategy.hides_listings and any(_is_listable(each, plan, supplied) for each in folders)
             key = spec.sandbox_key(plan, strategy, supplied, hides_folders=hides_folders, traced=traced)
-            handle = self.pool.ready(key, cancel)
+            handle = ready(key)
             hidden = places.hidden_in_copy(plan) if supplied.copy else []
             supply.fill(list(hidden), handle.from_host(spec.temporary(key, handle.folder)), handle.folder)
             if supplied.copy:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable
 
 from gaterunner.kernel import leftovers
 from gaterunner.kernel.cancel import Cancel
@@ -51,7 +52,7 @@ class Pool:
         self._unassigned = None
         self._standbys: list[SandboxHandle] = []
 
-    def ready(self, key: SandboxKey, cancel: Cancel) -> SandboxHandle:
+    def ready(self, key: SandboxKey, cancel: Cancel, idle: Callable[[], None]) -> SandboxHandle:
         """Return a sandbox with this key, once its gate is confined and waiting. Raises SetupError or OSError."""
         if self._pid != os.getpid():
             self._reset()  # a fork of the host program must not take its parent's sandboxes
@@ -62,11 +63,12 @@ class Pool:
                 standby.was_late = not wire.readable([standby.channel.fileno()], 0)
             else:
                 handle.build(spec.build(key, self.host, handle.folder))
+            idle()
             handle.wait_ready(cancel)
         except BaseException as error:
             handle.close()
             if standby and isinstance(error, SetupError):  # it may only have been killed while it waited
-                return self.ready(key, cancel)
+                return self.ready(key, cancel, idle)
             raise
         return handle
 
