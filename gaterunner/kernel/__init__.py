@@ -31,7 +31,7 @@ from .sandbox.seccomp import version as libseccomp_version
 from .sandbox.spec import cache_as_seen, workspace_as_seen
 from .sandbox.strategy import ABI_RENAME, ABI_SOCKET_FILES, Strategy, bwrap_remedy
 from .sandbox.supply import Scratch, Supply
-from .supervise.cgroup import hard_limits
+from .supervise.cgroup import usable_cgroup
 from .supervise.output import Ends, Stream
 
 __all__ = [
@@ -54,8 +54,8 @@ __all__ = [
     "borrowed_at",
     "bwrap_remedy",
     "cache_as_seen",
-    "hard_limits",
     "libseccomp_version",
     "linux",
+    "usable_cgroup",
     "workspace_as_seen",
 ]

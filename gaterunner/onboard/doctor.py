@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gaterunner.errors import Refusal
-from gaterunner.kernel import ABI_SOCKET_FILES, bwrap_remedy, hard_limits, libseccomp_version, linux
+from gaterunner.kernel import ABI_SOCKET_FILES, bwrap_remedy, libseccomp_version, linux
 from gaterunner.ledger import reader
 from gaterunner.ledger.store import AFRESH, LedgerError
 from gaterunner.policy import environment
@@ -19,6 +19,7 @@ from gaterunner.session.core import Session
 from gaterunner.util import paths, state
 
 from . import install_checks
+from .limits import hard_limits
 
 Check = dict[str, Any]
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from gaterunner.kernel import hard_limits
 from gaterunner.kernel.supervise import cgroup
+from gaterunner.onboard.limits import hard_limits
 from gaterunner.policy.model import Request
 from harness import Watcher, passed
 

@@ -7,7 +7,7 @@ import os
 
 from . import monitor, wire
 from .child import IGNORED
-from .linux import call, look_up_calls, signals
+from .linux import call, signals
 from .reaper import Reaper
 
 TYPE_CHECKING = False
@@ -44,7 +44,6 @@ def _serve(control: wire.Socket, host_pid: int) -> None:
     host = call("pidfd_open", host_pid, 0)
     lifeline, alive = os.pipe()
     reaper = Reaper()
-    look_up_calls()
     monitors: set[int] = set()
 
     def tidy(wait: bool) -> bool:

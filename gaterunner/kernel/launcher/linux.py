@@ -49,13 +49,6 @@ def call(name: str, *args: object) -> int:
     return answer
 
 
-def look_up_calls() -> None:
-    """Have ctypes find its functions once, in the server, so that no fork has to do it again."""
-    for name in ("capset", "ioctl", "setns"):
-        getattr(libc, name)
-    capabilities()
-
-
 def fork(flags: int = 0) -> int:
     """Fork a process that has one thread. Unlike os.fork, this takes the flags of clone."""
     if "clone" in _NUMBERS:

@@ -26,7 +26,6 @@ MOUNT = "/sys/fs/cgroup"
 USER_UNITS = "/run/user/{uid}/systemd/transient"  # those that `systemd-run --user` has made
 _CONTROLLERS = ("memory", "pids")
 _OWN_LEAF = "gaterunner"  # a cgroup cannot both hold processes and limit its children, so ours move here
-_REMEDY = "for a hard limit, start gaterunner under `systemd-run --user --scope -p Delegate=yes`"
 
 
 class Cgroup:
@@ -123,22 +122,10 @@ def confine(parent: str, limits: Limits, pid: int) -> Cgroup | None:
     return cgroup
 
 
-def hard_limits(runner: str | None, environ: Mapping[str, str], limits: Limits) -> dict[str, str]:
-    """For each limit, whether Linux enforces it here. Each sentence starts with "hard: " or "sampled: "."""
-    said = dict.fromkeys(("memory", "processes"), f"sampled: a quick gate can overshoot; {_REMEDY}")
-    said["tmp_bytes"] = "sampled: a quick gate can overshoot"
-    if runner == "bwrap":
-        said["tmp_bytes"] = "hard: each temporary folder has that size; empty files and scratch writes are sampled"
-        if os.geteuid() != 0:
-            said["processes"] = "hard: sampled, and Linux caps threads at 16 times the limit, or at 4096"
-    if (parent := delegated(environ)) and _can_limit(parent, limits):
-        said["memory"] = f"hard: sampled, and a cgroup in {parent} caps memory and tmp_bytes together"
-        said["processes"] = f"hard: sampled, and a cgroup in {parent} caps threads at 16 times the limit, or at 4096"
-    return said
-
-
-def _can_limit(parent: str, limits: Limits) -> bool:
-    """Tried on a real child: Linux may let us make a cgroup, and yet not move a process from ours into it."""
+def usable_cgroup(environ: Mapping[str, str], limits: Limits) -> str | None:
+    """Return the delegated cgroup if it takes a real child. Linux may let us make one, and not move a process there."""
+    if not (parent := delegated(environ)):
+        return None
     waiting, release = os.pipe()
     child = os.posix_spawn("/bin/sh", ["sh", "-c", "read line"], {}, file_actions=[(os.POSIX_SPAWN_DUP2, waiting, 0)])
     os.close(waiting)
@@ -147,7 +134,7 @@ def _can_limit(parent: str, limits: Limits) -> bool:
     os.waitpid(child, 0)
     if cgroup:
         cgroup.remove()
-    return cgroup is not None
+    return parent if cgroup else None
 
 
 def _words(path: str) -> list[str]:
