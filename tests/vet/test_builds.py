@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gaterunner.trees import ignored
+from gaterunner.vet.runs.executor import Executor
 
 # The gates here are shell scripts, which start quickly. This function reports one test, by the status of a command.
 REPORTING = """\
@@ -266,6 +267,16 @@ def test_a_run_that_was_started_ahead_is_used_and_not_repeated(shop, needs):
     shop.write("tests/price.sh", PRICE_TEST + "# tidied\n")
     assert shop.vet("--jobs", 2) == ("accepted",)
     assert shop.count_runs() == 3  # the approved tree, the change, and the change with the approved tests
+
+
+@pytest.mark.parametrize("was_crowded, verdict", [(True, ("accepted",)), (False, ("review", "flaky"))])
+def test_a_failure_beside_our_own_runs_counts_only_if_it_comes_again(shop, box, monkeypatch, was_crowded, verdict):
+    busy = box.write(box.outside / "busy")
+    shop.approve(f"t quick test ! -e src/new -o ! -e {busy}", top=f'read = ["{box.outside}"]')
+    shop.write("src/new")
+    monkeypatch.setattr(Executor, "wait_until_quiet", lambda _: busy.unlink(missing_ok=True))
+    monkeypatch.setattr(Executor, "was_crowded", lambda *_: was_crowded)
+    assert shop.vet() == verdict
 
 
 def test_after_random_edits_check_and_vet_agree_with_a_fresh_clone(needs):

@@ -4,7 +4,10 @@ import os
 import subprocess
 import zlib
 
+from gaterunner.policy import load
+from gaterunner.trees.approved_store import Approved
 from gaterunner.trees.snapshots import EXECUTABLE, FILE, LINK, Contents, Entry
+from gaterunner.vet.approved_tree import ApprovedTree
 from gaterunner.vet.runs.tree_folder import TreeFolder
 
 
@@ -63,10 +66,14 @@ def test_the_stage_holds_each_tree_exactly_and_git_finds_it_whole_and_clean(box)
 
     first = {"a/b/c é.txt": entry("one" * 999), "a.b": entry(""), "a/run": entry("two", EXECUTABLE)}
     second = {"a": entry(str(box.workspace), LINK), "a.b/in": entry("three")}
-    stage = TreeFolder(str(folder), first, {}, contents, has_git=True)
+    box.git("init", "-q")
+    recorded = Approved(first, {}, [], [], {}, empty=["a/empty"])
+    policy = load.empty(str(box.workspace), str(box.state))
+    stage = TreeFolder(str(folder), ApprovedTree(policy, first, {}, contents, {}, recorded, (), tag="v1"))
     for tree in (first, second, first):
-        stage.show(tree, (), lambda: None)
+        stage.show(tree, {}, borrowed=(), renewed=(), check=lambda: None)
+        assert (folder / "a/empty").exists() == (tree is first)
         assert box.git("status", "--short", cwd=folder) == ""
         assert subprocess.run(["git", "fsck", "--strict"], cwd=folder, capture_output=True).returncode == 0
         assert set(box.git("ls-tree", "-rz", "--name-only", "HEAD", cwd=folder).split("\0")) == {*tree, ""}
-    assert os.listdir(box.workspace) == []
+    assert os.listdir(box.workspace) == [".git"]
