@@ -36,7 +36,8 @@ class Live(Observer):
 
     def on_start(self, run: Run, so_far: Result) -> None:
         self._run_id = so_far.run_id
-        self._writer.start()
+        if not self._writer.ident:  # a call may first run the gates that build for it
+            self._writer.start()
 
     def on_output(self, stream: str, data: bytes) -> None:
         if stream not in self._decoders:

@@ -84,8 +84,9 @@ class Session:
         if gate and gate.needs and staging == IN_PLACE and not span:
             from . import needs
 
+            watching = [observer for observer in observers if not observer.attaches_a_tracer]
             for need in needs.builders(self.kernel.planner, request):
-                built = self._run(Request(gate=need), cancel, (), staging, tree, span)
+                built = self._run(Request(gate=need), cancel, watching, staging, tree, span)
                 if built.result.status != "passed":
                     hint = f"this is the result of {need}, which {gate.name} needs, so {gate.name} was not run"
                     return Outcome(built.result._replace(hints=[hint, *built.result.hints]))

@@ -9,7 +9,7 @@ from gaterunner.copies import outdated
 from gaterunner.policy.model import Request
 from gaterunner.policy.staging import Staging
 from gaterunner.session import caches
-from harness import passed
+from harness import Watcher, passed
 
 OLD = 10**9
 # It builds by the files' times, and then prints what it has rebuilt and all that it holds.
@@ -162,6 +162,14 @@ def test_a_gate_that_is_run_alone_gets_a_new_build_of_what_it_needs(box, define)
         assert (failed.gate, failed.status, "tests was not run" in failed.hints[0]) == ("build", "failed", True)
         refused = gates.run(gate="tests", argv=["--not-allowed"])
         assert (refused.gate, refused.status) == ("tests", "refused")
+
+
+def test_whoever_watches_a_gate_sees_its_build_too(box, define):
+    define("mode = 'scratch'", build=("echo built", "outputs = ['out']"), tests=("true", "needs = ['build']"))
+    pieces = []
+    with box.session(standby=False, record=False) as session:
+        passed(session.run(Request(gate="tests"), None, [Watcher(lambda: pieces.append(1))]).result)
+    assert pieces == [1]
 
 
 def test_compare_does_not_use_the_caches_that_other_runs_wrote(box, define, cli):
