@@ -77,8 +77,8 @@ def test_a_link_on_path_brings_its_package_or_its_libraries_and_no_more(box, run
     assert passed(box.run(source, name="gate.sh", runner=runner)) == "found found found "
 
 
-def test_the_user_has_a_name_and_tmp_has_room_for_a_socket(box, runner, monkeypatch):
+def test_the_user_has_a_name_and_a_shell_and_tmp_has_room_for_a_socket(box, runner, monkeypatch):
     monkeypatch.setenv("USER", "someone")
-    names, tmp = passed(box.run("echo $USER,$LOGNAME $TMPDIR", name="gate.sh", runner=runner)).split()
-    assert names == "someone,someone"
+    names, tmp = passed(box.run("echo $USER,$LOGNAME,$(printenv SHELL) $TMPDIR", name="gate.sh", runner=runner)).split()
+    assert names == "someone,someone,/bin/sh"
     assert len(tmp.removeprefix(str(box.root / "tmp"))) <= 20  # a socket's whole path has 107 bytes
