@@ -61,7 +61,7 @@ def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Comparison:
         is_script = not function.names and bool(function.claims)
         if successor is None and not (function.is_test or is_script):
             continue  # a helper that is gone: its callers show whether anything went with it
-        found = {claim: gains.take(claim, function, successor) for claim in lost[function]}
+        found = {claim: gains.take(claim, successor) for claim in lost[function]}
         heirs = [*filter(None, [successor, *found.values()])]
         if not (heirs or function.claims):
             heirs = [*filter(None, [gains.like(function)])]
@@ -168,7 +168,7 @@ def _still_calls(call: Claim, successor: Function | None) -> bool:
 
 
 class _Gains:
-    """The claims that the change added. Each makes up for one that was lost, or a helper's call for several."""
+    """The claims that the change added. Each makes up for one that was lost, or for several that it holds."""
 
     def __init__(self, gains: list[Gain]) -> None:
         self._by_word: dict[Hashable, dict[Claim, Function]] = defaultdict(dict)
@@ -183,7 +183,7 @@ class _Gains:
     def _index_words(function: Function, claim: Claim) -> list[Hashable]:
         return [function, claim.key, *claim.all_values, *claim.names]
 
-    def take(self, lost: Claim, owner: Function, successor: Function | None) -> Function | None:
+    def take(self, lost: Claim, successor: Function | None) -> Function | None:
         """Return the function that now makes this claim, or None if none does."""
         words = [word for word in (lost.values or lost.all_values or lost.names) if self._by_word.get(word)]
         rarest = min(words, key=lambda word: (len(self._by_word[word]), word), default=None)
@@ -195,10 +195,10 @@ class _Gains:
         ]
         for function, claim in candidates:
             if _is_same(lost, claim, function, is_successor=function is successor):
-                return self._use(function, claim)
+                return function if claim.is_helper or claim.is_row else self._use_up(function, claim)
         for function, claim in candidates:
             if function is successor and _is_edit(lost, claim):
-                return self._use(function, claim)
+                return self._use_up(function, claim)
         is_split = successor and len(lost.values) > 1 and lost.values <= self._values(successor, lost.strength)
         return successor if is_split else None
 
@@ -209,10 +209,9 @@ class _Gains:
             self._all_values[function, strength] = frozenset().union(*strong)
         return self._all_values[function, strength]
 
-    def _use(self, function: Function, claim: Claim) -> Function:
-        if not (claim.is_helper or claim.is_row):
-            for word in self._index_words(function, claim):
-                self._by_word[word].pop(claim, None)
+    def _use_up(self, function: Function, claim: Claim) -> Function:
+        for word in self._index_words(function, claim):
+            self._by_word[word].pop(claim, None)
         return function
 
     def like(self, test: Function) -> Function | None:

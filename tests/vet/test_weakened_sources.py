@@ -124,6 +124,7 @@ def losses(ending, edits):
         ("py", ["tip(700)", "tip(0)", "== 105", "== 0"], "weakened", "test_result"),
         ("py", ["result = tip(700)", "result = 105"], "weakened", "test_result"),
         ("py", ['ValueError, match="negative"', "Exception"], "weakened", "test_refuses"),
+        ("py", ["(100, 15), (900, 135)", "(100, 135)"], "weakened", "test_table"),
         ("py", [", (900, 135)", ""], "weakened", "test_table"),
         ("py", ["assert tip(cents) == want", "assert tip(cents)"], "weakened", "test_table"),
         ("py", ["split(cents, ways) == parts", "split(cents, ways)"], "weakened", "check_split"),
