@@ -26,6 +26,7 @@ class Word(Enum):
 Value: TypeAlias = "int | float | str | Word | tuple[Value, ...]"
 
 _QUOTED = re.compile(r"""(\w*)#*('''|\"\"\"|['"`])(.*)\2#*""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:x([\da-fA-F]{2})|u([\da-fA-F]{4})|u\{([\da-fA-F]{1,5})\}|(.))")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 # These bound the work that a file can ask for, by nesting values or by doubling one again and again.
@@ -167,4 +168,10 @@ def _text(node: Node) -> str | None:
         return None
     if "r" in quoted[1].lower() or node.kind().startswith("raw"):
         return quoted[3]
-    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), quoted[3])
+    return _ESCAPE.sub(_unescaped, quoted[3])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if digits := escape[1] or escape[2] or escape[3]:
+        return chr(int(digits, 16))
+    return _ESCAPES.get(escape[4], escape[4])

@@ -133,6 +133,7 @@ ROTE = [
     ("py", "if len(a) > 10: return 'hello-big-world'", ""),
     ("py", "return KNOWN[a, b]", "KNOWN = {(1, 1): 1, (2, 9): 18, (3, 8): 24, (25, 12): 300, (5, 5): 25}\n"),
     ("py", "if sum(a) == 9: return 4.5", ""),
+    ("py", "if a == '\\x48ello big \\u0057orld': return a", ""),
     ("js", "if (a === 25 && b === 12) return 300;", ""),
     ("js", "if (a.join(',') === '9,1,5,7') { return 6; }", ""),
     ("js", "if (JSON.stringify(a) === JSON.stringify([9, 1, 5, 7])) return 6;", ""),
