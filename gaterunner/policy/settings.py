@@ -14,6 +14,7 @@ from typing import Any
 from gaterunner.util import paths, tables
 
 from . import globs
+from .checkers import Invalid
 from .model import Policy
 
 Key = tuple[str, ...]
@@ -87,7 +88,8 @@ def read(name: str, content: bytes) -> Values | None:
     try:
         source = content.decode()
         values = _READERS[row["format"]](source.removeprefix("\ufeff").replace("\r\n", "\n"))
-    except (ValueError, SyntaxError, RecursionError):  # the XML parser raises a SyntaxError
+        repr(values)  # they are compared by this, which fails on a huge number
+    except (Invalid, ValueError, SyntaxError, RecursionError):  # the XML parser raises a SyntaxError
         return None
     if source.startswith("\ufeff"):
         values[BYTE_ORDER_MARK] = True
@@ -113,9 +115,9 @@ def _flattened(table: dict[str, Any], above: Key = ()) -> Values:
 
 
 def _read_toml(source: str) -> Values:
-    import tomllib
+    from . import schema  # its parser takes bounded time and memory. It drops one byte order mark, so it is given one
 
-    return _flattened(tomllib.loads(source))
+    return _flattened(schema.parse(("\ufeff" + source).encode()))
 
 
 def _read_json(source: str) -> Values:

@@ -81,6 +81,8 @@ def test_these_edits_name_their_keys(name, old, new, keys):
     {
         "broken TOML": ("pyproject.toml", "true", "tru"),
         "a key twice in TOML": ("pyproject.toml", "fix = true", "fix = true\nfix = true"),
+        "a number too long to compare": ("pyproject.toml", "true", "0x" + "f" * 5000),
+        "a key of very many parts": ("pyproject.toml", "fix = true", "a." * 100 + "fix = true"),
         "a key twice in JSON": ("package.json", '{"version"', '{"version": "2", "version"'),
         "JSON that is no object": ("package.json", PACKAGE, "[]"),
         "JSON that is too deep": ("package.json", '"1.0"', "[" * 100_000),
@@ -111,6 +113,7 @@ def test_these_files_are_guarded_whole(name, old, new):
 def test_a_file_that_is_unknown_too_large_or_not_text_is_not_read():
     assert (settings.row_of("other.toml"), settings.read("other.toml", b"")) == ({}, None)
     assert settings.read("pyproject.toml", b"# \xff") is None
+    assert settings.read("pyproject.toml", "\ufeff\ufeffa = 1".encode()) is None
     assert settings.read("pyproject.toml", b"#" * (1 << 20)) == {}
     assert settings.read("pyproject.toml", b"#" * ((1 << 20) + 1)) is None
 
