@@ -59,7 +59,8 @@ def in_index(files: set[str]) -> list[str]:
 def _search(policy: Policy) -> list[str]:
     """Walk the workspace through no link, but for its dependency and build folders."""
     workspace, table = policy.workspace, tables.load("paths")["search"]
-    outputs = {paths.absolute(output, workspace) for gate in policy.gates.values() for output in gate.outputs}
+    gates = policy.gates.values() if policy.trusted else ()  # or a caller could call any folder an output
+    outputs = {paths.absolute(output, workspace) for gate in gates for output in gate.outputs}
     outputs.add(policy.state)
     markers, manifests = set(table["markers"]), set(table["manifests"])
     remembered = listings.Remembered(policy.state, repr((workspace, tables.load("paths")["hidden"], table)))

@@ -34,7 +34,12 @@ def track(site, checkout, *names):
 )
 def test_which_files_are_secret(site, text, tree, found):
     site.make(*tree)
-    assert hidden(site, site.policy(text)) == found
+    assert hidden(site, site.policy(text)._replace(trusted=True)) == found
+
+
+def test_an_untrusted_policy_cannot_show_a_secret_by_calling_its_folder_an_output(site):
+    site.make("app/.env")
+    assert hidden(site, site.policy("gates.g = {script = 'g', outputs = ['app']}")) == ["app/.env"]
 
 
 def test_the_state_folder_is_not_searched(site):
