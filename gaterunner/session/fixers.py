@@ -67,8 +67,10 @@ def _keep(
         return None, [f"nothing was kept, since the files could not be written: {error.strerror}"]
     except writeback.NotKept as refusal:
         by_reason: dict[str, list[str]] = {}
+        # A tracked file is source, even if it is named like a by-product, as src/build/steps.py is.
+        tracked = git_index.tracked(scratch.workspace, list(refusal.reasons), "refused")
         for path, why in refusal.reasons.items():
-            if not _is_by_product(path):
+            if path in tracked or not _is_by_product(path):
                 by_reason.setdefault(why, []).append(path)
         if by_reason:
             hints = [f"not kept, since {why}: {_listed(names)}" for why, names in by_reason.items()]

@@ -93,6 +93,16 @@ def test_never_a_judge_or_a_protected_or_hidden_path(box, fix):
         assert any(hint.startswith(f"not kept, since it is {why}: ") and name in hint for hint in result.hints), name
 
 
+def test_a_tracked_file_is_no_by_product_whatever_its_folder_is_called(box, fix):
+    for name in ("src/a.py", "src/build/b.py"):
+        box.write(name, "old")
+    for words in (["init", "-q"], ["add", "src"]):
+        subprocess.run(["git", *words], cwd=box.workspace, check=True)
+    result = fix("echo new | tee src/a.py src/build/b.py", top="protect = ['src/build/b.py']")
+    assert (result.code, kept(result)) == ("NOT_KEPT", {"src/a.py": False, "src/build/b.py": False})
+    assert (box.workspace / "src/a.py").read_text() == "old"
+
+
 def test_never_a_link_or_through_one(box, fix):
     victim = box.write(box.outside / "folder/victim", "real")
     box.write("file", "old")
