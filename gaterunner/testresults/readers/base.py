@@ -32,7 +32,7 @@ class Format:
 
     read: Callable[[Report, Project], Parsed]  # raises Unreadable
     how_to_write: str  # a line for a gate's script, which is shown when the gate wrote no report
-    is_output: bool = False  # the report is the runner's ordinary output, so the gate's output can stand in for it
+    is_output: bool = False  # the report is the runner's ordinary output, so a failed gate's can stand in for it
     may_be_empty: bool = False  # a failed build leaves it empty, and the reader finds the cause in the output
     most_bytes: int = MOST_BYTES
     # Cuts a report that may be too large for memory down to at most MOST_BYTES, as it is read.
