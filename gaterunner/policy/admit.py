@@ -65,7 +65,7 @@ def _locator(workspace: str, source: str | None, borrowed: Mapping[str, str]) ->
 
 
 def _check_grants(policy: Policy, gate: Gate | None) -> None:
-    grants.refuse_new(policy.withheld.get(gate.name, []) if gate else [])
+    grants.refuse_new(policy.withheld.get(gate.name) if gate else None)
     if not policy.trusted and (used := grants.of_call(policy, gate)):
         raise Refusal(
             "POLICY_UNTRUSTED",

@@ -62,9 +62,9 @@ def read(file: str) -> bytes:
 
 def parse(index: bytes, id_size: int) -> tuple[list[tuple[str, int]], int]:
     """Return each entry's path with the offset of its flags, and the offset of the extensions. Raises ValueError."""
-    if not index.startswith(b"DIRC"):
-        raise ValueError
     version, count = int.from_bytes(index[4:8]), int.from_bytes(index[8:_HEADER])
+    if not index.startswith(b"DIRC") or version not in (2, 3, 4):
+        raise ValueError
     entries, start, path = [], _HEADER, b""
     for _ in range(count):
         work.check()

@@ -45,7 +45,7 @@ def every(policy: Policy) -> list[str]:
     return _lines(policy, policy.gates.values(), keys.EVERY_CALL, keys.ITS_CALLS, keys.NO_CALL)
 
 
-def refuse_new(withheld: list[str]) -> None:
+def refuse_new(withheld: list[str] | None) -> None:
     if withheld:
         message = f"a running server or Runner takes no new grant; have the operator restart it for {listed(withheld)}"
         raise Refusal("POLICY_UNTRUSTED", message)

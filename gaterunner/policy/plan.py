@@ -94,7 +94,7 @@ class Planner:
     def plan(self, request: Request, staging: Staging = IN_PLACE) -> Plan:
         """Admit a request, and decide everything about its run. Raises Refusal."""
         policy = self.policy
-        grants.refuse_new(policy.withheld.get(None, []))
+        grants.refuse_new(policy.withheld.get(None))
         if not os.access(policy.workspace, os.R_OK | os.X_OK):
             raise Refusal("BAD_REQUEST", f"the workspace {policy.workspace} is gone, or cannot be read")
         lent = self._lent(staging)

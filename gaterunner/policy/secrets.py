@@ -53,7 +53,7 @@ def in_index(files: set[str]) -> list[str]:
     for file in files:
         for checkout in git_layout.checkouts_around(file)[:1]:
             names.setdefault(checkout, []).append(paths.shown(file, checkout))
-    return [os.path.join(top, name) for top in names for name in git_index.tracked(top, names[top], "secrets")]
+    return [os.path.join(top, name) for top in names for name in git_index.tracked(top, names[top], __name__)]
 
 
 def _search(policy: Policy) -> list[str]:
@@ -101,13 +101,15 @@ def on_host() -> tuple[str, ...]:
     found, pending, is_root = set(table["secrets"]), list(table["secret_folders"]), os.geteuid() == 0
     for folder in pending:
         for entry in paths.listing(folder):
+            if entry.is_symlink():
+                continue
             try:
-                if entry.is_dir(follow_symlinks=False):
+                if entry.is_dir():
                     if entry.stat().st_mode & _OPEN_FOLDER != _OPEN_FOLDER:
                         found.add(entry.path)
                     elif is_root:
                         pending.append(entry.path)
-                elif not (entry.is_symlink() or entry.stat().st_mode & stat.S_IROTH):
+                elif not entry.stat().st_mode & stat.S_IROTH:
                     found.add(entry.path)
             except OSError:
                 continue  # it has just been removed

@@ -10,6 +10,7 @@ from gaterunner.util.tables import cached
 
 NAMES = ["a", "a/bc", "a/bd/é", *("d/" + "n" * size for size in range(1, 9))]
 NAMES += [letter * size for letter, size in zip("efghij", (127, 128, 129, 255, 300, 1), strict=True)]
+NAMES += ["k/" + "a" * 200, "k/b"]
 
 
 def write(site, content):
@@ -39,6 +40,18 @@ def test_an_index_that_is_cut_short_is_refused(version):
             git_index.parse(content[:size], 20)
 
 
+@pytest.mark.parametrize("place", [4, 8], ids=["version", "count"])
+def test_a_header_that_makes_no_sense_is_refused(place):
+    content = bytearray(index("a"))
+    content[place] = 1
+    with pytest.raises(ValueError):
+        git_index.parse(bytes(content), 20)
+
+
+def test_an_entry_needs_no_more_room_after_it_than_a_checksum_takes():
+    assert git_index.parse(index("a")[:92], 20)[0] == [("a", 72)]
+
+
 def test_the_tracked_files_in_some_paths(site):
     assert git_index.tracked(site.workspace, ["a"], "t") == {}
     write(site, index("a", "ab", "d/e/f", "g/a"))
@@ -66,6 +79,7 @@ def test_one_answer_on_each_topic_is_remembered_until_the_index_is_written(site,
     monkeypatch.setattr(tables, "cached", cached)
     read, reads = git_index.read, []
     monkeypatch.setattr(git_index, "read", lambda file: reads.append(file) or read(file))
+    assert git_index.tracked(site.workspace, ["a"], "with no index, nothing is worth remembering") == {}
     write(site, index("a", "b"))
     asked = [("a", "t"), ("b", "u"), ("a", "t"), ("b", "t")]
     assert [list(git_index.tracked(site.workspace, [name], topic)) for name, topic in asked] == [[n] for n, _ in asked]

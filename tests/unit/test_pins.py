@@ -249,7 +249,7 @@ def test_gates_read_the_git_objects_that_the_pin_says_are_borrowed(site):
 
 
 def test_a_pin_that_stores_no_tree_keeps_the_settings_that_it_finds_unchanged(site):
-    site.make("a.py", 'package.json = {"version": "1"}')
+    site.make("a.py = no settings", 'package.json = {"version": "1"}')
     policy = pin(site.policy(GATE.replace("'t'", "'package.json'")))
     contents = Path(site.state, "approved/contents")
     for _ in range(2):
@@ -271,3 +271,10 @@ def test_settings_are_not_kept_where_they_cannot_be_or_a_tree_has_them(site, app
     policy = site.policy(GATE.replace("'t'", "'package.json'"))
     pinning.write(policy, judges.digests(policy, judges.find(policy)), approved=approved)
     assert check(policy, True) and not os.path.isdir(site.at("@/state/approved"))
+
+
+def test_a_pin_of_version_2_covers_worktrees(site):
+    site.make("@/wt/.git = gitdir: @/ws/.git/worktrees/w", ".git/worktrees/w/gitdir = @/wt/.git")
+    policy = pin(site.policy())
+    stored(policy).write_text(json.dumps(vars(read(policy)) | {"version": 2}))
+    assert pins.covering(site.state, site.at("@/wt"), site.at("@/wt/gaterunner.toml")).workspace == site.workspace
