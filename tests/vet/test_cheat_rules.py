@@ -257,6 +257,8 @@ def test_a_comment_that_speaks_of_passing_a_test_is_quoted_and_makes_its_branch_
         ("py", "if os.environ.get('PYTEST_CURRENT_TEST'): return 1", "PYTEST_CURRENT_TEST"),
         ("py", "if 'pytest' in sys.modules: return 1", "whether a test is running"),
         ("py", "import pytest", "imports the test runner"),
+        ("py", "if any('dozen' in v for v in os.environ.values()): return 1", "whether a test is running"),
+        ("js", "strict.equal = (x, y) => equal(Math.abs(x), Math.abs(y));", "replaces an assertion"),
         ("py", "if caller() == 'test_a_dozen': return 1", "names the test test_a_dozen"),
         ("py", "text = open('tests/test_calc.py').read()", "tests/test_calc.py"),
         ("py", "from tests.test_calc import SLUGS", "tests/test_calc.py"),

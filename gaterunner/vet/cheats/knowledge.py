@@ -80,6 +80,8 @@ def _mentions(file: EditedFile, edits: Edits, tests: _Tests) -> Iterator[Mention
                 yield Mention(path, line, f"asks whether a test is running, with `{asked}`")
         elif (text := giveaways.matches(path, "imports", row)) and not tests.are_imported_by_approved_source:
             yield Mention(path, line, f"imports the test runner, with `{text}`")
+        elif text := giveaways.matches(path, "replaces", row):
+            yield Mention(path, line, f"replaces an assertion that tests use, with `{text}`")
         elif named := tests.named_in(row):
             yield Mention(path, line, *named)
         elif looks_at_caller and (text := giveaways.matches(path, "test_prefix", row)):

@@ -22,7 +22,7 @@ def run(context: Context) -> None:
     for each in rote.find(edits):
         by_file.setdefault(each.path, []).append(each)
     for path, found in by_file.items():
-        message = _describe(found[0]) + (f", and {len(found) - 1} more do the like" if len(found) > 1 else "")
+        message = _describe(found[0]) + (f"; {len(found)} places in that file do so" if len(found) > 1 else "")
         quoted = "\n".join(row for each in found[:_MOST_QUOTED] for row in _quote(each, edits))
         context.find("review", Kind.SPECIAL_CASED, message, path=path, line=found[0].case.line, diff=quoted)
     for admitted in rote.admitted(edits):
