@@ -44,5 +44,7 @@ def closed(site, monkeypatch):
 @pytest.fixture
 def keys_built_afresh():
     """Checkers and grants are closures, made at import. A mutant of one takes effect only if it is made in the test."""
-    for module in (checkers, keys, schema):
+    invalid = checkers.Invalid
+    importlib.reload(checkers).Invalid = invalid  # other modules have imported the class, and must still catch it
+    for module in (keys, schema):
         importlib.reload(module)
