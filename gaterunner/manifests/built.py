@@ -21,9 +21,9 @@ def newly_declared(path: str, old: bytes, new: bytes) -> set[str]:
 
 
 def _of_go(values: settings.Values) -> Iterator[tuple[str, str]]:
-    for directive, rest in values:
-        if directive == "require":
-            yield rest.partition(" ")[0], rest
+    for key, version in values.items():
+        if key[0] == "require":
+            yield key[-1], version
 
 
 def _of_cargo(values: settings.Values) -> Iterator[tuple[str, str]]:

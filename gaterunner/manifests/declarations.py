@@ -59,7 +59,15 @@ def compare(manifests: Mapping[str, tuple[bytes, bytes]], installation: Installa
         for package in sorted((before.keys() | after.keys()) - own_names):
             if {each for _, each in before[package]} != {each for _, each in after[package]}:
                 installed = _ECOSYSTEMS[name].installed(package, folder, installation)
+                if folder and _is_for_another(_ECOSYSTEMS[name], before[package], installed):
+                    installed = []
                 yield _difference(_ECOSYSTEMS[name], package, before[package], after[package], installed)
+
+
+def _is_for_another(ecosystem: Ecosystem, before: list[tuple[str, Declared]], installed: list[str]) -> bool:
+    """Return whether the approved manifest ruled out what is installed, as one in docs/ that no gate installs may."""
+    fits = (ecosystem.allows(each.versions, version) for _, each in before for version in installed)
+    return bool(before) and not any(fits)
 
 
 def _declared(path: str, content: bytes) -> list[Declared] | None:

@@ -23,6 +23,7 @@ Values = dict[Key, Any]
 MAX_BYTES = 1 << 20
 # Some tools skip a file that starts with this mark, so adding one could switch their settings off.
 BYTE_ORDER_MARK: Key = ("(byte order mark)",)
+_GO_KEY_WORDS = {"module": 1, "go": 1, "toolchain": 1, "require": 2}
 
 
 def row_of(name: str) -> dict[str, Any]:
@@ -150,8 +151,8 @@ def _read_ini(source: str) -> Values:
 
 
 def _read_go(source: str) -> Values:
-    """Read each line as a key, made of its directive and the rest of its words."""
-    keys: list[Key] = []
+    """Read each line as a key, made of a directive and the words that tell it from its like. The rest is its value."""
+    pairs: list[tuple[Key, str]] = []
     block: list[str] = []
     for line in source.split("\n"):
         code = line.partition("//")[0]
@@ -163,11 +164,12 @@ def _read_go(source: str) -> Values:
         elif re.search(r'[()"`]', code):  # inside quotes, // starts no comment
             raise ValueError
         elif words:
-            directive, *rest = block + words
-            keys.append((directive, " ".join(rest)))
+            words = block + words
+            length = _GO_KEY_WORDS.get(words[0], len(words))
+            pairs.append((tuple(words[:length]), " ".join(words[length:])))
     if block:
         raise ValueError
-    return _unique([(key, True) for key in keys])
+    return _unique(pairs)
 
 
 def _read_xml(source: str) -> Values:

@@ -62,8 +62,8 @@ def test_these_edits_are_harmless(name, old, new):
             ["exports"],
         ),
         "a null": ("package.json", '{"version"', '{"type": null, "version"', ["type"]),
-        "the version of Go": ("go.mod", "1.19", "1.20", ["go.1.19", "go.1.20"]),
-        "a line in a block": ("go.mod", "a v1", "a v2", ["require.a v1", "require.a v2"]),
+        "the version of Go": ("go.mod", "1.19", "1.20", ["go"]),
+        "a line in a block": ("go.mod", "a v1", "a v2", ["require.a"]),
         "a line after a block": ("go.mod", ")", ")\nretract (\n)\nreplace a", ["replace.a"]),
         "an element's text": ("pom.xml", "no", "yes", ["build"]),
         "text after an element": ("pom.xml", "</skip>t", "</skip>u", ["build"]),
@@ -128,7 +128,10 @@ def test_values_are_read_as_they_are_written():
         ("e",): "",
         settings.BYTE_ORDER_MARK: True,
     }
-    assert settings.read("go.mod", b"replace a  => b") == {("replace", "a => b"): True}
+    assert settings.read("go.mod", b"exclude a v1\nrequire a  v1 b") == {
+        ("exclude", "a", "v1"): "",
+        ("require", "a"): "v1 b",
+    }
     assert settings.read("pom.xml", b"<p><a>b<c/>d</a></p>") == {("a",): ("bd", [("c", ("", []))])}
 
 

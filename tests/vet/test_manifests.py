@@ -64,6 +64,7 @@ DIFFERENCES = {
     "npm, installed above": (package(), package(left="^1.2"), "adds left"),
     "npm, not installed": (package(), package(right="1"), NOT_INSTALLED),
     "npm, ruled out": (package(left="1.5.0"), package(left="1.6.0"), "review: asks for left 1.6.0"),
+    "npm, in a folder that nobody installed": (package(left="^8"), package(left="^9"), "changes left"),
     "npm, an alias": (package(left="1"), package(left="npm:other@1"), "review: takes left from npm:other@1"),
     "npm, a repository": (package(left="1"), package(left="who/left"), "review: takes left from who/left"),
     "npm, moved to development": (package({"left": "1"}), package(left="1"), DROPPED.format("left")),
