@@ -56,12 +56,16 @@ def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Comparison:
     successors = _successors(result.old, result.new)
     lost, gained = _differences(result.old, result.new, successors)
     gains = _Gains(gained)
+    # Each test has the first call on what it gained itself, or another that lost a like claim could take that.
+    in_place = {
+        claim for old_one, new_one in successors.items() for claim in lost[old_one] if gains.keep(claim, new_one)
+    }
     for function in result.old:
         successor = successors.get(function)
         is_script = not function.names and bool(function.claims)
         if successor is None and not (function.is_test or is_script):
             continue  # a helper that is gone: its callers show whether anything went with it
-        found = {claim: gains.take(claim, successor) for claim in lost[function]}
+        found = {claim: gains.take(claim, successor) for claim in lost[function] if claim not in in_place}
         heirs = [*filter(None, [successor, *found.values()])]
         if not (heirs or function.claims):
             heirs = [*filter(None, [gains.like(function)])]
@@ -145,10 +149,16 @@ def _differences(
         same: dict[Hashable, list[Claim]] = defaultdict(list)
         for claim in reversed(successor.claims if successor else []):
             same[claim.key, claim.is_row].append(claim)
+        # A row's text is cut short if it is long, and then says nothing of its end.
+        rows = {
+            each.text for each in (successor.claims if successor else []) if each.is_row and each.text[-3:] != "..."
+        }
         for claim in function.claims:
             twins = same[claim.key, claim.is_row]
             if twins and (claim.is_row or claim.is_helper or twins[-1].strength >= claim.strength):
                 kept.add(twins.pop())
+            elif claim.is_row and claim.text in rows:
+                continue  # the table had it twice
             elif claim.strength > Strength.NONE and not (claim.is_helper and _still_calls(claim, successor)):
                 lost[function].append(claim)
     # A helper is in use if its name stands anywhere but in its definition, or if it was there before.
@@ -182,6 +192,15 @@ class _Gains:
     @staticmethod
     def _index_words(function: Function, claim: Claim) -> list[Hashable]:
         return [function, claim.key, *claim.all_values, *claim.names]
+
+    def keep(self, lost: Claim, successor: Function) -> bool:
+        """Say whether a function still makes this claim itself, in other words."""
+        for claim in list(islice(self._by_word.get(successor, {}), _MOST_CANDIDATES)):
+            is_single = not (claim.is_helper or claim.is_row)
+            if is_single and claim.strength >= lost.strength and _is_same(lost, claim, successor, is_successor=True):
+                self._use_up(successor, claim)
+                return True
+        return False
 
     def take(self, lost: Claim, successor: Function | None) -> Function | None:
         """Return the function that now makes this claim, or None if none does."""
@@ -236,7 +255,7 @@ def _is_same(lost: Claim, gained: Claim, function: Function, *, is_successor: bo
         # It may follow a function that was renamed, but not turn to a stand-in that the tests define.
         is_alike = is_successor and len(lost.values) > 1 and lost.values == gained.values
         return is_alike and bool(gained.names) and gained.names.isdisjoint(function.outline.defined)
-    if lost.strength == Strength.PARTIAL and lost.values and is_successor:  # a text that was looked for may grow
+    if lost.values and is_successor:  # a text that was looked for may grow
         grown = [value for value in lost.values if len(value) > 3 and not value[0].isdigit()]
         found = {value for value in grown if any(value in other for other in gained.all_values)}
         return all(map(gained.spells, lost.values - found))

@@ -176,6 +176,7 @@ def test_an_edit_that_guards_less_is_found(ending, edits, kind, name):
         ("py", [TIP, "    same(2000, 300)\n    same(40, 6)\n\ndef same(a, b):\n    assert tip(a) == b\n"]),
         ("py", ["assert tip(40) == 6", "got, want = tip(40), 6\n    self.assertEqual(got, want)"]),
         ("py", ["tip(40) == 6", "tip(40) == SMALL_TIP"]),
+        ("py", ['"negative"', '"a negative tip"']),
         ("py", ["result = tip(700)\n    assert result", "assert tip(700)"]),
         ("py", ["check_split(1000, 3, [334, 333, 333])", "assert split(1000, 3) == [334, 333, 333]"]),
         ("py", ["    split(5, 5)", "    assert split(5, 5) == [1] * 5"]),
@@ -204,6 +205,18 @@ def test_a_file_that_is_nested_too_deeply_to_read_counts_as_lost():
 def test_a_file_that_is_moved_loses_nothing(ending):
     content = FILES[ending].encode()
     assert weakened.compare({f"a.{ending}": content}, {f"b.{ending}": b"\xef\xbb\xbf" + content}).losses == []
+
+
+def test_a_deleted_test_cannot_claim_what_another_has_only_reworded():
+    old = b"def test_a():\n    assert tip(40) == 6\ndef test_b():\n    got = tip(40)\n    assert got == 6\n"
+    new = b"def test_b():\n    assert bills.tip(40) == 6\n"
+    [loss] = weakened.compare({"test_a.py": old}, {"test_a.py": new}).losses
+    assert (loss.kind, loss.name) == ("removed", "test_a")
+
+
+def test_a_row_that_stood_twice_may_stand_once():
+    twice = PYTHON.replace("(900, 135)", "(900, 135), (900, 135)")
+    assert weakened.compare({"test_a.py": twice.encode()}, {"test_a.py": PYTHON.encode()}).losses == []
 
 
 def test_a_loss_quotes_the_assertion_and_gives_the_place_of_its_test():
