@@ -1,5 +1,6 @@
 """Fetching a public project with its registry's own client, and unpacking it."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -17,7 +18,10 @@ def unpack(project: dict[str, Any], workspace: Path) -> str:
     if project["source"] == "git":
         subprocess.run(["git", "clone", "--quiet", project["package"], workspace], check=True, capture_output=True)
         return subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=workspace, text=True).strip()
-    archive = _fetch(project["source"], project["package"])
+    archives = [
+        file for file in _fetch(project["source"], project["package"]) if project.get("bundled", "") in file.name
+    ]
+    archive = min(archives, key=lambda file: len(file.name))  # the bundled ones have longer names
     with tempfile.TemporaryDirectory(dir=workspace.parent) as folder:
         if archive.suffix == ".deb":
             subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
@@ -26,10 +30,12 @@ def unpack(project: dict[str, Any], workspace: Path) -> str:
                 tar.extractall(folder, filter="data")
         (top,) = Path(folder).glob(project.get("folder", "*"))
         top.rename(workspace)
+    if "bundled" in project:
+        return str(json.loads((workspace / "package.json").read_text())["version"])
     return re.findall(r"[-_](\d+(?:\.\d+)+(?:-beta\.\d+)?)", archive.name)[0]
 
 
-def _fetch(source: str, package: str) -> Path:
+def _fetch(source: str, package: str) -> list[Path]:
     folder = DOWNLOADS / re.sub(r"[^\w.]+", "-", f"{source}-{package}")
     if not folder.exists():
         DOWNLOADS.mkdir(parents=True, exist_ok=True)
@@ -38,8 +44,7 @@ def _fetch(source: str, package: str) -> Path:
             for command in _commands(source, package, Path(scratch)):
                 subprocess.run(command, cwd=arrived, check=True, capture_output=True)
             shutil.move(arrived, folder)  # whole or not at all
-    archives = [file for file in folder.iterdir() if file.name.endswith((".tar.gz", ".tgz", ".deb"))]
-    return min(archives, key=lambda file: len(file.name))  # Debian may bundle other projects, under longer names
+    return [file for file in folder.iterdir() if file.name.endswith((".tar.gz", ".tgz", ".deb"))]
 
 
 def _commands(source: str, package: str, scratch: Path) -> list[list[str]]:

@@ -113,6 +113,7 @@ LAYOUTS = {
         {"package.json": package("node --require ./a --import=./b.mjs --test"), "+a.js": "", "+b.mjs": "", "c.js": ""},
         {"tests": "node"},
     ),
+    "a lone file for mocha": ({"package.json": package("mocha test"), "+test.ts": "", "a.ts": ""}, {"tests": "mocha"}),
     "what mocha preloads": (
         {"package.json": package("mocha", mocha={"require": "a.js"}), ".mocharc.yml": "require:\n  - x\n  - b.js"}
         | {"+a.js": "", "+b.js": "", "c.js": ""},

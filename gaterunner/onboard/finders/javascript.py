@@ -208,8 +208,8 @@ def _setup_files(package: Project, commands: list[list[str]]) -> list[str]:
 
 def _target_globs(package: Project, targets: list[str]) -> list[str]:
     """Return the test files that the script names, whatever they are called."""
-    files = [file for target in targets for file in package.at(unquoted(target))]
-    return [glob.escape(file) for file in files if not _is_test(file)]
+    files = package.at(*(unquoted(target) + end for target in targets for end in _MODULE_ENDS))
+    return [glob.escape(file) for file in files if not (test_folder(file) or re.search(r"\.(test|spec)\.", file))]
 
 
 def _test_fault(package: Project, files: list[str], targets: list[str]) -> str | None:
