@@ -10,6 +10,7 @@ The pin holds {"id", "tree"}: that record's name, and the digest that a receipt 
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import time
@@ -27,6 +28,7 @@ from .installed import Recorded
 from .snapshots import Contents, Entry, Files
 
 VERSION = 2
+_GONE_OR_UNREADABLE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EACCES, errno.EPERM)
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,28 @@ def installed_now(policy: Policy, check: Callable[[], None]) -> tuple[list[str],
 
 
 def keep_readable(workspace: str, names: Iterable[str], kept: Contents, check: Callable[[], None]) -> Files:
-    """Store these files of the workspace, less those that cannot be read."""
+    """Store these files of the workspace, less those that cannot be read, or are no longer files or links."""
     files = {}
     for name in names:
         try:
-            files[name] = kept.add_file(os.path.join(workspace, name), check)
-        except (FileNotFoundError, PermissionError):
-            continue  # just deleted, or as unreadable to a gate as it is here
+            files[name] = _keep_file(workspace, name, kept, check)
+        except OSError as error:
+            if error.errno not in _GONE_OR_UNREADABLE:
+                raise
     return files
+
+
+def _keep_file(workspace: str, name: str, kept: Contents, check: Callable[[], None]) -> Entry:
+    """Store one file, through no link. A caller may have swapped its folder for a link to a private one."""
+    *folders, own_name = name.split("/")
+    held = os.open(workspace, os.O_PATH | os.O_DIRECTORY)
+    try:
+        for folder in folders:
+            above, held = held, os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=held)
+            os.close(above)
+        return kept.add_file(f"/proc/self/fd/{held}/{own_name}", check)
+    finally:
+        os.close(held)
 
 
 def save(state_folder: str, approved: Approved) -> str:

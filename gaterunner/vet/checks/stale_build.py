@@ -7,8 +7,6 @@ are made only where a gate has read a file that is no part of the tree, so most 
 
 from __future__ import annotations
 
-import os
-
 from gaterunner.languages import is_code
 from gaterunner.policy.model import Gate
 from gaterunner.session.core import Outcome
@@ -127,10 +125,7 @@ class _Inspection:
         if not self._context.workspace.is_the_change:
             return stored
         workspace = approved.policy.workspace
-        plain = [
-            path for path in stored if not os.path.isdir(f"{workspace}/{path}") or os.path.islink(f"{workspace}/{path}")
-        ]
-        present = approved_store.keep_readable(workspace, plain, approved.contents, executor.cancel.check)
+        present = approved_store.keep_readable(workspace, stored, approved.contents, executor.cancel.check)
         # A linked worktree starts without the ignored files of the checkout that was approved.
         return present if approved.policy.home == workspace else stored | present
 
