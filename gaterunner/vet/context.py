@@ -115,8 +115,9 @@ class Context:
 
     def add(self, finding: Finding, run: Result | None = None) -> None:
         """Report a finding that is built already. Its secrets are masked here, and its text is made harmless."""
-        alike = [each for each in self.findings if (each.kind, each.verdict) == (finding.kind, finding.verdict)]
-        if len(alike) >= MOST_OF_A_KIND:
+        # Each gate has its own count. One gate's rejections may be withdrawn, and must not have displaced another's.
+        sort = (finding.kind, finding.verdict, finding.gate)
+        if sum((each.kind, each.verdict, each.gate) == sort for each in self.findings) >= MOST_OF_A_KIND:
             self.omitted += 1
             return
         if run:
@@ -160,7 +161,7 @@ class Context:
 
 
 def _command(run: Result) -> str:
-    """The run was on a tree that exists nowhere else, so it is its record that shows a finding."""
+    """Return the command that shows a run's record. The run cannot be repeated, since its tree is gone."""
     if run.stdout.bytes or run.stderr.bytes:
         return f"gaterunner output {run.run_id}"
     return f"gaterunner log --run {run.run_id}"
@@ -171,11 +172,11 @@ def tests_of(outcome: Outcome) -> dict[str, Case]:
 
 
 def failures_of(outcome: Outcome) -> dict[str, Case]:
-    """With the files that could not be loaded."""
+    """Return the failed tests by id, and the files that could not be loaded."""
     return {case.id: case for case in outcome.cases or () if case.status == "failed"}
 
 
 def in_short(case: Case) -> str:
-    """What the runner said of a failure, to end a sentence with."""
+    """Return the first line of what the runner said of a failure, after a colon, to end a sentence with."""
     said = (case.message or "").strip().partition("\n")[0][:200]
     return f": {said}" if said else ""

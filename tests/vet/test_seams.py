@@ -40,6 +40,17 @@ def gates(box, cli, define):
     return Gates(box, cli, define)
 
 
+def test_many_failures_by_an_old_build_hide_no_other_rejection(gates):
+    wrong = PRICE.replace("=3", "=4")
+    gates.write("src/price.sh", wrong)
+    gates.write("dist/price.sh", wrong)
+    script = '. dist/price.sh\nfor n in $(seq 20); do t price$n test "$(price_of 2)" = 6; done'
+    gates.approve(a=(REPORTING + script, JUNIT), b="test ! -e broken")
+    gates.write("src/price.sh", PRICE)
+    gates.write("broken")
+    assert gates.vet() == {("review", "stale-build", "a"), ("rejected", "gate-failed", "b")}
+
+
 @pytest.mark.parametrize("swap", ["a link", "a file", "a pipe"])
 def test_an_ignored_file_is_read_anew_only_if_it_is_still_a_file_of_the_workspace(gates, box, swap):
     stored = gates.write("data/count", "2")
