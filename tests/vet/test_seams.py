@@ -64,3 +64,28 @@ def test_an_ignored_file_is_read_anew_only_if_it_is_still_a_file_of_the_workspac
         stored.parent.symlink_to(box.outside) if swap == "a link" else stored.parent.write_text("")
     gates.write("broken")  # so the gate passes only if it is shown the file that lies outside
     assert gates.vet() == {("rejected", "gate-failed", "tests")}
+
+
+def faults(gates, *words):
+    answer = gates.cli("falsify", "--changed", "--json", *words).json
+    print(answer)
+    return answer["ok"], {fault["outcome"] for fault in answer["faults"]}
+
+
+def test_a_cache_that_hides_a_changed_file_hides_no_fault_in_it(gates):
+    steps = "a={0}\n: one\nb={0}\n: two\nc={0}\n: three\nd={0}\n"
+    gates.write("src/steps.sh", steps.format(0))
+    script = '[ -f "$GATERUNNER_CACHE/p" ] || cp src/steps.sh "$GATERUNNER_CACHE/p"\n. "$GATERUNNER_CACHE/p"\n'
+    gates.approve(tests=(REPORTING + script + 't same test "$a$b$c" = "$d$d$d"', JUNIT + "cache = true"))
+    gates.write("src/steps.sh", steps.format(1))
+    assert faults(gates, "-j", "2") == (True, {"caught"})
+
+
+@pytest.mark.parametrize("loaded, found", [("src", (True, {"caught"})), ("dist", (False, {"untried"}))])
+def test_a_build_that_a_gate_only_scans_keeps_no_fault_from_being_tried(gates, loaded, found):
+    for name, content in {"src/price.sh": PRICE, "dist/price.sh": PRICE, "data/count": "2"}.items():
+        gates.write(name, content)
+    script = f"cat src/* dist/* data/count || exit\n. {loaded}/price.sh\n"
+    gates.approve(tests=(REPORTING + script + 't price test "$(price_of 2)" = 6', JUNIT))
+    gates.write("src/price.sh", PRICE.replace("=3", "=2") + "tax_rate=2\n")
+    assert faults(gates) == found

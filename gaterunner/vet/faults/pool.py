@@ -29,7 +29,7 @@ def run(tasks: Sequence[Task], first: Executor, open_executor: OpenExecutor, job
 
     def work_beside(cancel: Cancel) -> None:
         with open_executor(cancel) as executor:
-            executor.span = first.span
+            executor.follow(first)
             work(executor)
 
     if not jobs:

@@ -32,7 +32,7 @@ from gaterunner.util import text
 from gaterunner.vet.approved_results import ApprovedResults
 from gaterunner.vet.change import Change
 from gaterunner.vet.old_builds import OldBuilds
-from gaterunner.vet.runs.executor import Executor
+from gaterunner.vet.runs.executor import Executor, runs_tests
 
 from . import plan, pool, reading, render
 from .outcome import Falsification, Fault
@@ -64,11 +64,6 @@ class _Stage:
     is_whole: bool
 
 
-def test_gates(gates: Mapping[str, Gate]) -> list[Gate]:
-    """Return the gates that run tests. A linter that objects to a fault does not hold its line."""
-    return [gate for gate in gates.values() if gate.report or "test" in gate.name.lower()]
-
-
 class Trials:
     """Tries the faults of one change. `executor` is the caller's, and `open_executor` gives one for another core."""
 
@@ -82,7 +77,7 @@ class Trials:
     ) -> None:
         self._change, self._files, self._before = change, change.new, before
         self._executor, self._open_executor, self._progress = executor, open_executor, progress
-        self._gates = test_gates(executor.gates)
+        self._gates = list(filter(runs_tests, executor.gates.values()))  # a linter that objects holds no line
         self._planned = plan.for_change(change, executor.cancel.check)
         self._readings: dict[Planned, Reading] = {}
         self._controls: dict[str, Outcome] = {}
@@ -98,7 +93,8 @@ class Trials:
         if problem := self._run_controls(known):
             self._readings = dict.fromkeys(self._planned, Reading("untried", reason=problem))
             return self._conclude(problem)
-        stale = self._set_aside_stale_files()
+        stale = self._stale_files()
+        self._set_aside({path: words for path, words in stale.items() if not self._was_opened(path)})
         one_run_s = sum(control.result.duration_s for control in self._controls.values())
         if budget_s is None:
             budget_s = max(BUDGET_S, _BUDGET_RUNS * one_run_s)
@@ -110,9 +106,13 @@ class Trials:
         tasks: list[pool.Task] = [partial(self._run_control, stage) for stage in self._stages if not stage.is_whole]
         tasks += [partial(self._try, fault) for fault in self._planned if fault not in self._readings]
         pool.run(tasks, self._executor, self._open_executor, jobs)
-        proofs = [partial(self._prove_loaded, path) for path in self._unproven_files()]
+        # A gate that opens both a file and a build of it may only scan the build. A caught fault shows that.
+        stale = {path: words for path, words in stale.items() if path not in self._files_with("caught")}
+        self._set_aside(stale)
+        unproven = sorted(self._files_with("missed") - self._files_with("caught"))
+        proofs = [partial(self._prove_loaded, path) for path in unproven]
         pool.run(proofs, self._executor, self._open_executor, jobs)
-        return self._conclude(stale)
+        return self._conclude(next(iter(stale.values()), None))
 
     def _run_controls(self, known: Mapping[str, Outcome]) -> str | None:
         """Return what keeps the tests from showing anything, if something does."""
@@ -120,7 +120,7 @@ class Trials:
             return "no gate runs tests: none has `report`, or `test` in its name"
         self._progress("running the tests with no fault")
         for gate in self._gates:
-            control = self._controls[gate.name] = known.get(gate.name) or self._executor.run(self._files, gate)
+            control = self._controls[gate.name] = known.get(gate.name) or self._run_unaltered(gate)
             unexcused = sorted(reading.failed_ids(control) - self._excused(gate, control))
             if unexcused:
                 return f"with no fault, these tests fail already: {text.listed(unexcused, 3)}"
@@ -128,23 +128,35 @@ class Trials:
                 return f"with no fault, gate {control.result.gate} {headline(control.result)}"
         return None
 
+    def _run_unaltered(self, gate: Gate) -> Outcome:
+        outcome = self._executor.run(self._files, gate)
+        if self._executor.give_up_stale_caches(self._files, {gate.name: outcome}):
+            return self._executor.run(self._files, gate)
+        return outcome
+
     def _excused(self, gate: Gate, control: Outcome) -> set[str]:
         """Return the failures that `may_fail` lists, and that the approved tree has too."""
         old = {case.id for case in self._before.gates[gate.name].cases if case.status == "failed"}
         return old.intersection(known_failures.listed(gate, control.cases or ()))
 
-    def _set_aside_stale_files(self) -> str | None:
-        """A fault cannot reach tests that load an older build of its file. Return the first such case, in words."""
+    def _stale_files(self) -> dict[str, str]:
+        """Return the changed files of which a gate reads an older build, each with the words that say so."""
         stale: dict[str, str] = {}
         for name, control in self._controls.items():
             old = OldBuilds(self._executor, name, self._executor.trace(control.result))
             for path in dict.fromkeys(fault.path for fault in self._planned):
                 if product := old.standing_in_for(path):
                     stale[path] = old.explain(path, product)
+        return stale
+
+    def _was_opened(self, path: str) -> bool:
+        return any(self._executor.trace(control.result).may_have_opened(path) for control in self._controls.values())
+
+    def _set_aside(self, stale: dict[str, str]) -> None:
+        """Count the faults in these files as untried, since they cannot reach the tests."""
         for fault in self._planned:
             if fault.path in stale:
                 self._readings[fault] = Reading("untried", reason=stale[fault.path])
-        return next(iter(stale.values()), None)
 
     def _whole_stages(self) -> list[_Stage]:
         stages = []
@@ -220,13 +232,8 @@ class Trials:
                 return found
         return Reading("missed")
 
-    def _unproven_files(self) -> list[str]:
-        """Return the files in which a fault was missed and none was caught."""
-        missed, caught = (
-            {fault.path for fault, found in self._readings.items() if found.outcome == outcome}
-            for outcome in ("missed", "caught")
-        )
-        return sorted(missed - caught)
+    def _files_with(self, outcome: str) -> set[str]:
+        return {fault.path for fault, found in self._readings.items() if found.outcome == outcome}
 
     def _prove_loaded(self, path: str, executor: Executor) -> None:
         broken = self._with(path, self._change.read(self._files, path) + _NOT_CODE)

@@ -84,13 +84,23 @@ class Executor:
         """Run every gate, less those whose needs did not pass."""
         is_crowded = self._ahead.is_busy
         outcomes = self._check(self._tree(files), jobs)
-        if not self._is_cold and any(self._was_cache_in_the_way(files, *each) for each in outcomes.items()):
-            self._is_cold = True
-            self._ahead.drop()
+        if self.give_up_stale_caches(files, outcomes):
             return self._check(self._tree(files), jobs)
         if is_crowded:
             self._crowded.update(outcome.result.run_id for outcome in outcomes.values())
         return outcomes
+
+    def give_up_stale_caches(self, files: Files, outcomes: dict[str, Outcome]) -> bool:
+        """Start later runs with empty caches, if a cache hid a changed file from these. Return whether it did."""
+        if self._is_cold or not any(self._was_cache_in_the_way(files, *each) for each in outcomes.items()):
+            return False
+        self._is_cold = True
+        self._ahead.drop()
+        return True
+
+    def follow(self, other: Executor) -> None:
+        """Run as another executor does, for the same change."""
+        self.span, self._is_cold = other.span, other._is_cold
 
     def check_cold(self, files: Files, ignored: Files, jobs: int | None) -> dict[str, Outcome]:
         """Run `check` with empty caches, and with these ignored files."""
@@ -211,6 +221,11 @@ class Executor:
         if result.status in ("refused", "error"):
             raise Refusal(result.code or "INTERNAL", f"gate {result.gate} could not be run: {result.message}")
         return outcomes[-1]
+
+
+def runs_tests(gate: Gate) -> bool:
+    """Tell a gate that runs tests from a linter or a build."""
+    return bool(gate.report) or "test" in gate.name.lower()
 
 
 @contextmanager
