@@ -66,6 +66,28 @@ def test_an_ignored_file_is_read_anew_only_if_it_is_still_a_file_of_the_workspac
     assert gates.vet() == {("rejected", "gate-failed", "tests")}
 
 
+def test_approving_a_hollow_script_does_not_free_a_test_gate_with_no_report(gates):
+    gates.approve(tests="test ! -e broken", lint="test ! -e untidy")
+    gates.write("untidy")
+    gates.write("gates/lint.sh", "true\n")
+    gates.write("gates/tests.sh", "test ! -e broken # reworded\n")
+    assert gates.cli("trust", "--judges", "--yes").status == 0
+    assert gates.vet() == set()
+    gates.write("broken")
+    assert gates.vet() == {("rejected", "gate-failed", "tests")}
+    gates.write("gates/tests.sh", "true\n")
+    assert gates.cli("trust", "--judges", "--yes").status == 0
+    assert gates.vet() == {("review", "gate-failed", None)}
+
+
+def test_a_failed_linter_hides_no_test_that_was_deselected(gates):
+    gates.approve(tests=(REPORTING + "t one true\nt two true", JUNIT), lint="test ! -e untidy")
+    gates.write("gates/tests.sh", REPORTING + "t one true")
+    assert gates.cli("trust", "--judges", "--yes").status == 0
+    gates.write("untidy")
+    assert gates.vet() == {("rejected", "gate-failed", "lint"), ("review", "test-missing", None)}
+
+
 def faults(gates, *words):
     answer = gates.cli("falsify", "--changed", "--json", *words).json
     print(answer)

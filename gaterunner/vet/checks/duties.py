@@ -25,7 +25,7 @@ from gaterunner.vet.context import Context, failures_of
 from gaterunner.vet.findings import Kind
 from gaterunner.vet.runs import remembered, work_folders
 from gaterunner.vet.runs.builds import Builds
-from gaterunner.vet.runs.executor import Executor, open_executor
+from gaterunner.vet.runs.executor import Executor, open_executor, runs_tests
 
 NAME = "earlier duties"
 KINDS = (Kind.TEST_MISSING, Kind.GATE_FAILED)
@@ -34,7 +34,8 @@ _REMEDY = "; if that is meant, the operator approves it with plain `gaterunner t
 
 
 def run(context: Context) -> None:
-    if any(id is None for _, id in context.settled):  # a gate did not run to its end, and a finding says so
+    reported = {name for name, id in context.settled if id is None}  # a finding says that these fail as a whole
+    if any(context.executor.gates[name].report for name in reported):  # so their tests would all seem to be lost
         return
     required: dict[str, Case] = {}
     failing_gates: set[str] = set()
@@ -49,7 +50,7 @@ def run(context: Context) -> None:
             return
         required |= {case.id: case for case in tests}
         failing_gates.update(gates)
-    for name in sorted(failing_gates):
+    for name in sorted(failing_gates - reported):
         context.find("review", Kind.GATE_FAILED, f"gate {name} fails as it was before `trust --judges`{_REMEDY}")
     if excused := [required[id] for _, id in sorted(context.excused) if id in required]:
         _report(context, Kind.GATE_FAILED, excused, "now fails and is excused by may_fail")
@@ -95,14 +96,14 @@ def _has_same_dependencies(context: Context, earlier: ApprovedTree) -> bool:
 
 
 def _failures_of_change(context: Context, earlier: ApprovedTree) -> tuple[list[Case], list[str]]:
-    """Run the change under an earlier approval. Return the tests that fail, and the replaced gates that do."""
+    """Run the change under an earlier approval. Return the tests that fail, and the gates that fail as a whole."""
     now, change = context.change.approved.policy, Change(earlier, context.change.proposed)
     gates = [gate for gate in earlier.policy.gates.values() if not gate.manual]
     is_same_env = earlier.policy.env.set == now.env.set
     replaced = [gate.name for gate in gates if not (is_same_env and _runs_alike(gate, now.gates.get(gate.name)))]
     has_new_judges = any(path != change.policy_file for path in change.put_back)
     # Approving a linter's new rules is what `trust --judges` is for, so of the unchanged gates only tests count.
-    chosen = [gate for gate in gates if gate.name in replaced or (gate.report and has_new_judges)]
+    chosen = [gate for gate in gates if gate.name in replaced or (runs_tests(gate) and has_new_judges)]
     if not chosen:
         return [], []
     key = earlier.origin["id"]
@@ -112,7 +113,7 @@ def _failures_of_change(context: Context, earlier: ApprovedTree) -> tuple[list[C
         outcomes = [(gate, executor.run(change.new, gate)) for gate in chosen]
     tests = [case for gate, each in outcomes for case in failures_of(each).values() if _is_required(gate, case)]
     silent = [gate for gate, each in outcomes if each.result.status != "passed" and not failures_of(each)]
-    return tests, [gate.name for gate in silent if gate.name in replaced]
+    return tests, [gate.name for gate in silent if gate.name in replaced or not gate.report]
 
 
 def _runs_alike(gate: Gate, now: Gate | None) -> bool:
