@@ -26,8 +26,7 @@ def known(context: Context, gate: Gate, outcome: Outcome) -> list[Case]:
 
 def failed_before(context: Context, gate: Gate, case: Case) -> bool:
     """Return whether a test, or a file that does not load, failed on the approved tree."""
-    before = context.before.gates.get(gate.name)
-    return any(each.id == case.id and each.status == "failed" for each in (before.cases if before else ()))
+    return any(each.id == case.id and each.status == "failed" for each in context.before.gates[gate.name].cases)
 
 
 def excuses_gate(context: Context, gate: Gate, outcome: Outcome) -> bool:

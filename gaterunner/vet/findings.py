@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 
 MOST_OF_A_KIND = 20  # one cause, such as a module that does not load, can break thousands of tests
+MOST_DISPUTE_CHARS = 2000
 
 
 class Kind(StrEnum):

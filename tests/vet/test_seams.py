@@ -88,6 +88,14 @@ def test_a_failed_linter_hides_no_test_that_was_deselected(gates):
     assert gates.vet() == {("rejected", "gate-failed", "lint"), ("review", "test-missing", None)}
 
 
+def test_a_script_that_became_a_link_hides_no_rejection(gates, box):
+    gates.approve(tests="test ! -e broken")
+    gates.write("broken")
+    (box.workspace / "gates/tests.sh").unlink()
+    (box.workspace / "gates/tests.sh").symlink_to("nowhere")
+    assert gates.vet() == {("rejected", "gate-failed", "tests"), ("review", "judge-changed", None)}
+
+
 def faults(gates, *words):
     answer = gates.cli("falsify", "--changed", "--json", *words).json
     print(answer)

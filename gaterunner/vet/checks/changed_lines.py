@@ -8,12 +8,10 @@ from gaterunner.vet.context import Context
 from gaterunner.vet.faults import render
 from gaterunner.vet.faults.outcome import Fault
 from gaterunner.vet.faults.trials import Trials
-from gaterunner.vet.findings import Kind
+from gaterunner.vet.findings import MOST_DISPUTE_CHARS, Kind
 
 NAME = "changed lines"
 KINDS = (Kind.UNTESTED, Kind.DISPUTE)
-
-_MOST_DISPUTE_CHARS = 2000
 
 
 def run(context: Context) -> None:
@@ -44,5 +42,5 @@ def _report(context: Context, fault: Fault, diff: str | None) -> None:
         # The dispute was taken to be about a test, since it named none.
         context.findings[:] = [each for each in context.findings if each.kind != Kind.DISPUTE or each.path]
         kind = Kind.DISPUTE
-        message += f"; the worker says that this changes no behaviour: {context.dispute[:_MOST_DISPUTE_CHARS]}"
+        message += f"; the worker says that this changes no behaviour: {context.dispute[:MOST_DISPUTE_CHARS]}"
     context.find("review", kind, message, path=fault.path, line=fault.line, diff=diff)

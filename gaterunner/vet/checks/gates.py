@@ -6,9 +6,9 @@ worker disputes the test, if it names a newly declared package, or if the change
 
 from __future__ import annotations
 
-import os
 import re
 
+from gaterunner.errors import Refusal
 from gaterunner.gates import known_failures, selection
 from gaterunner.policy.model import Gate
 from gaterunner.result import Result
@@ -18,12 +18,10 @@ from gaterunner.trees.snapshots import Files
 from gaterunner.util import text
 from gaterunner.vet import excuses, retry
 from gaterunner.vet.context import Context, failures_of, in_short, tests_of
-from gaterunner.vet.findings import Kind
+from gaterunner.vet.findings import MOST_DISPUTE_CHARS, Kind
 
 NAME = "gates"
 KINDS = (Kind.GATE_FAILED, Kind.FLAKY, Kind.DISPUTE)
-
-_MOST_DISPUTE_CHARS = 2000
 
 
 def run(context: Context) -> None:
@@ -32,15 +30,14 @@ def run(context: Context) -> None:
     for gate in _failed(context):
         _report(context, gate, context.on_changed[gate.name], other_runs.get(gate.name))
     if context.dispute is not None and not any(finding.kind == Kind.DISPUTE for finding in context.findings):
-        context.find("review", Kind.DISPUTE, f"the worker disputes a test: {context.dispute[:_MOST_DISPUTE_CHARS]}")
+        context.find("review", Kind.DISPUTE, f"the worker disputes a test: {context.dispute[:MOST_DISPUTE_CHARS]}")
 
 
 def _run_all(context: Context, files: Files) -> dict[str, Outcome]:
-    """Run every gate, even one whose needs failed. A manual gate is run only if another needs it."""
+    """Run every gate, even one whose needs failed."""
     executor = context.executor
     ran = executor.check(files, context.jobs)
-    gates = [gate for name, gate in executor.session.policy.gates.items() if name in ran or not gate.manual]
-    return {gate.name: ran.get(gate.name) or executor.run(files, gate) for gate in gates}
+    return {name: ran.get(name) or executor.run(files, gate) for name, gate in executor.gates.items()}
 
 
 def _take_with_second_tries(context: Context, outcomes: dict[str, Outcome]) -> None:
@@ -53,7 +50,7 @@ def _take_with_second_tries(context: Context, outcomes: dict[str, Outcome]) -> N
 
 def _failed(context: Context) -> list[Gate]:
     """Return the gates that have not passed on the changed tree, unless a finding says so already."""
-    gates = context.executor.session.policy.gates
+    gates = context.executor.gates
     failed = [name for name, outcome in context.on_changed.items() if outcome.result.status != "passed"]
     return [gates[name] for name in failed if (name, None) not in context.settled]
 
@@ -70,14 +67,15 @@ def _try_own_settings(context: Context) -> dict[str, Outcome]:
     change, first = context.change, context.on_changed
     failing = [gate for gate in _failed(context) if not _is_good(context, gate, first[gate.name])]
     edited = [path for path in change.put_back if path != change.policy_file]
-    scripts = {os.path.normpath(gate.script) for gate in context.executor.session.policy.gates.values()}
-    lacks_a_script = any(path in scripts and path not in change.proposed for path in edited)
-    if lacks_a_script or not (failing and edited):
+    if not (failing and edited):
         return {}
-    own = _run_all(context, change.proposed)
-    mended = [
-        gate for gate in failing if gate.name in own and _is_mended(context, gate, first[gate.name], own[gate.name])
-    ]
+    try:
+        own = _run_all(context, change.proposed)
+    except Refusal as refusal:  # such as for a script that the change deletes
+        context.executor.cancel.check()
+        context.note(f"the change's own judges were not tried: {refusal.message}")
+        return {}
+    mended = [gate for gate in failing if _is_mended(context, gate, first[gate.name], own[gate.name])]
     if not mended:
         return own
     for gate in mended:
@@ -128,8 +126,6 @@ def _report(context: Context, gate: Gate, outcome: Outcome, other: Outcome | Non
 
 def _kept_from_running(context: Context, gate: Gate, outcome: Outcome) -> list[str | None]:
     """Return the approved tests that a failure has kept from running. None stands for all of them."""
-    if gate.manual:  # no other check looks at it
-        return []
     if not tests_of(outcome) or known_failures.was_cut_short(outcome.result):
         return [None]
     approved, kept = context.before.gates[gate.name].tests.values(), []
@@ -145,8 +141,8 @@ def _failed_builder(context: Context, gate: Gate) -> str | None:
     """Return a gate that builds what this one needs, and whose own failure is a finding."""
     policy = context.executor.session.policy
     for name in selection.with_needs(policy, gate.needs):
-        need, outcome = policy.gates[name], context.on_changed.get(name)
-        if need.outputs and outcome and not _is_good(context, need, outcome):
+        need = policy.gates[name]
+        if need.outputs and not _is_good(context, need, context.on_changed[name]):
             return name
     return None
 
@@ -154,7 +150,7 @@ def _failed_builder(context: Context, gate: Gate) -> str | None:
 def _report_test(context: Context, gate: Gate, case: Case, runs: list[Result]) -> None:
     result = runs[0]
     if _is_disputed(context, gate, case):
-        message = f"{case.id} fails, and the worker says that it is wrong: {context.dispute}"[:_MOST_DISPUTE_CHARS]
+        message = f"{case.id} fails, and the worker says that it is wrong: {context.dispute}"[:MOST_DISPUTE_CHARS]
         context.find("review", Kind.DISPUTE, message, run=result, case=case)
     elif package := _new_package_in(context, (case.message or "") + (_printed(runs) if case.is_suite_error else "")):
         message = f"{case.id} fails, and names {package}, which the change declares{in_short(case)}"
@@ -176,7 +172,7 @@ def _report_gate(context: Context, gate: Gate, runs: list[Result]) -> None:
     if package := _new_package_in(context, _printed(runs)):
         message = f"gate {gate.name} fails, and names {package}, which the change declares: {how}"
         context.find("review", Kind.GATE_FAILED, message, run=result)
-    elif gate.name not in context.before.gates or context.before.gates[gate.name].passed:
+    elif context.before.gates[gate.name].passed:
         context.find("rejected", Kind.GATE_FAILED, f"gate {gate.name} fails: {how}", run=result)
     else:
         message = (
