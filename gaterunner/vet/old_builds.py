@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gaterunner.languages import is_code
-from gaterunner.result import Result
 from gaterunner.trees.snapshots import LINK, Files
 from gaterunner.util import paths
 
@@ -146,10 +145,3 @@ def _head(path: str, most_bytes: int) -> bytes:
             return file.read(min(most_bytes, os.fstat(file.fileno()).st_size))
     except OSError:
         return b""
-
-
-def stand_in(executor: Executor, result: Result, path: str) -> str | None:
-    """Return a sentence on the old build that this run loaded in place of a source file, or None if it loaded none."""
-    old = OldBuilds(executor, result.gate or "", executor.trace(result))
-    product = old.standing_in_for(path)
-    return product and old.explain(path, product)
