@@ -119,3 +119,14 @@ def test_a_build_that_a_gate_only_scans_keeps_no_fault_from_being_tried(gates, l
     gates.approve(tests=(REPORTING + script + 't price test "$(price_of 2)" = 6', JUNIT))
     gates.write("src/price.sh", PRICE.replace("=3", "=2") + "tax_rate=2\n")
     assert faults(gates) == found
+
+
+def test_the_failures_beside_an_old_build_are_still_named(gates):
+    gates.write("src/price.sh", PRICE)
+    gates.write("dist/price.sh", PRICE)
+    script = '. dist/price.sh\nt price test "$(price_of 2)" = 6\nt other test ! -e broken'
+    gates.approve(tests=(REPORTING + script, JUNIT))
+    gates.write("src/price.sh", PRICE + "# tidied\n")
+    gates.write("broken")
+    assert gates.vet() == {("review", "stale-build", "tests")}
+    assert any("all.other" in note for note in gates.answer["notes"])

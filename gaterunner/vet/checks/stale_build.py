@@ -63,9 +63,17 @@ class _Inspection:
             if product in self._old.ignored and not self._old.is_compiled(product) and not self._needs({product}):
                 continue
             self._report(self._old.explain(path, product), path)
-            self._context.withdraw_rejections(self._gate.name)
+            self._withdraw_rejections()
             return True
         return False
+
+    def _withdraw_rejections(self) -> None:
+        """An old build may be why the gate fails, and so may the change. So the failures stay in sight, as a note."""
+        context, name = self._context, self._gate.name
+        if context.rejections_by(name):
+            failed = text.listed(list(failures_of(self._outcome)), 5)
+            context.note(f"gate {name} fails too, perhaps only for the old build" + (f": {failed}" if failed else ""))
+        context.withdraw_rejections(name)
 
     def _was_opened(self, path: str) -> bool:
         if path in self._context.change.new:
