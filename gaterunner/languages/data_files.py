@@ -6,9 +6,10 @@ import csv
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from typing import Any
+
+from gaterunner.util import tables
 
 from .examples import LABEL, Example
 from .literals import Value, Word
@@ -27,7 +28,9 @@ def in_data(path: str, content: bytes) -> list[Example]:
     text, ending = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"), os.path.splitext(path)[1]
     try:
         if ending in (".json", ".toml"):
-            return _placed(path, text, _records((json if ending == ".json" else tomllib).loads(text)))
+            return _placed(
+                path, text, _records(json.loads(text) if ending == ".json" else tables.parse_untrusted(text))
+            )
         if ending in (".csv", ".tsv"):
             rows = csv.reader(text.split("\n"), delimiter="," if ending == ".csv" else "\t")
             return [Example(path, _line(rows.line_num), tuple(map(_cell, row))) for row in rows if row]

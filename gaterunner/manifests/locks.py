@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from typing import Any
+
+from gaterunner.util import tables
 
 Sources = set[tuple[str, str]]  # each package with a place. An empty place is the usual registry.
 
@@ -80,7 +81,7 @@ def _read_pnpm(source: str) -> Iterator[tuple[str, str]]:
 
 def _read_toml(source: str) -> Iterator[tuple[str, str]]:
     """uv, Poetry, PDM and Cargo all list their packages as tables, with addresses in various keys."""
-    document = tomllib.loads(source)
+    document = tables.parse_untrusted(source)
     for entry in [*document.get("package", ()), *document.get("packages", ())]:
         package = str(entry["name"])
         yield package, ""

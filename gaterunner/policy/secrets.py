@@ -42,7 +42,7 @@ def among(policy: Policy, files: list[str]) -> list[str]:
 
 def tracked_now(policy: Policy) -> tuple[str, ...]:
     """Return the files that gates may read only because git tracks them, by their paths from the workspace."""
-    files = _search(policy)
+    files = _search(policy._replace(tracked=()))  # as it will be searched under the pin
     hidden = among(policy._replace(tracked=None, read=()), files)
     return tuple(paths.shown(file, policy.workspace) for file in files if file not in hidden)
 
@@ -73,7 +73,9 @@ def _search(policy: Policy) -> list[str]:
             if os.access(folder, os.X_OK) or _is_own(folder):  # a gate that owns it can open it again
                 found.append(folder)
             continue
-        if not (markers.isdisjoint(files) and markers.isdisjoint(folders)) and folder != workspace:
+        # A caller can add a marker to any folder. So under a pin, it counts only in the folders that `trust` chose.
+        may_be_marked = policy.tracked is None or paths.shown(folder, workspace) in policy.unsearched
+        if may_be_marked and not markers.isdisjoint(files + folders) and folder != workspace:
             continue
         for name in links + files:
             if _is_secret_name(name) and os.path.isfile(f"{folder}/{name}"):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 DATA = os.path.join(PACKAGE_ROOT, "data")
+_MOST_DOTS = 200
 _loaded: dict[str, dict[str, Any]] = {}
 
 
@@ -53,3 +54,12 @@ def load(name: str) -> dict[str, Any]:
             source = file.read()
         _loaded[name] = cached(name, source, lambda: __import__("tomllib").loads(source.decode()))
     return _loaded[name]
+
+
+def parse_untrusted(text: str) -> dict[str, Any]:
+    """Parse a caller's TOML file, or raise ValueError. tomllib takes quadratic memory on a key such as a.b.c..."""
+    import tomllib
+
+    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
+        raise ValueError(f"a line has more than {_MOST_DOTS} dots")
+    return tomllib.loads(text)

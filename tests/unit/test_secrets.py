@@ -42,6 +42,13 @@ def test_an_untrusted_policy_cannot_show_a_secret_by_calling_its_folder_an_outpu
     assert hidden(site, site.policy("gates.g = {script = 'g', outputs = ['app']}")) == ["app/.env"]
 
 
+def test_under_a_pin_a_new_marker_shows_no_secret(site):
+    site.make("app/CACHEDIR.TAG", "app/.env", "out/CACHEDIR.TAG", "out/.env", "data/.env")
+    assert hidden(site, site.policy()._replace(tracked=(), unsearched=("out", "data"))) == ["app/.env", "data/.env"]
+    track(site, "@/ws", "app/.env")
+    assert secrets.tracked_now(site.policy()) == ("app/.env",)
+
+
 def test_the_state_folder_is_not_searched(site):
     site.make("state/.env")
     assert hidden(site, site.policy()._replace(state=site.at("@/ws/state"))) == []
