@@ -12,6 +12,7 @@ from .hunks import Hunk
 
 _TOKEN = re.compile(r"""\d[\w.]*|\w+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|\S""")
 _CONSTANTS = {"true", "false", "none", "null", "nil", "undefined"}
+_COMPARES = re.compile(rb"(?i)assert|expect|want|equal|[=!]=")
 _MOST_LINE_CHARS = 2000  # a longer line is data, and the search for its strings could be slow
 _MOST_QUOTED_CHARS = 40
 
@@ -29,7 +30,7 @@ class _Swap:
     old: str
     new: str
     line: int
-    is_last_value: bool  # on its line, where an assertion usually has its expected value
+    is_last_value: bool  # of a line that compares, where an assertion usually has its expected value
 
     @property
     def is_value(self) -> bool:
@@ -71,6 +72,8 @@ def _swaps(change: Change, path: str, hunk: Hunk) -> list[_Swap]:
         if len(before) != len(after):
             return []
         last = max((index for index, token in enumerate(before) if _is_value(token)), default=None)
+        if not _COMPARES.search(old[old_line - 1]):
+            last = None
         pairs = enumerate(zip(before, after, strict=True))
         swaps += [_Swap(was, now, new_line, index == last) for index, (was, now) in pairs if was != now]
     return swaps
