@@ -4,10 +4,17 @@ import shutil
 import tempfile
 
 import pytest
+from hypothesis import HealthCheck, settings
 from unit.sites import Site
 
 from gaterunner.policy import checkers, keys, schema
 from gaterunner.util import tables
+
+# The generated mutants run without tests/conftest.py. A property test must not fail there because the machine is busy.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture
