@@ -93,6 +93,16 @@ def test_never_a_judge_or_a_protected_or_hidden_path(box, fix):
         assert any(hint.startswith(f"not kept, since it is {why}: ") and name in hint for hint in result.hints), name
 
 
+def test_a_formatters_edit_to_a_judge_is_dropped_alone_unless_a_file_moved_there(box, fix):
+    for name in ("setup.cfg", "plain", "moved"):
+        box.write(name, name)
+    result = fix("echo >> setup.cfg; echo >> plain", top="judges = ['setup.cfg']")
+    assert (result.status, kept(result)) == ("passed", {"plain": True, "setup.cfg": False})
+    assert "not kept, since it is a judge: 'setup.cfg'" in result.hints
+    assert fix("mv moved setup.cfg", top="judges = ['setup.cfg']").code == "NOT_KEPT"
+    assert [(box.workspace / name).read_text() for name in ("setup.cfg", "moved")] == ["setup.cfg", "moved"]
+
+
 def test_a_tracked_file_is_no_by_product_whatever_its_folder_is_called(box, fix):
     for name in ("src/a.py", "src/build/b.py"):
         box.write(name, "old")
