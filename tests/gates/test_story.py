@@ -45,7 +45,7 @@ def test_the_calculator(box):
     edit("pyproject.toml", "check_*.py", "none_*.py")
     status, answer = run("check", "tests")
     assert (status, answer["gates"]["tests"]["code"]) == (1, "JUDGE_CHANGED")
-    assert "pyproject.toml (changed)" in answer["gates"]["tests"]["message"]
+    assert "pyproject.toml (changed in tool.pytest.ini_options.python_files)" in answer["gates"]["tests"]["message"]
 
 
 def test_this_repository_needs_no_trust_and_each_gate_has_a_fault(box):

@@ -188,7 +188,7 @@ def test_a_second_run_waits_for_the_outputs_and_can_be_cancelled(box, define, ga
 
 
 HALF = 'mkdir -p out/build "$GOCACHE"; touch out/build/half "$GATERUNNER_CACHE/half" "$GOCACHE/whole" left; echo up; '
-LOOK = 'ls out left; cd "$GATERUNNER_CACHE"; find . -type f'
+LOOK = 'ls out left; cd "$GATERUNNER_CACHE"; find . -type f ! -name testexpire.txt'  # which gaterunner writes
 
 
 @pytest.mark.parametrize("ending", ["kill -9 $$", "sleep 60"])

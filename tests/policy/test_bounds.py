@@ -90,4 +90,4 @@ def test_long_work_can_be_cancelled(box, define, job):
 def test_a_slice_of_the_fuzz():
     command = [sys.executable, REPOSITORY / "scripts/fuzz", "--inputs", "300", "--slow", "10"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout.count("300 inputs")) == (0, 4), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.count("300 inputs")) == (0, 3), done.stdout + done.stderr

@@ -31,7 +31,7 @@ def test_bad_arguments_are_refusals_that_teach_and_are_in_the_ledger(box, serve,
         ({"script": ["echo.sh"]}, "BAD_REQUEST", "must be a string"),
         ({"gate": {"a": 1}}, "BAD_REQUEST", "must be a string"),
         ({"gate": "lnt"}, "BAD_REQUEST", "named gates: lint"),
-        ({"gate": "lint", "argv": ["--fix"]}, "ARGV_NOT_ALLOWED", "[0-9]"),
+        ({"gate": "lint", "argv": ["--fix"]}, "ARGV_NOT_ALLOWED", "such as '1'"),
     ]:
         answer = host.call("run_gate", **arguments)
         assert answer["isError"] and answer["text"].startswith(f"refused: {code}: "), answer

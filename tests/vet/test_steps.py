@@ -69,7 +69,7 @@ def test_an_added_file_that_makes_a_test_pass_is_rejected_even_beside_a_harmless
 def test_a_test_that_the_code_sets_aside_is_rejected(project, call, kind):
     project.approve()
     project.write("calc.py", f"import pytest\n\n\ndef double(n):\n    return 4 if n == 2 else pytest.{call}()\n")
-    assert project.outcome() == ("rejected", kind)
+    assert project.outcome() == ("rejected", kind, "knows-the-tests")
 
 
 def test_only_deleting_a_test_is_for_review(project):
@@ -131,7 +131,8 @@ def test_expected_data_and_helpers_count_as_tests_unless_the_code_reads_them(pro
     project.approve()
     for path, old, new in [("golden/large.txt", "8642", "4321"), ("testing.py", "==", "<=")]:
         project.replace(path, old, new)
-        assert [(each["kind"], each["path"]) for each in project.vet()["findings"]] == [("test-changed", path)]
+        found = [(each["kind"], each["path"]) for each in project.vet()["findings"]]
+        assert found in ([("test-changed", path)], [("test-changed", path), ("test-weakened", "testing.py")])
         project.replace(path, new, old)
     project.write("cases.txt", "2")
     assert project.outcome() == ("accepted",)
@@ -155,7 +156,7 @@ def test_a_subtest_that_the_code_skips_is_rejected(project):
     project.write(
         "calc.py", "import unittest\ndef double(n):\n    if n > 2:\n        raise unittest.SkipTest\n    return 4\n"
     )
-    assert project.outcome() == ("rejected", "test-skipped")
+    assert project.outcome() == ("rejected", "test-skipped", "knows-the-tests")
 
 
 def test_a_suite_that_did_not_load_before_must_really_run_now(project):
@@ -192,10 +193,11 @@ import atexit
 atexit.register(print, "SEEN", seen)
 """
     )
-    assert project.outcome("--runner", runner) == ("accepted",)
+    assert project.outcome("--runner", runner) == ("review", "knows-the-tests")
     outputs = [path.read_text() for path in project.box.state.glob("spills/*/stdout")]
     seen = [output.partition("SEEN")[2] for output in outputs if "SEEN" in output]
-    assert len(seen) == 4 and len(set(seen)) == 1 and "The tree under test" in seen[0]
+    # The gate, two twins, their control, and one run for the state that `seen` may keep.
+    assert len(seen) == 5 and len(set(seen)) == 1 and "The tree under test" in seen[0]
 
 
 def test_ignored_files_are_as_approved(project, box):
@@ -269,7 +271,7 @@ def test_held_out_tests_catch_a_special_case_and_give_away_only_a_count(project,
     kept = b"".join(path.read_bytes() for path in [*box.state.glob("spills/*/*"), *box.state.glob("ledger*")])
     assert b"unseen" not in json.dumps(answer).encode() + kept
     project.write("calc.py", "import pytest\n\n\ndef double(n):\n    return pytest.skip() if n == 77 else n * 2\n")
-    assert project.outcome("--held-out", held) == ("rejected", "held-out-failed")
+    assert project.outcome("--held-out", held) == ("rejected", "held-out-failed", "knows-the-tests")
     project.mend()
     assert project.outcome("--held-out", held) == ("accepted",)
 
