@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from gaterunner.kernel import Observer
-from gaterunner.kernel.supervise import moving, quarantine
+from gaterunner.kernel.supervise import quarantine
 from gaterunner.policy.model import Request
 from harness import passed, wait_until
 
@@ -96,11 +96,11 @@ def test_with_no_quarantine_a_path_is_still_made_harmless(box):
 
 def test_an_interrupt_during_the_sweep_waits_for_it(box, monkeypatch):
     def interrupt(*_):
-        monkeypatch.setattr(moving, "move_aside", move_aside)
+        monkeypatch.setattr(quarantine, "move_aside", move_aside)
         raise KeyboardInterrupt
 
-    move_aside = moving.move_aside
-    monkeypatch.setattr(moving, "move_aside", interrupt)
+    move_aside = quarantine.move_aside
+    monkeypatch.setattr(quarantine, "move_aside", interrupt)
     with pytest.raises(KeyboardInterrupt):
         box.run(PLANT, name="gate.sh", **WRITE)
     assert not (box.workspace / ".envrc").exists()
