@@ -190,6 +190,12 @@ def test_an_approved_test_catches_what_the_changes_own_test_misses(box, python):
     assert found.ok and found.counts == {"caught": 3, "missed": 0, "untried": 0}
 
 
+def test_a_suite_that_is_slow_beside_the_longest_time_out_is_not_refused(python, falsify, monkeypatch):
+    monkeypatch.setattr("gaterunner.vet.faults.trials._HANG_MARGIN_S", 1000)
+    python({"fee.py": "def fee(n):\n    return n + 5\n", "tests/test_fee.py": UNITTEST % "assert fee(1) == 6"})
+    assert outcomes(falsify("--budget", "2000")) == ["caught"]
+
+
 def test_a_file_that_no_test_loads_is_called_that(python, falsify):
     python({"fee.py": FEE})
     assert {(each["outcome"], each["reason"]) for each in falsify()["faults"]} == {

@@ -253,6 +253,7 @@ class Trials:
     def _run(self, executor: Executor, files: Files, stage: _Stage, *, is_budgeted: bool = True) -> Outcome:
         """Raises _OutOfBudget if the run was cut short by the budget, and so says nothing of a hang."""
         hang_s = _HANG_FACTOR * self._controls[stage.gate.name].result.duration_s + _HANG_MARGIN_S
+        hang_s = min(hang_s, executor.session.policy.limits.max_timeout_s)
         limit_s = min(hang_s, self._seconds_left()) if is_budgeted else hang_s
         outcome = executor.run(files, stage.gate, stage.argv, timeout_s=limit_s)
         if outcome.result.code == "TOOL_TIMEOUT" and limit_s < hang_s:
