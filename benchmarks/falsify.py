@@ -65,6 +65,8 @@ class Project:
         self.git("checkout", "-qf", "--detach", f"{commit}^")
         self.git("clean", "-qfd")
         self.gaterunner("init")
+        if not (self.folder / "gates").exists():
+            sys.exit(f"init finds no gate in the parent of {commit}; ask for fewer commits")
         self.git("add", "-f", "gaterunner.toml", "gates")
         self.git("commit", "-qm", "Add a policy")
         self.gaterunner("trust", "--yes")

@@ -196,6 +196,13 @@ def test_a_suite_that_is_slow_beside_the_longest_time_out_is_not_refused(python,
     assert outcomes(falsify("--budget", "2000")) == ["caught"]
 
 
+def test_a_line_that_was_only_reformatted_gets_no_fault(python, falsify):
+    old = "def fee(n):\n    if n>100:\n        return max('a','b')\n    n += 1\n    return n\n"
+    new = 'def fee(n):\n    if n > 100:\n        return max(\n            "a",\n            "b",\n        )\n'
+    python({"fee.py": new + "    n += 1\n    return n + 5\n"}, approved={"fee.py": old})
+    assert [fault["line"] for fault in falsify()["faults"]] == [8]
+
+
 def test_a_file_that_no_test_loads_is_called_that(python, falsify):
     python({"fee.py": FEE})
     assert {(each["outcome"], each["reason"]) for each in falsify()["faults"]} == {

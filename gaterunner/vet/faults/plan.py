@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,8 +42,26 @@ def _altered(change: Change, path: str) -> list[Planned]:
     content = change.read(change.new, path)
     return [
         Planned(path, each.line, each.original, each.replacement, partial(faults.applied, path, content, each.edit))
-        for each in faults.choose(path, content, change.added_lines(path))
+        for each in faults.choose(path, content, _rewritten_lines(change, path))
     ]
+
+
+def _rewritten_lines(change: Change, path: str) -> set[int]:
+    """Return the changed lines, less those that a formatter may have changed."""
+    old, new = (change.read(files, path).splitlines() for files in (change.old, change.new))
+    return {
+        number
+        for hunk in change.hunks(path)
+        if _without_layout(_lines(old, hunk.old)) != _without_layout(_lines(new, hunk.new))
+        for number in hunk.new
+    }
+
+
+def _without_layout(lines: list[bytes]) -> bytes:
+    """The first line keeps its indent, which in some languages says what block a statement is in."""
+    code = b"".join(lines)
+    indent = code[: len(code) - len(code.lstrip())]
+    return indent + re.sub(rb"[\s,;]+", b"", code).replace(b"'", b'"')
 
 
 def _undone(change: Change, path: str) -> list[Planned]:
