@@ -18,7 +18,7 @@ _EARLY_STOP = re.compile(
 )
 # cargo prints the first after each program that fails, and the second only if it has run them all.
 _CARGO_FAILED, _CARGO_WENT_ON = "test failed, to rerun pass", re.compile(r"\d+ targets? failed")
-_STOP_OPTION = re.compile(rb"(?i)\bbail\b|failfast|stop-on-failure|skipAfterFailure")
+_STOP_OPTION = re.compile(rb"(?i)(?<!no-)\bbail\b(?!=0)|failfast|stop-on-failure|skipAfterFailure")
 
 
 def is_listed(gate: Gate, case: Case) -> bool:

@@ -45,16 +45,20 @@ def _may_be_incomplete(context: Context, gate: Gate, outcome: Outcome) -> bool:
     # Some tests are never collected, so an absent one counts only beside another sign of a stop.
     last = ids.function_of(cases[-1])
     ends_in_failure = any(case.status == "failed" and ids.function_of(case) == last for case in cases)
-    settings = (change.read(change.new, path) for path in change.new if change.is_judge(path))
+    judges = (path for path in change.new if change.is_judge(path) and path != change.policy_file)
+    settings = (change.read(change.new, path) for path in judges)
     argv = " ".join(gate.argv).encode(errors="replace")
     if not (ends_in_failure or any(map(known_failures.asks_to_stop_early, itertools.chain([argv], settings)))):
         return False
-    return _has_untried_tests(context.change, cases)
+    others = [each for name, each in context.on_changed.items() if name != gate.name]
+    elsewhere = [case for each in others for case in each.cases or ()]
+    elsewhere += [case for name, each in context.before.gates.items() if name != gate.name for case in each.cases]
+    return _has_untried_tests(change, cases, ids.reported_names(elsewhere))
 
 
-def _has_untried_tests(change: Change, cases: list[Case]) -> bool:
-    """Return whether a test file defines a test that is not reported, or is skipped though the file skips none."""
-    reported = ids.reported_names(cases)
+def _has_untried_tests(change: Change, cases: list[Case], run_elsewhere: set[str]) -> bool:
+    """Return whether a test file defines a test that no gate reports, or is skipped though the file skips none."""
+    reported = ids.reported_names(cases) | run_elsewhere
     skipped = ids.reported_names([case for case in cases if case.status == "skipped"])
     skipped -= ids.reported_names([case for case in cases if case.status != "skipped"])
     runners = {case.runner for case in cases}

@@ -36,3 +36,8 @@ def test_brackets_in_may_fail_stand_for_themselves_and_no_glob_lists_a_file_that
     cases = [Case(id, "failed") for id in ("a[1]", "a1", "b[x-y]", "old/c::d")]
     cases += [Case("old/e", "failed", is_suite_error=True), Case("old/f", "passed")]
     assert known_failures.listed(gate, cases) == ["a[1]", "b[x-y]", "old/c::d"]
+
+
+def test_an_option_that_turns_stopping_off_does_not_ask_for_it():
+    asked = [known_failures.asks_to_stop_early(words) for words in (b"--bail", b"--bail=1", b"--bail=0", b"--no-bail")]
+    assert asked == [True, True, False, False]

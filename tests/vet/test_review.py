@@ -198,6 +198,19 @@ def test_may_fail_excuses_only_what_failed_before_in_a_run_that_ended(project, b
     assert project.cli("verify", box.root / "receipt.json", "--vetted").status == 0
 
 
+def test_another_gates_tests_are_no_sign_of_an_early_stop(project):
+    project.write("tests/test_old.py", OLD_FAILURE)  # it runs last
+    project.write("tests/other/test_other.py", "def test_other():\n    assert 1\n")
+    project.write(
+        "gates/other.sh", """echo '<testsuite><testcase name="test_other"/></testsuite>' > $GATERUNNER_REPORT"""
+    )
+    other = '[gates.other]\nscript = "gates/other.sh"\nreport = "junit"\n'
+    project.append("gaterunner.toml", 'may_fail = ["*test_old"]\n' + other)
+    project.approve()
+    project.mend()
+    assert project.outcome() == ("accepted",)
+
+
 def test_may_fail_excuses_no_early_stop(project):
     project.settings(bail=True)
     project.append("gaterunner.toml", 'may_fail = ["*test_large"]\n')
