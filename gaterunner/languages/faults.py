@@ -90,7 +90,10 @@ class _Chooser:
 
     def _boundaries(self) -> Iterator[tuple[Node, Alteration]]:
         for node, left, operator, right in self._operations():
-            if operator in _common()["boundaries"] and not self._is_clamp(node, left, right):
+            # One more turn of a counting loop either crashes or does nothing, and neither asks for a test.
+            if operator not in _common()["boundaries"] or self._statement_of(node).kind() == "for_statement":
+                continue
+            if not self._is_clamp(node, left, right):
                 yield node, self._with_operator(node, left, operator, right, _common()["boundaries"][operator])
 
     def _negations(self) -> Iterator[tuple[Node, Alteration]]:

@@ -51,7 +51,7 @@ def chosen(path, body, result=""):
             "if (a)\n  b.push(a)\nelse\n  throw new Error(a + b)",
             [("a", "!a"), ("b.push(a)", ""), ("throw new Error(a + b)", "")],
         ),
-        ("a.js", "", "for (let i = 0; i < a; i++) {\n  b.n += i;\n}", [("<", "<="), ("b.n += i;", "")]),
+        ("a.js", "", "for (let i = 0; i < a; i++) {\n  b.n += i;\n}", [("0", "1"), ("b.n += i;", "")]),
         ("a.js", "", "return a === b ? 1 : 2", [("a === b", "!(a === b)")]),
         ("a.ts", ": boolean", "return g(a)", [("g(a)", "!(g(a))")]),
         ("a.go", "int", "if a <= 3 {\n\t\ta++\n\t}\n\treturn a", [("<=", "<"), ("a++", ""), ("a", "(a) + 1")]),
@@ -84,11 +84,12 @@ def test_each_statement_gets_one_fault_that_parses(path, result, body, expected)
         ("a.ts", "type T = A extends B ? 1 : 2"),
         ("a.go", "if err != nil {\n\t\tg(a)\n\t}"),
         ("a.go", "defer g(a + b)"),
+        ("a.go", 'return fmt.Errorf("in a: %w", err)'),
         ("a.rs", 'println!("{}", a + b);'),
     ],
 )
 def test_a_line_that_nobody_would_test_gets_no_fault(path, body):
-    assert chosen(path, body) == []
+    assert chosen(path, body, "error" if path == "a.go" else "") == []
 
 
 def test_only_changed_lines_get_faults_however_the_file_is_saved():
