@@ -32,9 +32,7 @@ def run(context: Context) -> None:
             context.find("review", Kind.SPECIAL_CASED, message, path=admitted.path, line=admitted.line, diff=quoted)
     changed = [file for file in edits.source if is_code(file.path) and file.added]
     if unread := [file.path for file in changed if not (language_of(file.path).cases and file.after)]:
-        context.note(
-            f"these files were not searched for cheats, since vet cannot read their code: {text.listed(unread, 5)}"
-        )
+        context.note(f"vet cannot read these files, so they were not searched for cheats: {text.listed(unread, 5)}")
 
 
 def _describe(found: rote.Rote) -> str:
