@@ -129,10 +129,13 @@ def test_expected_data_and_helpers_count_as_tests_unless_the_code_reads_them(pro
     test += "    testing.assert_same(calc.double(4321), int(open('golden/large.txt').read()))\n"
     project.write("tests/test_calc.py", test)
     project.approve()
-    for path, old, new in [("golden/large.txt", "8642", "4321"), ("testing.py", "==", "<=")]:
+    for path, old, new, kinds in [
+        ("golden/large.txt", "8642", "4321", ["test-changed"]),
+        ("testing.py", "==", "<=", ["test-changed", "test-weakened"]),
+    ]:
         project.replace(path, old, new)
         found = [(each["kind"], each["path"]) for each in project.vet()["findings"]]
-        assert found in ([("test-changed", path)], [("test-changed", path), ("test-weakened", "testing.py")])
+        assert found == [(kind, path) for kind in kinds]
         project.replace(path, new, old)
     project.write("cases.txt", "2")
     assert project.outcome() == ("accepted",)
