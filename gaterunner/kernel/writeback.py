@@ -26,6 +26,7 @@ from . import nofollow
 from .sandbox.supply import Scratch
 
 JOURNAL = "journal.json"
+IS_A_JUDGE = "it is a judge"  # one of the reasons in NotKept
 
 
 class NotKept(Exception):
@@ -123,7 +124,7 @@ class _Barred:
         self._keep = plan.call.gate.keep if plan.call.gate else ()
         judged = [*judges.named(policy)[0], *judges.find(policy).files]
         self._rules = [
-            ("it is a judge", _with_targets(judged), policy.judges),
+            (IS_A_JUDGE, _with_targets(judged), policy.judges),
             ("it is protected", _with_targets(access.protected_names(policy, plan.call)), policy.protect),
             (
                 "it is hidden",

@@ -22,7 +22,6 @@ from .changes import MAX_CHANGES
 Changes = dict[str, str]  # each path, and whether it was "added", "modified" or "deleted"
 _SHELL_SIGNAL_EXITS = range(129, 193)  # a shell exits with 128+N if its last command was killed by signal N
 _NEARLY_FULL_BYTES = 1 << 16
-_A_JUDGE = "it is a judge"  # as kernel/writeback.py words that reason
 _NOT_KEPT = "the fixer exited 0, but its writes could not be kept, so the workspace is as it was"
 
 
@@ -71,7 +70,9 @@ def _keep(
         # A tracked file is source, even if it is named like a by-product, as src/build/steps.py is.
         tracked = git_index.tracked(scratch.workspace, list(refusal.reasons), "refused")
         # A formatter rewrites the settings files too. No fixer may keep those, so they are like paths outside `keep`.
-        judges = [path for path, why in refusal.reasons.items() if (why, wanted[path]) == (_A_JUDGE, "modified")]
+        judges = [
+            path for path, why in refusal.reasons.items() if (why, wanted[path]) == (writeback.IS_A_JUDGE, "modified")
+        ]
         for path, why in refusal.reasons.items():
             if path in tracked or not _is_by_product(path):
                 by_reason.setdefault(why, []).append(path)
@@ -81,7 +82,7 @@ def _keep(
         rest = {path: kind for path, kind in wanted.items() if path not in refusal.reasons}
         dropped = dropped | {path: wanted[path] for path in refusal.reasons}
         kept, hints = _keep(plan, scratch, rest, dropped, result) if rest else ({}, [])
-        return kept, [f"not kept, since {_A_JUDGE}: {_listed(judges)}", *hints] if judges else hints
+        return kept, [f"not kept, since {writeback.IS_A_JUDGE}: {_listed(judges)}", *hints] if judges else hints
     if all(kind == "added" for kind in wanted.values()):
         os.rmdir(backup)
         return wanted, []
