@@ -32,7 +32,7 @@ def falsify(
             approved = workspace.load_approved(setting, against, folder, cancel)
         except PolicyChanged:
             raise PolicyError(
-                "POLICY_UNTRUSTED", "the policy is not the approved one; run `gaterunner trust`"
+                "POLICY_UNTRUSTED", "the policy is not the approved one; run `gaterunner trust --judges`"
             ) from None
         surveyed, files = checkout.take(approved, cancel)
         if approved.commit:
