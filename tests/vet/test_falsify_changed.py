@@ -249,6 +249,16 @@ def test_require_tests_sends_a_missed_fault_to_review_and_signs_the_counts(box, 
     assert signed["predicate"]["vet"]["faults"] == {"caught": 3, "missed": 0, "untried": 0}
 
 
+def test_require_tests_says_that_no_fault_was_tried_beside_another_finding(box, cli, define):
+    define("require_tests = true", lint="true")
+    assert cli("trust", "--yes").status == 0
+    box.write("fee.py", FEE)
+    assert [each["kind"] for each in cli("vet", "--json").json["findings"]] == ["untested"]
+    box.write("gates/lint.sh", "true; true\n")
+    answer = cli("vet", "--json").json
+    assert answer["verdict"] == "review" and any("no fault could be tried" in note for note in answer["notes"])
+
+
 def test_a_worker_reads_a_few_short_edits_from_every_file():
     faults = [
         Fault(f"src/{'deep/' * 12}{name}.py", line, "x" * 900, "y\n" * 900, "missed")

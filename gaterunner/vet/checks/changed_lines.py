@@ -24,9 +24,12 @@ def run(context: Context) -> None:
     trials = Trials(context.change, context.before, context.executor, context.more_executors, lambda words: None)
     found = trials.run(context.on_changed, context.jobs, None)
     context.fault_counts = found.counts
-    if found.problem and not context.findings:  # otherwise another check has reported the same cause
+    if found.problem:
         message = f"the policy has require_tests, and no fault could be tried: {found.problem}"
-        context.find("review", Kind.UNTESTED, message, path=found.faults[0].path, line=found.faults[0].line)
+        if context.findings:  # the change is for review already, often for this very cause
+            context.note(message)
+        else:
+            context.find("review", Kind.UNTESTED, message, path=found.faults[0].path, line=found.faults[0].line)
     diff: str | None = found.diff
     for fault in found.faults:
         if fault.outcome == "missed":
