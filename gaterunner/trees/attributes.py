@@ -21,11 +21,20 @@ from .ignore import Rules
 from .snapshots import EXECUTABLE, FILE, Contents, Files
 
 NAME = ".gitattributes"
-Attributes = dict[bytes, bytes | bool | None]  # a value; True if set, False if unset, and None if unspecified
+State = tuple[bytes, bytes | bool | None]  # a name with a value; True if set, False if unset, and None if unspecified
+Attributes = dict[bytes, bytes | bool | None]
 
 _USED = (b"text", b"crlf", b"eol", b"ident", b"working-tree-encoding", b"filter")
-_LINE = re.compile(rb'[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^#\s]\S*))(.*)')
-_POINTER = re.compile(rb"version https://(?:git-lfs|hawser)\S*\noid sha256:([0-9a-f]{64})\nsize (\d{1,15})\n?")
+_LINE = re.compile(rb'[ \t\r]*(?:"((?:[^"\\]|\\[abfnrtv"\\]|\\[0-3][0-7]{2})*)"|([^# \t\r][^ \t\r]*))(.*)')
+_WORD = re.compile(rb"[^ \t\r]+")
+_STATE = re.compile(rb"([-!]?)([\w.][\w.-]*)(?:=(.*))?")
+# Those that git's iconv and Python both know. Python has others, such as unicode_escape, that no checkout applies.
+_ENCODING = re.compile(
+    rb"(?i)UTF-?(8|16|32)|UTF-(16|32)[LB]E|UTF-16[LB]E-BOM|(US-)?ASCII|LATIN(-1|[1-9])|ISO-?8859-([1-9]|1[013-6])"
+    rb"|(CP|WINDOWS-)125[0-8]|CP(437|850|852|866|932|936|949|950)|SHIFT[-_]JIS|SJIS|EUC-(JP|KR)|GB(K|2312|18030)"
+    rb"|BIG5|KOI8-[RU]"
+)
+_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize (\d{1,15})\n?")
 _LONGEST_POINTER = 1024
 _LONGEST_LINE = 2048  # git ignores a longer one
 _UNPRINTABLE = bytes([*range(0x08), 0x0B, *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x7F])
@@ -35,45 +44,43 @@ class _Rules:
     """All of a tree's .gitattributes files."""
 
     def __init__(self, blobs: Files, contents: Contents) -> None:
-        self._macros: dict[bytes, Attributes] = {b"binary": {b"text": False}}
-        self._lines: list[tuple[bytes, Rules, Attributes]] = []  # each with its folder. A later line wins
+        self._macros: dict[bytes, list[State]] = {b"binary": [(b"text", False)]}
+        self._lines: list[tuple[bytes, Rules, list[State]]] = []  # each with its folder. A later line wins
         files = [path for path in blobs if os.path.basename(path) == NAME and blobs[path].mode in (FILE, EXECUTABLE)]
         for path in sorted(files, key=len):
             self._add(os.fsencode(path.removesuffix(NAME)), contents.read(blobs[path].digest))
-        self.may_convert = any(_converts(given) for _, _, given in self._lines)
+        said = [*(states for _, _, states in self._lines), *self._macros.values()]
+        self.may_convert = any(_converts(dict([state])) for states in said for state in states)
 
     def _add(self, folder: bytes, source: bytes) -> None:
         lines = list(_parse(source))
-        macros = [(name, words) for name, words in lines if name.startswith(b"[attr]") and not folder]
-        for name, words in macros * 2:  # twice, since a macro may use one that is defined after it
-            self._macros[name.removeprefix(b"[attr]")] = self._expanded(words)
+        if not folder:
+            self._macros |= {name[len(b"[attr]") :]: states for name, states in lines if name.startswith(b"[attr]")}
         said = [
-            (pattern, self._expanded(words)) for pattern, words in lines if not pattern.startswith((b"[attr]", b"!"))
+            (pattern, [state for state in states if state[0] in _USED or state[0] in self._macros])
+            for pattern, states in lines
+            if not pattern.startswith((b"[attr]", b"!")) and b"\n" not in pattern
         ]
         # Neighbours that say the same are matched as one, as Git LFS may have written a line for each file.
-        for given, alike in groupby(said, key=lambda line: line[1]):
+        for states, alike in groupby(said, key=lambda line: line[1]):
             work.check()
-            if given:
-                self._lines.append((folder, Rules(folder, b"\n".join(pattern for pattern, _ in alike)), given))
-
-    def _expanded(self, words: list[bytes]) -> Attributes:
-        given: Attributes = {}
-        for word in words:
-            name, equals, value = word.partition(b"=")
-            if name.startswith((b"-", b"!")):
-                given[name[1:]] = False if name.startswith(b"-") else None
-            elif equals:
-                given[name] = value
-            else:
-                given |= {name: True} | self._macros.get(name, {})
-        return {name: value for name, value in given.items() if name in _USED}
+            if states:
+                patterns = b"".join(b"\n" + pattern for pattern, _ in alike)  # so that Rules strips no BOM
+                self._lines.append((folder, Rules(folder, patterns), states))
 
     def of(self, spelled: str) -> Attributes:
+        """As in git, the last word on a name holds, and a macro is expanded only if that word sets it."""
         path = os.fsencode(spelled)
-        found: Attributes = {}
-        for folder, rules, given in self._lines:
+        pending: list[State] = []
+        for folder, rules, states in self._lines if self.may_convert else ():
             if path.startswith(folder) and rules.excludes(path, os.path.basename(path), False):
-                found |= given
+                pending += states
+        found: Attributes = {}
+        while pending:
+            name, value = pending.pop()
+            if name not in found:
+                found[name] = value
+                pending += self._macros.get(name, []) if value is True else []
         return found
 
 
@@ -82,11 +89,37 @@ def _converts(given: Attributes) -> bool:
     return bool(is_rewritten) or given.get(b"eol") == b"crlf" or given.get(b"filter") == b"lfs"
 
 
-def _parse(source: bytes) -> Iterator[tuple[bytes, list[bytes]]]:
-    for line in source.removeprefix(codecs.BOM_UTF8).splitlines():
+def _parse(source: bytes) -> Iterator[tuple[bytes, list[State]]]:
+    """Yield each pattern with what it is given. git stops at a NUL, and ignores a line with a word that is no name."""
+    for line in source.partition(b"\0")[0].split(b"\n"):
         if len(line) < _LONGEST_LINE and (match := _LINE.match(line)):
-            with suppress(ValueError):
-                yield match[2] or codecs.escape_decode(match[1])[0], match[3].split()
+            words = [_STATE.fullmatch(word) for word in _WORD.findall(match[3])]
+            if all(words):
+                yield match[2] or codecs.escape_decode(match[1])[0], [_state(word) for word in words if word]
+
+
+def _state(word: re.Match[bytes]) -> State:
+    sign, name, value = word.groups()
+    return name, {b"-": False, b"!": None}.get(sign, True if value is None else value)
+
+
+def unknown_encodings(source: bytes) -> set[str]:
+    """Return the encodings that a .gitattributes file names, and that are not applied here, though git might."""
+    named = {value for _, states in _parse(source) for name, value in states if name == b"working-tree-encoding"}
+    return {os.fsdecode(name) for name in named if name and isinstance(name, bytes) and not _ENCODING.fullmatch(name)}
+
+
+def with_line_endings(files: Files, wanted: Iterable[str], contents: Contents, check: Callable[[], None]) -> Files:
+    """Return the `wanted` files of a checkout with the CRs that `eol=crlf` would add, once they were committed."""
+    rules = _Rules(files, contents)
+    found = {}
+    for path in wanted:
+        check()
+        found[path], given = files[path], rules.of(path)
+        is_as_stored = not (given.get(b"working-tree-encoding") or given.get(b"filter"))
+        if given.get(b"eol") == b"crlf" and is_as_stored and files[path].mode in (FILE, EXECUTABLE):
+            found[path] = files[path]._replace(digest=contents.add(_with_crs(contents.read(files[path].digest), given)))
+    return found
 
 
 def checked_out(
@@ -101,11 +134,12 @@ def checked_out(
     for path in wanted:
         check()
         files[path] = entry = blobs[path]
-        if entry.mode not in (FILE, EXECUTABLE) or not (rules.may_convert and _converts(given := rules.of(path))):
+        if entry.mode not in (FILE, EXECUTABLE) or not _converts(given := rules.of(path)):
             continue
         is_small = contents.size(entry.digest) < _LONGEST_POINTER
-        if given.get(b"filter") == b"lfs" and is_small and (pointer := _POINTER.fullmatch(contents.read(entry.digest))):
-            if _take_from_lfs(checkout, path, pointer[1].decode(), int(pointer[2]), contents, check):
+        if given.get(b"filter") == b"lfs" and is_small and b"oid sha256:" in (blob := contents.read(entry.digest)):
+            pointer = _POINTER.fullmatch(blob)  # of other spellings, Git LFS follows some and not others
+            if pointer and _take_from_lfs(checkout, path, pointer[1].decode(), int(pointer[2]), contents, check):
                 files[path] = entry._replace(digest=pointer[1].decode())
             else:
                 lacking.append(path)
@@ -133,14 +167,21 @@ def _converted(blob: bytes, given: Attributes) -> bytes:
     if given.get(b"ident") is True:
         name = hashlib.sha1(b"blob %d\0%b" % (len(blob), blob)).hexdigest().encode()
         content = re.sub(rb"\$Id(?:: ?[^$\n ]*+ ?)?\$", b"$Id: %b $" % name, content)
-    text = given.get(b"text") if given.get(b"text") is not None else given.get(b"crlf")  # `crlf` is its old name
-    if given.get(b"eol") == b"crlf" and text is not False and (text != b"auto" or _is_plain_text(content)):
-        content = re.sub(rb"(?<!\r)\n", b"\r\n", content)
-    if isinstance(encoding := given.get(b"working-tree-encoding"), bytes) and content:
-        with suppress(LookupError, ValueError):  # git leaves a file that it cannot convert as it is
+    content = _with_crs(content, given)
+    encoding = given.get(b"working-tree-encoding")
+    if isinstance(encoding, bytes) and _ENCODING.fullmatch(encoding) and content:
+        with suppress(ValueError):  # git leaves a file that it cannot convert as it is
             name = encoding.upper()
             mark = "\ufeff" if name.endswith(b"-BOM") else ""
             content = (mark + content.decode()).encode(name.removesuffix(b"-BOM").decode())
+    return content
+
+
+def _with_crs(content: bytes, given: Attributes) -> bytes:
+    said = (given.get(b"text"), given.get(b"crlf"))  # the second is its old name
+    text = next((value for value in said if value in (True, False, b"auto", b"input")), None)
+    if given.get(b"eol") == b"crlf" and text is not False and (text != b"auto" or _is_plain_text(content)):
+        return re.sub(rb"(?<!\r)\n", b"\r\n", content)
     return content
 
 

@@ -26,7 +26,8 @@ def is_sparse(checkout: str) -> bool:
 def if_shallow(checkout: str) -> str | None:
     """Say that this clone lacks history, and how to get it, if that is so."""
     if os.path.exists(os.path.join(git_layout.common(git_layout.folder(checkout)), "shallow")):
-        return "this is a shallow clone; get its history with `git fetch --unshallow`"
+        # `--depth` also limits a clone to one branch, which `--unshallow` alone does not undo.
+        return "this is a shallow clone; run `git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'`"
     return None
 
 

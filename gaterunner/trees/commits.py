@@ -164,6 +164,18 @@ def left_out(session: Session, id_length: int, contents: Contents, cancel: Cance
     return blobs
 
 
+def indexed_modes(session: Session, cancel: Cancel) -> dict[str, str]:
+    """Return the mode that the index gives each file, by its path from the repository's top."""
+    top = repository_of(session.policy.workspace)
+    words = ["-C", top, "-c", "core.fsmonitor=false", "ls-files", "-z", "--stage"]
+    printed = git.git(session, *words, cancel=cancel, read=(top,))
+    cancel.check()
+    if printed is None:
+        raise Refusal("INTERNAL", "git could not list its index; see `git status`")
+    rows = (os.fsdecode(row).partition("\t") for row in printed.split(b"\0")[:-1])
+    return {path: file_mode(facts.split()[0]) for facts, _, path in rows}
+
+
 def raise_unless_run(result: Result, cancel: Cancel) -> None:
     cancel.check()
     if result.code:

@@ -9,7 +9,7 @@ from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies
 from gaterunner.session.core import Session
 from gaterunner.trees import approved_store, attributes, clones, commits, snapshots
-from gaterunner.trees.snapshots import FILE, LINK, Contents, Entry, Files
+from gaterunner.trees.snapshots import EXECUTABLE, FILE, LINK, Contents, Entry, Files
 from gaterunner.trees.tree import Tree
 from gaterunner.trees.walk import NoDigest
 
@@ -61,10 +61,13 @@ def _as_committed(approved: ApprovedTree, present: Files, cancel: Cancel) -> Fil
     top, prefix = commits.repository_of(workspace), commits.prefix_of(workspace)
     files = dict(present)
     if clones.ignores_modes(top):
+        with Session(approved.policy, standby=False, record=False) as session:
+            modes = commits.indexed_modes(session, cancel)
         for path, entry in present.items():
-            was = approved.files.get(path)
+            was = approved.files.get(path)  # the index lacks a submodule's files
             if entry.mode != LINK:
-                files[path] = entry._replace(mode=was.mode if was and was.mode != LINK else FILE)
+                is_executable = modes.get(prefix + path, was and was.mode) == EXECUTABLE
+                files[path] = entry._replace(mode=EXECUTABLE if is_executable else FILE)
     for path, entry in files.items():
         if path in approved.files and entry == approved.blobs.get(prefix + path):  # such as an LFS pointer
             files[path] = approved.files[path]
@@ -74,7 +77,16 @@ def _as_committed(approved: ApprovedTree, present: Files, cancel: Cancel) -> Fil
         wanted = [path for path in blobs if path.startswith(prefix)]
         absent, _ = attributes.checked_out(approved.blobs | blobs, wanted, top, approved.contents, cancel.check)
         files = snapshots.overlay(approved_store.runnable(commits.within_workspace(absent, prefix), ()), files)
-    return files
+    return files | _with_line_endings(approved, files, prefix, cancel)
+
+
+def _with_line_endings(approved: ApprovedTree, files: Files, prefix: str, cancel: Cancel) -> Files:
+    """Return the files as the workspace's own attributes would check them out, less those of submodules."""
+    submodules = tuple(path + "/" for path, entry in approved.blobs.items() if entry.mode == commits.SUBMODULE)
+    own = {prefix + path: entry for path, entry in files.items() if not (prefix + path).startswith(submodules)}
+    outside = {path: entry for path, entry in approved.blobs.items() if not path.startswith(prefix)}
+    converted = attributes.with_line_endings(outside | own, own, approved.contents, cancel.check)
+    return commits.within_workspace(converted, prefix)
 
 
 def as_checked_out(committed: Files, present: Files, contents: Contents) -> Files:

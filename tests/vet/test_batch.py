@@ -41,7 +41,7 @@ def test_each_candidate_gets_its_own_verdict_and_nothing_is_touched(project, box
         1,
         {
             "fix": ("accepted",),
-            "own-packages": ("rejected", "gate-failed"),
+            "own-packages": ("rejected", "gate-failed", "environment-changed"),
             "clash": ("review", "conflict"),
             "nowhere": ("review", "does-not-apply"),
             str(saved): ("accepted",),

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import shlex
 import shutil
 from pathlib import Path
 
@@ -12,18 +13,34 @@ from gaterunner.trees import commits
 from gaterunner.trees.snapshots import Contents
 
 POLICY = 'mode = "scratch"\njudges = ["gate.sh"]\n[gates.a]\nscript = "gate.sh"\n'
-PATTERNS = ["*", "*.txt", "a.txt", "/a.txt", "d/*", "d/**", "**/e/*.bin", '"s p.txt"', "[a-b].*", "d/", "!a.txt"]
+PATTERNS = [
+    "*",
+    "*.txt",
+    "a.txt",
+    "/a.txt",
+    "d/*",
+    "d/**",
+    "**/e/*.bin",
+    '"s p.txt"',
+    "[a-b].*",
+    "d/",
+    "!a.txt",
+    "\ufeff*",
+]
 WORDS = ["text", "-text", "!text", "text=auto", "eol=crlf", "eol=crlf", "eol=lf", "!eol", "binary", "dos", "-crlf"]
 WORDS += ["ident", "-ident", "working-tree-encoding=UTF-16LE-BOM", "working-tree-encoding=latin1", "filter=other"]
+WORDS += ["-dos", "-binary", "deep", "no@name", "\r", "-eol=crlf", "working-tree-encoding=unicode_escape"]
+WORDS += ["working-tree-encoding=UTF-16", "working-tree-encoding=utf-8-sig", "text=input", "text=odd", "\f", "\0"]
+MACROS = "[attr]deep deeper\n[attr]deeper deepest\n[attr]deepest dos\n[attr]dos text eol=crlf\n"
 TEXTS = [b"a\nb\n", b"a\r\nb\n", b"\0\n", b"\1\2\n", b"", "é $Id$\n".encode(), b"a\rb\n", b"x" * 200 + b"\1\n"]
 
 
 def test_a_commits_files_are_those_that_git_checks_out(box):
     chance = random.Random(1)
-    box.write(".gitattributes", "[attr]dos text eol=crlf\n")
+    box.write(".gitattributes", MACROS)
     box.commit()
     settings = {}
-    for case in range(40):
+    for case in range(300):
         for name in ("a.txt", "b.bin", "s p.txt", "d/a.txt", "d/e/c.bin"):
             box.write(f"{case}/{name}", chance.choice(TEXTS))
         for folder in ("", "d/"):
@@ -78,7 +95,7 @@ class Origin:
         return done.status, done.out + done.err
 
     def mend_as_advised(self, said):
-        self.box.git(*said.split("`git ")[1].split("`")[0].split())
+        self.box.git(*shlex.split(said.split("`git ")[1].split("`")[0]))
 
 
 @pytest.fixture
@@ -92,6 +109,31 @@ def test_a_branch_gets_the_line_endings_that_its_own_attributes_give(origin):
     origin.branch("breaks", {".gitattributes": ""})
     answer = origin.cli("vet", "--json", "--against", "main", "edits", "breaks").json["candidates"]
     assert [each["verdict"] for each in answer.values()] == ["accepted", "rejected"]
+
+
+def test_a_branch_that_names_an_encoding_which_only_git_may_know_is_for_review(origin):
+    origin.start("grep -q good data", {"data": "good"})
+    origin.branch("ebcdic", {".gitattributes": "other working-tree-encoding=IBM1047\n", "other": ""})
+    status, said = origin.vet("ebcdic")
+    assert status == 1 and "IBM1047" in said
+
+
+def test_the_workspace_gets_the_line_endings_that_its_own_attributes_give(origin, box):
+    origin.start("! grep -q \"$(printf '\\r')\" *.cfg", {".gitattributes": "new.cfg eol=crlf\n", "a.cfg": "1\n"})
+    assert origin.vet()[0] == 0
+    new = box.write("new.cfg", "1\n")
+    assert origin.vet()[0] == 1
+    new.unlink()
+    box.write(".gitattributes", "*.cfg eol=crlf\n")
+    assert origin.vet()[0] == 1
+
+
+@pytest.mark.parametrize("path", ["lib/node_modules/a/index.js", ".venv/a.pth", "__pycache__/a.cpython-311.pyc"])
+def test_a_branch_with_a_file_that_no_gate_is_shown_is_for_review(origin, path):
+    origin.start("true", {})
+    origin.branch("adds", {path: "never run"})
+    status, said = origin.vet("adds")
+    assert status == 1 and f"review: it adds or edits {path}" in said
 
 
 def pointer(box, content):
@@ -115,6 +157,25 @@ def test_lfs_content_is_used_only_if_it_matches_its_pointer(origin, box):
     stored.write_bytes(b"good 3")
     status, said = origin.vet("fix")
     assert status == 125 and "git lfs fetch" in said
+
+
+@pytest.mark.parametrize("edit", [("\n", "\r\n"), ("spec/v1", "spec/v9")])
+def test_a_pointer_that_git_lfs_did_not_write_gets_no_verdict(origin, box, edit):
+    box.commit()
+    box.write(".git/info/attributes", "* !filter\n")
+    origin.start("true", {".gitattributes": "*.dat filter=lfs -text\n"})
+    origin.branch("odd", {"a.dat": pointer(box, b"content")[0].replace(*edit).encode()})
+    assert origin.vet("odd")[0] == 125
+
+
+def test_with_filemode_off_executable_bits_are_those_of_the_index(origin, box):
+    origin.start("test -x tool", {"tool": ""})
+    box.git("config", "core.fileMode", "false")
+    box.git("update-index", "--chmod=+x", "tool")
+    assert origin.vet()[0] == 0
+    box.commit()
+    box.git("update-index", "--chmod=-x", "tool")
+    assert origin.vet()[0] == 1
 
 
 def test_with_filemode_off_every_file_may_look_executable(origin, box):
@@ -152,7 +213,8 @@ def test_a_shared_clone_is_vetted_and_a_gate_gets_its_objects_once_they_are_trus
 
 
 @pytest.mark.parametrize(
-    ("options", "kind"), [(["--depth=1", "--no-single-branch"], "shallow"), (["--filter=blob:none"], "partial")]
+    ("options", "kind"),
+    [(["--depth=1", "--no-single-branch"], "shallow"), (["--depth=1"], "shallow"), (["--filter=blob:none"], "partial")],
 )
 def test_a_clone_that_lacks_something_is_told_the_command_that_mends_it(origin, box, options, kind):
     origin.start("true", {"data": "old"})

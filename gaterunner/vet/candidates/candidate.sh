@@ -2,13 +2,13 @@
 # as `git cat-file --batch` would: first `git diff-tree`'s list as an object of the kind "listing", then each new file.
 #
 # It works in a repository of its own that only borrows the objects, so that the real one is not written, and
-# none of its settings, attributes or replace refs takes part. Exits 3 for a conflict, 5 if the branch
-# has no history in common, 6 if objects are missing, and 4 for any other misfit.
+# none of its settings, attributes or replace refs takes part. Exits 3 for a conflict, 5 if the branch is
+# unknown or has no history in common, 6 if objects are missing, and 4 for any other misfit.
 cd "$1" || exit
 export GIT_NO_REPLACE_OBJECTS=1 GIT_NO_LAZY_FETCH=1
 base=$2
 if [ "$3" = branch ]; then
-    tip=$(git rev-parse --verify --quiet --end-of-options "$4^{commit}") || { echo "git knows no such branch" >&2; exit 4; }
+    tip=$(git rev-parse --verify --quiet --end-of-options "$4^{commit}") || { echo "git knows no such branch" >&2; exit 5; }
 fi
 common=$(cd "$(git rev-parse --git-common-dir)" && pwd) || exit
 git init -q --template= --object-format="$(git rev-parse --show-object-format)" "$TMPDIR/merge" || exit

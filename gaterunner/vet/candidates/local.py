@@ -9,9 +9,11 @@ from contextlib import ExitStack, contextmanager
 from gaterunner.kernel import Cancel
 from gaterunner.ledger.spans import Span
 from gaterunner.trees.snapshots import Files
+from gaterunner.util import text
 from gaterunner.vet.approved_tree import ApprovedTree
+from gaterunner.vet.findings import Kind
 from gaterunner.vet.runs.executor import Executor
-from gaterunner.vet.verdict import Verdict
+from gaterunner.vet.verdict import Finding, Verdict, conclude
 from gaterunner.vet.vetter import Vetter
 
 from .merge import Delta
@@ -50,9 +52,17 @@ class Machine:
 
     def vet(self, executor: Executor, name: str, delta: Delta, parent: Span | None = None) -> Verdict:
         """Vet one candidate on this executor. Raises Refusal."""
+        files = self.vetter.approved.files
         title = executor.session.kernel.masked(f"vet {name}")
         with parent.child(title) if parent else executor.session.span(title, trial=True) as span:
-            return self.vetter.vet(executor, delta.onto(self.vetter.approved.files), span, jobs=1).verdict
+            verdict = self.vetter.vet(executor, delta.onto(files), span, jobs=1).verdict
+        if not (left_out := delta.left_out(files)):
+            return verdict
+        names = [text.line(executor.session.kernel.masked(path)) for path in left_out]
+        message = f"it adds or edits {text.listed(names, 3)}, but gates get no candidate's dependencies or caches"
+        finding = Finding(Kind.ENVIRONMENT_CHANGED, "review", message, path=names[0])
+        whole = conclude([*verdict.findings, finding], verdict.notes)
+        return verdict._replace(ok=whole.ok, verdict=whole.verdict, findings=whole.findings)
 
     def cancel(self) -> None:
         with self._lock:

@@ -37,8 +37,13 @@ class Delta:
         """Return the candidate's tree. It never brings dependencies of its own: the operator's are borrowed."""
         deleted = set(self.deleted)
         kept = {path: entry for path, entry in files.items() if path not in deleted}
-        written = {path: entry for path, entry in self.written.items() if path in files or not _is_installed(path)}
-        return snapshots.overlay(kept, approved_store.runnable(written, ()))
+        left_out = set(self.left_out(files))
+        return snapshots.overlay(kept, {path: entry for path, entry in self.written.items() if path not in left_out})
+
+    def left_out(self, files: Files) -> list[str]:
+        """Return the files that a merge would bring, and that no gate is shown: new dependencies, and caches."""
+        new = (path for path in self.written if path not in files)
+        return sorted(path for path in new if _is_installed(path) or approved_store.is_cache(path))
 
 
 def _is_installed(path: str) -> bool:
@@ -92,9 +97,10 @@ def _checked_out(stored: Delta, approved: ApprovedTree, top: str, prefix: str, c
     blobs = {path: entry for path, entry in approved.blobs.items() if path not in deleted} | stored.written
     wanted = list(stored.written)
     if any(os.path.basename(path) == attributes.NAME for path in [*wanted, *deleted]):  # which may convert any file
-        wanted = [path for path in blobs if path.startswith(prefix) and blobs[path].mode != commits.SUBMODULE]
+        _refuse_unknown_encodings(stored, approved)
+        wanted += [prefix + path for path in approved.files if prefix + path in blobs]
     files, pointers = attributes.checked_out(blobs, wanted, top, approved.contents, cancel.check)
-    if lacking := [path for path in pointers if path in stored.written]:
+    if lacking := sorted(stored.written.keys() & pointers):
         raise Lacking(
             f"Git LFS has no content that matches the pointer of {text.listed(lacking, 3)}; "
             "get it with `git lfs fetch REMOTE BRANCH`"
@@ -102,6 +108,16 @@ def _checked_out(stored: Delta, approved: ApprovedTree, top: str, prefix: str, c
     files = commits.within_workspace(files, prefix)
     written = {path: entry for path, entry in files.items() if entry != approved.files.get(path)}
     return Delta(written, [path.removeprefix(prefix) for path in stored.deleted])
+
+
+def _refuse_unknown_encodings(stored: Delta, approved: ApprovedTree) -> None:
+    def named(blobs: Files) -> set[str]:
+        files = (entry for path, entry in blobs.items() if os.path.basename(path) == attributes.NAME)
+        return {name for entry in files for name in attributes.unknown_encodings(approved.contents.read(entry.digest))}
+
+    if new := sorted(named(stored.written) - named(approved.blobs)):
+        message = f"it sets working-tree-encoding to {text.listed(new, 3)}, which vet cannot apply as git would"
+        raise Misfit(Kind.DOES_NOT_APPLY, message + "; check it out, and vet that")
 
 
 def _read_patch(name: str) -> bytes:
