@@ -15,6 +15,7 @@ from .model import Declared, Ecosystem, Installation
 
 _ECOSYSTEMS: dict[str, Ecosystem] = {"npm": npm, "python": python}
 _REQUIREMENTS_FILE = re.compile(r"(^|/)([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.txt$")
+_CONSTRAINTS_FILE = re.compile(r"(^|/)[\w.-]*constraints[\w.-]*\.txt$")
 
 _Mentions = dict[str, list[tuple[str, Declared]]]  # by package: each manifest's path, with what it says
 
@@ -36,7 +37,9 @@ def is_manifest(path: str) -> bool:
 
 
 def _ecosystem_of(path: str) -> str:
-    return "python" if _REQUIREMENTS_FILE.search(path) else str(settings.row_of(path).get("ecosystem", ""))
+    if _REQUIREMENTS_FILE.search(path) or _CONSTRAINTS_FILE.search(path):
+        return "python"
+    return str(settings.row_of(path).get("ecosystem", ""))
 
 
 def compare(manifests: Mapping[str, tuple[bytes, bytes]], installation: Installation) -> Iterator[Difference]:
@@ -45,23 +48,29 @@ def compare(manifests: Mapping[str, tuple[bytes, bytes]], installation: Installa
     The manifests of one folder are read together, so that a package may move from one to another.
     """
     groups: dict[tuple[str, str], tuple[_Mentions, _Mentions]] = {}
-    own_names = set()
     for path, versions in manifests.items():
         old, new = (_declared(path, content) for content in versions)
         if old is None or new is None:  # the file is then guarded as a whole, or is no judge and no gate's concern
             continue
         group = groups.setdefault((_ecosystem_of(path), os.path.dirname(path)), (defaultdict(list), defaultdict(list)))
+        own_name = _own_name(path, versions[0] or versions[1])
         for mentions, found in zip(group, (old, new), strict=True):
             for each in found:
-                mentions[each.name].append((path, each))
-        own_names.update(_own_name(path, versions[0] or versions[1]))
+                if not _includes_a_manifest(path, each) and (each.place or each.name not in own_name):
+                    mentions[each.name].append((path, each))
     for (name, folder), (before, after) in groups.items():
-        for package in sorted((before.keys() | after.keys()) - own_names):
+        for package in sorted(before.keys() | after.keys()):
             if {each for _, each in before[package]} != {each for _, each in after[package]}:
                 installed = _ECOSYSTEMS[name].installed(package, folder, installation)
                 if folder and _is_for_another(_ECOSYSTEMS[name], before[package], installed):
                     installed = []
                 yield _difference(_ECOSYSTEMS[name], package, before[package], after[package], installed)
+
+
+def _includes_a_manifest(path: str, each: Declared) -> bool:
+    """Such a file is compared in its own right. Any other could name packages unseen, so it counts as a place."""
+    file = python.included(each.place)
+    return bool(file and is_manifest(os.path.normpath(os.path.join(os.path.dirname(path), file))))
 
 
 def _is_for_another(ecosystem: Ecosystem, before: list[tuple[str, Declared]], installed: list[str]) -> bool:
@@ -81,7 +90,7 @@ def _declared(path: str, content: bytes) -> list[Declared] | None:
         return None
     return [
         replace(each, key=".".join(key), is_runtime=group == "runtime")
-        for key, value in values.items()
+        for key, value in python.with_whole_tables(values).items()
         for group in ("runtime", "development")
         if settings.is_among(key, row.get(group, []))
         for each in ecosystem.declared(key, value)
@@ -109,7 +118,7 @@ def _difference(
         if each.place and each.place not in {earlier.place for earlier in old}:
             words = f"adds {each.place}" if package == each.place else f"takes {package} from {each.place}"
             return Difference(manifest, package, words, needs_review=True, spellings=spellings)
-    if not old and not installed:
+    if not old and not installed and not all(_CONSTRAINTS_FILE.search(manifest) for manifest, _ in after):
         words = f"adds {package}, which is not installed, so the gates ran without it"
         return Difference(path, package, words, needs_review=True, spellings=spellings)
     if _need(new) < _need(old):

@@ -17,12 +17,14 @@ from packaging.version import InvalidVersion, Version
 from . import ranges
 from .model import Declared, Installation
 
-_POETRY_PLACES = ("git", "url", "path", "file", "source")
+_POETRY_PLACES = ("git", "url", "path", "file", "source", "branch", "tag", "rev", "subdirectory")
 _POETRY_CONDITIONS = ("python", "platform", "markers", "optional")
-# pip's options that name another file of the project, or that choose no source.
+# pip's options that choose no source, and the project itself. One line may have several options.
 _PLAIN_OPTIONS = re.compile(
-    r"(-r|-c|--requirement|--constraint)[\s=]*[^:]*|--(hash|pre|require-hashes|\w+-binary)\b.*|(-e\s*)?\.(\[.*\])?"
+    r"(?<!\S)(--(pre|require-hashes|prefer-binary)|--(hash|no-binary|only-binary)[\s=]+\S+"
+    r"|(-e\s*|--editable[\s=]+)?\./?(\[[\w\s,.-]*\])?)(?!\S)"
 )
+_INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)([^\s:]+)")
 # Below a prefix. The last two are for the shims of pyenv and asdf, which stand for one of several installations.
 _INSTALLATIONS = ("", "local/", "versions/*/", "installs/python/*/")
 # Well-known packages whose module is named quite differently.
@@ -41,18 +43,24 @@ def declared(key: tuple[str, ...], value: Any) -> Iterator[Declared]:
     if key[:2] == ("tool", "poetry"):
         yield from _of_poetry(key, value)
         return
-    lines = value.splitlines() if isinstance(value, str) else value if isinstance(value, list) else []
-    for line in lines:
+    if isinstance(value, str):
+        value = re.sub(r"(?m)^([^#\n]*)\\\r?\n", r"\1", value).splitlines()  # a backslash continues a line
+    for line in value if isinstance(value, list) else []:
         if isinstance(line, str) and (found := _of_line(line)):
             yield found
 
 
+def included(line: str) -> str | None:
+    """Return the file that a line such as "-r base.txt" names."""
+    return found[1] if (found := _INCLUDE.fullmatch(line)) else None
+
+
 def _of_line(line: str) -> Declared | None:
     """Read one line as pip or tox would."""
-    line = re.split(r"(?:^|\s)#|\s--hash\b", line)[0].strip().removesuffix("\\").strip()
+    line = re.split(r"(?:^|\s)#", line)[0].strip().removesuffix("\\").strip()
     factors = re.match(r"([\w{},!.-]+):\s+", line)  # tox's condition, as in "py311: pytest"
-    line = line[factors.end() :] if factors else line
-    if not line or line.startswith("{") or _PLAIN_OPTIONS.fullmatch(line):
+    line = _PLAIN_OPTIONS.sub("", line[factors.end() :] if factors else line).strip()
+    if not line or line.startswith("{"):
         return None
     try:
         wanted = Requirement(line)
@@ -62,19 +70,34 @@ def _of_line(line: str) -> Declared | None:
     return Declared(canonicalize_name(wanted.name), str(wanted.specifier), wanted.url or "", condition)
 
 
+def with_whole_tables(values: dict[tuple[str, ...], Any]) -> dict[tuple[str, ...], Any]:
+    """Return a manifest's keys, with those of each of Poetry's packages gathered into one table."""
+    gathered: dict[tuple[str, ...], Any] = {}
+    for key, value in values.items():
+        if key[:2] == ("tool", "poetry") and len(below := _below_dependencies(key)) > 1:
+            gathered.setdefault(key[: 1 - len(below)], {})[below[1]] = value
+        else:
+            gathered[key] = value
+    return gathered
+
+
+def _below_dependencies(key: tuple[str, ...]) -> tuple[str, ...]:
+    return next((key[index + 1 :] for index, part in enumerate(key) if part.endswith("dependencies")), ())
+
+
 def _of_poetry(key: tuple[str, ...], value: Any) -> Iterator[Declared]:
     """Poetry gives each package a key, whose value is a range, a table, or a list of tables."""
-    below = key[next(index for index, part in enumerate(key) if part.endswith("dependencies")) + 1 :]
+    below = _below_dependencies(key)
     if not below or below[0] == "python":
         return
-    choices = [{below[1]: value}] if below[1:] else value if isinstance(value, list) else [{"version": value}]
+    choices = value if isinstance(value, list) else [value if isinstance(value, dict) else {"version": value}]
     for choice in choices:
         if isinstance(choice, dict):
             yield Declared(
                 canonicalize_name(below[0]),
                 versions=str(choice.get("version", "")),
                 place=" ".join(str(choice[name]) for name in _POETRY_PLACES if name in choice),
-                condition=" ".join(str(choice[name]) for name in _POETRY_CONDITIONS if name in choice),
+                condition=" ".join(str(choice[name]) for name in _POETRY_CONDITIONS if choice.get(name)),
             )
 
 

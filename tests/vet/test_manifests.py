@@ -26,6 +26,10 @@ def package(runtime=None, **development):
     return "web/package.json", json.dumps({"dependencies": runtime or {}, "devDependencies": development})
 
 
+def requirements(lines):
+    return "requirements.txt", lines
+
+
 def poetry(lines):
     return "pyproject.toml", f'[tool.poetry.dependencies]\npython = "^3.9"\n{lines}\n'
 
@@ -59,7 +63,29 @@ DIFFERENCES = {
     "Poetry's tilde": (poetry('le-ft = "^1.0"'), poetry('le-ft = {version = "~1.4"}'), "review: asks for le-ft ~1.4"),
     "Poetry's git": (poetry('le-ft = "*"'), poetry('le-ft = {git = "g"}'), "review: takes le-ft from g"),
     "tox's deps": (("tox.ini", "[testenv]\ndeps ="), ("tox.ini", "[testenv]\ndeps =\n py3: right"), NOT_INSTALLED),
-    "another index": (("requirements.txt", ""), ("requirements.txt", "-i h\n-r more.txt"), "review: adds -i h"),
+    "another index": (
+        ("requirements.txt", ""),
+        ("requirements.txt", "-i h\n-r requirements/a.txt"),
+        "review: adds -i h",
+    ),
+    "an index after a plain option": (requirements(""), requirements("--pre -i h"), "review: adds -i h"),
+    "plain options": (requirements(""), requirements("--pre --no-binary :all: -c constraints.txt\n-e .[a]"), None),
+    "a file that is no manifest": (requirements(""), requirements("-r more.txt"), "review: adds -r more.txt"),
+    "a manifest beside it": (("requirements/a.txt", ""), ("requirements/a.txt", "-r b.txt"), None),
+    "an index among constraints": (("constraints.txt", ""), ("constraints.txt", "-i h"), "review: adds -i h"),
+    "a constraint on what no gate has": (("constraints.txt", ""), ("constraints.txt", "right<2"), "adds right"),
+    "a continued line": (requirements("le-ft"), requirements("le-ft \\\n >=1 \\\n --hash=a:b"), "changes le-ft"),
+    "the project's name with a URL": (project(), project("shop @ https://h.test/s"), "review: takes shop from"),
+    "Poetry's optional": (
+        poetry('le-ft = "*"'),
+        poetry('le-ft = {version = "*", optional = true}'),
+        "review: no longer always needs",
+    ),
+    "Poetry's revision": (
+        poetry('le-ft = {git = "g", rev = "1"}'),
+        poetry('le-ft = {git = "g", rev = "2"}'),
+        "review: takes le-ft from g 2",
+    ),
     "a file with a BOM": (("requirements.txt", "le-ft\n"), ("requirements.txt", "\ufeffle-ft  # why\r\n"), None),
     "npm, installed above": (package(), package(left="^1.2"), "adds left"),
     "npm, not installed": (package(), package(right="1"), NOT_INSTALLED),
@@ -79,6 +105,12 @@ def test_what_became_of_a_declared_package(installation, old, new, expected):
     found = declarations.compare({old[0]: (old[1].encode(), new[1].encode())}, installation)
     said = [f"{'review: ' * each.needs_review}{each.words}" for each in found]
     assert [words[: len(expected or "")] for words in said] == ([expected] if expected else [])
+
+
+def test_a_new_project_in_another_folder_excuses_no_package(installation):
+    old, new = (project(*names)[1].encode() for names in ((), ("right",)))
+    manifests = {"pyproject.toml": (old, new), "a/pyproject.toml": (b"", b'[project]\nname = "right"')}
+    assert [each.package for each in declarations.compare(manifests, installation) if each.needs_review] == ["right"]
 
 
 def test_a_package_may_move_from_one_manifest_to_another(installation):
@@ -125,6 +157,41 @@ def test_a_lock_file_may_bump_a_package_but_not_move_it(name):
     old = LOCKS[name].replace("PLACE", HOME)
     assert locks.moved(name, old.encode(), old.replace("1", "2").encode()) == []
     assert locks.moved(name, old.encode(), old.replace(HOME, AWAY).encode()) == [("a", AWAY)]
+
+
+UV = '[[package]]\nname = "a"\nsource = {registry = "https://home.test"}\n'
+PNPM = "importers:\n  .:\n    dependencies:\n      a:\n        specifier: ^1\n        version: 1.0.0(b@2.0.0)\n"
+BERRY = '"a@npm:^1":\n  resolution: "a@npm:1"\n'
+YARN = '"a@^1":\n  resolved "https://home.test/a/-/a-1.tgz"\n'
+
+
+@pytest.mark.parametrize(
+    "name, old, was, now",
+    [
+        ("uv.lock", UV, 'registry = "https://home.test"', 'path = "z.whl"'),
+        ("poetry.lock", LOCKS["poetry.lock"], "PLACE", "vendor/z"),
+        ("poetry.lock", LOCKS["poetry.lock"], '[package.source]\nurl = "PLACE"', ""),
+        ("package-lock.json", LOCKS["package-lock.json"], "/a-1", "/%2e%2e/%2e%2e/z/-/z-1"),
+        ("pnpm-lock.yaml", PNPM, "1.0.0", "z@1.0.0"),
+        ("pnpm-lock.yaml", PNPM, "1.0.0", "link:z"),
+        ("yarn.lock", BERRY, '"a@npm:1"', '"a@patch:z@npm%3A1#builtin<compat/z>"'),
+        (
+            "yarn.lock",
+            YARN,
+            '"a@^1":\n  resolved "https://home.test/a/',
+            '"z@1", "a@^1":\n  resolved "https://home.test/z/',
+        ),
+    ],
+)
+def test_a_lock_file_may_not_move_a_package_by_another_spelling(name, old, was, now):
+    old, new = (each.replace("PLACE", HOME).encode() for each in (old, old.replace(was, now)))
+    assert "a" in dict(locks.moved(name, old, new))
+    assert locks.moved(name, old, old.replace(b"1", b"2")) == []
+
+
+def test_yarn_may_bump_a_package_that_has_an_alias():
+    old = YARN.replace('"a@^1"', '"a-cjs@npm:a@^1", a@^1').encode()
+    assert locks.moved("yarn.lock", old, old.replace(b"1", b"2")) == []
 
 
 def test_a_lock_file_may_not_put_another_package_under_a_name():
