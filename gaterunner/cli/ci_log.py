@@ -17,20 +17,32 @@ from typing import Any, TextIO
 
 _BRACKETED = re.compile(r"(##(?:vso|teamcity)?)\[")
 _AT_LINE_START = re.compile(r"(?:^|(?<=[\r\n]))([^\S\r\n]*)::")
+_BEGUN = re.compile(r"(?:#[#a-z]{0,9}|:)\Z")  # perhaps the first part of a command
 
 
 def inert(words: str) -> str:
     return _AT_LINE_START.sub(r"\1\\u003a:", _BRACKETED.sub(r"\1\\u005b", words))
 
 
-class InertStream:
-    """A text stream that passes each write through `inert`."""
+def _unfinished(begun: str, words: str) -> str:
+    """Return the words, with an escape if they would finish a command that an earlier write has begun."""
+    if begun == ":":
+        return re.sub(r"^:", r"\\u003a", words)
+    return inert(begun + words)[len(begun) :]
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+
+class InertStream:
+    """A text stream that passes each write through `inert`. Streams that may share a pipe share `last_written`."""
+
+    def __init__(self, stream: TextIO, last_written: list[str]) -> None:
+        self._stream, self._last_written = stream, last_written
 
     def write(self, words: str) -> int:
-        self._stream.write(inert(words))
+        safe = inert(words)
+        if begun := _BEGUN.search(self._last_written[0]):
+            safe = _unfinished(begun[0], safe)
+        self._stream.write(safe)
+        self._last_written[0] = (self._last_written[0] + safe[-16:])[-16:]
         return len(words)
 
     def __getattr__(self, name: str) -> Any:
@@ -48,7 +60,8 @@ def _is_a_file(stream: TextIO) -> bool:
 def guarded() -> Iterator[None]:
     """Make the standard streams inert within this block. One that goes to a file is no log, and is left alone."""
     before = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = (stream if _is_a_file(stream) else InertStream(stream) for stream in before)
+    last_written = [""]
+    sys.stdout, sys.stderr = (stream if _is_a_file(stream) else InertStream(stream, last_written) for stream in before)
     try:
         yield
     finally:

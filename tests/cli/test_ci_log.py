@@ -1,7 +1,11 @@
 """Nothing that gaterunner prints is a command to a CI job's runner."""
 
+import io
 import json
 import re
+import sys
+
+import pytest
 
 from gaterunner.cli import ci_log
 
@@ -14,6 +18,17 @@ def test_commands_are_spelled_out_and_other_text_and_json_are_as_they_were():
     assert not COMMAND.search(ci_log.inert(SAID))
     assert json.loads(ci_log.inert(json.dumps(SAID))) == SAID
     assert ci_log.inert(other := "## a [b] tests/a.py::c #[test]\n") == other
+
+
+@pytest.mark.parametrize("parts", [("#", "#[error]a"), ("##", "[error]a"), ("a\n :", ":error::a"), ("a", "\n::b::")])
+def test_no_command_is_made_of_two_streams_that_share_a_pipe(monkeypatch, parts):
+    pipe = io.StringIO()
+    monkeypatch.setattr(sys, "stdout", pipe)
+    monkeypatch.setattr(sys, "stderr", pipe)
+    with ci_log.guarded():
+        sys.stdout.write(parts[0])
+        sys.stderr.write(parts[1])
+    assert not COMMAND.search(pipe.getvalue())
 
 
 def test_every_command_is_inert_in_a_ci_job(box, cli, define, monkeypatch):
