@@ -76,7 +76,8 @@ runs:
         works() { bwrap --unshare-all --ro-bind / / true 2>/dev/null; }
         as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi; }
         if ! command -v bwrap >/dev/null; then
-          as_root apt-get update -qq && as_root apt-get install -y -qq bubblewrap >/dev/null
+          as_root apt-get update -qq || true  # which fails if any one of the image's package sources does
+          as_root apt-get install -y -qq bubblewrap >/dev/null || true
         fi
         if ! works && command -v apparmor_parser >/dev/null; then  # Ubuntu 24.04 restricts user namespaces
           echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' |

@@ -134,8 +134,9 @@ def test_a_bwrap_that_apparmor_stops_is_given_its_profile(job, box):
     assert "profile bwrap /usr/bin/bwrap" in profile.read_text()
 
 
-def test_a_missing_bwrap_is_installed(job, box):
-    done = job.take(STEPS["Get a sandbox"], PATH=job.stand_ins(id="echo 1001", sudo=""))
+@pytest.mark.parametrize("apt", ["", 'test "$3" = install', 'test "$3" = update'])
+def test_a_missing_bwrap_is_installed_and_a_failure_of_apt_ends_nothing(job, box, apt):
+    done = job.take(STEPS["Get a sandbox"], PATH=job.stand_ins(id="echo 1001", sudo=apt))
     assert "sudo -n apt-get install -y -qq bubblewrap" in (box.outside / "calls").read_text()
     assert (done.returncode, "Landlock will be tried" in done.stdout) == (0, True)
 
