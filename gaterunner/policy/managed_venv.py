@@ -32,12 +32,22 @@ def of(policy: Policy, environ: Mapping[str, str]) -> str | None:
 
 
 def find(checkout: str, environ: Mapping[str, str]) -> str | None:
-    """Return the environment's path, or None if neither tool has made one."""
+    """Return the checkout's environment, or else that of its only subfolder that has one, such as `backend`."""
     poetry = _poetry_store(environ)
     pipenv = environ.get("WORKON_HOME") or _usual(environ, "XDG_DATA_HOME", "~/.local/share") + "/virtualenvs"
-    found = _named_after(checkout, poetry, "-py") or _named_after(checkout + "/Pipfile", pipenv, "")
+    stores = _entries(poetry), _entries(pipenv)
+    if not any(stores):
+        return None
+
+    def kept_for(folder: str) -> list[str]:
+        return _named_after(folder, stores[0], "-py") or _named_after(folder + "/Pipfile", stores[1], "")
+
+    if not (found := kept_for(checkout)):
+        below = [kept for entry in paths.listing(checkout) if entry.is_dir() and (kept := kept_for(entry.path))]
+        found = below[0] if len(below) == 1 else []
     if len(found) > 1:  # one for each version of Python; `poetry env use` records its choice
-        chosen = [f"{name}-py{env['minor']}" for name, env in _settings(poetry + "/envs.toml").items()]
+        recorded = _settings(poetry + "/envs.toml")
+        chosen = [f"{name}-py{_setting(recorded, name, 'minor')}" for name in recorded]
         found.sort(key=lambda venv: (os.path.basename(venv) in chosen, os.stat(venv + "/bin").st_mtime_ns))
     return found[-1] if found else None
 
@@ -49,10 +59,10 @@ def _usual(environ: Mapping[str, str], variable: str, default: str) -> str:
 def _poetry_store(environ: Mapping[str, str]) -> str:
     folder = environ.get("POETRY_CONFIG_DIR") or _usual(environ, "XDG_CONFIG_HOME", "~/.config") + "/pypoetry"
     settings = _settings(folder + "/config.toml")
-    cache = environ.get("POETRY_CACHE_DIR") or settings.get("cache-dir")
+    cache = environ.get("POETRY_CACHE_DIR") or _setting(settings, "cache-dir")
     cache = cache or _usual(environ, "XDG_CACHE_HOME", "~/.cache") + "/pypoetry"
-    store = environ.get("POETRY_VIRTUALENVS_PATH") or settings.get("virtualenvs", {}).get("path")
-    return os.path.expanduser(str(store or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache))
+    store = environ.get("POETRY_VIRTUALENVS_PATH") or _setting(settings, "virtualenvs", "path")
+    return os.path.expanduser((store or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache))
 
 
 def _settings(file: str) -> dict[str, Any]:
@@ -66,11 +76,19 @@ def _settings(file: str) -> dict[str, Any]:
         return {}
 
 
-def _named_after(path: str, store: str, suffix: str) -> list[str]:
-    """Return the environments in a store whose names hold the hash of this path, and then the suffix."""
+def _setting(value: Any, *keys: str) -> str | None:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else None
+
+
+def _entries(store: str) -> list[os.DirEntry[str]]:
     store = os.path.expanduser(store)
-    if not (os.path.isabs(store) and (entries := paths.listing(store))):
-        return []
+    return paths.listing(store) if os.path.isabs(store) else []
+
+
+def _named_after(path: str, entries: list[os.DirEntry[str]], suffix: str) -> list[str]:
+    """Return the environments among a store's entries whose names hold the hash of this path, and then the suffix."""
     import base64
 
     mark = "-" + base64.urlsafe_b64encode(bytes.fromhex(paths.hashed(path))).decode()[:8] + suffix

@@ -36,6 +36,7 @@ def make(home):
     [
         (f".cache/pypoetry/virtualenvs/{POETRY}", {}, {}),
         (f".cache/pypoetry/virtualenvs/{POETRY}", {}, {".config/pypoetry": "not = TOML"}),
+        (f".cache/pypoetry/virtualenvs/{POETRY}", {}, {".config/pypoetry": "cache-dir = 1\nvirtualenvs = 'a'"}),
         (f"a/pypoetry/virtualenvs/{POETRY}", {"XDG_CACHE_HOME": "a"}, {}),
         (f"a/virtualenvs/{POETRY}", {"POETRY_CACHE_DIR": "a"}, {".config/pypoetry": 'cache-dir = "~/b"'}),
         (f"a/{POETRY}", {"POETRY_VIRTUALENVS_PATH": "a"}, {}),
@@ -90,6 +91,18 @@ def test_a_worktree_uses_its_own_or_else_its_homes_and_a_venv_comes_first(site):
     assert managed_venv.of(policy, environ) == own
     site.make(".venv/")
     assert managed_venv.of(policy, environ) is None
+
+
+def test_a_subfolders_counts_if_it_is_the_only_one_and_the_checkout_has_none(site):
+    policy, environ = site.policy(), site.at({"WORKON_HOME": "@/store"})
+    site.make("backend/", "docs/", "file")
+    store(site, "@/ws/file")
+    backends = store(site, "@/ws/backend")
+    assert managed_venv.of(policy, environ) == backends
+    store(site, "@/ws/docs")
+    assert managed_venv.of(policy, environ) is None
+    own = store(site, "@/ws")
+    assert managed_venv.of(policy, environ) == own
 
 
 def test_a_link_in_the_store_counts_only_if_no_gate_can_write_there(site):
