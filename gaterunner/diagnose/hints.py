@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import os
 
+from gaterunner.errors import Refusal
 from gaterunner.kernel import Kernel, Observer, Run
-from gaterunner.policy import git_layout
+from gaterunner.policy import environment, git_layout
 from gaterunner.result import Result
 from gaterunner.util import paths, tables, text
 
@@ -40,7 +41,7 @@ class Hints(Observer):
         if run.strategy.runner:
             scene = Scene.of(run, self._kernel)
             self._settings = list(_settings_above(scene))
-            self._standing += _about_borrowed_links(scene)
+            self._standing += [*_about_borrowed_links(scene), *_about_an_unseen_python(scene)]
         if advice := old_pins.advice(run.plan.policy):
             self._standing.append(advice)
 
@@ -50,7 +51,8 @@ class Hints(Observer):
         of_sandbox = self._settings
         if run.strategy.runner and result.status != "passed":
             of_sandbox = of_sandbox + _about_the_failure(run, result, Scene.of(run, self._kernel))
-        return [*_about_the_output(run, result), *self._script, *_likeliest(of_sandbox), *self._standing]
+        found = [*_about_the_output(run, result), *self._script, *_likeliest(of_sandbox), *self._standing]
+        return list(dict.fromkeys(found))
 
 
 def _about_the_output(run: Run, result: Result) -> Iterator[str]:
@@ -76,6 +78,16 @@ def _about_borrowed_links(scene: Scene) -> Iterator[str]:
             f"on Landlock a borrowed folder is a link ({', '.join(folders)}), so `find` sees none of its files and "
             "git lists it as untracked; if that matters to this gate, take it out of the policy's `borrow`"
         )
+
+
+def _about_an_unseen_python(scene: Scene) -> Iterator[str]:
+    """A shell takes the next python3 on PATH without a word, so even a pass gets this hint."""
+    access = scene.plan.access
+    try:
+        environment.find_interpreter("python3", access.workspace + "/.venv/bin", access)
+    except Refusal as refusal:
+        if "read = " in refusal.message:
+            yield refusal.message.removeprefix("the interpreter ")
 
 
 def _about_the_failure(run: Run, result: Result, scene: Scene) -> list[str]:

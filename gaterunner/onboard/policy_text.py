@@ -18,6 +18,7 @@ version = 1
 """
 ABOUT = {
     "private": '# On Landlock too, a test may start a server of its own ("loopback"), or a process pool ("shm").\n',
+    "read": "# The Python that the project's environment was made from.\n",
     "borrow": "# Data that git ignores. Gates read them where they are. Remove one that a gate writes to.\n",
     "tests": "# A caller may add to these and edit them. `gaterunner vet` runs them as they were approved.\n",
     "judges": (
@@ -41,8 +42,9 @@ ABSENT = "  # until {program} is installed"
 def whole(starter: Starter, mode: str) -> str:
     about_mode = "  # a gate may write to the workspace, and its writes are dropped" if mode == SCRATCH else ""
     text = f'{_OPENING}mode = "{mode}"{about_mode}\nroots = []  # named gates only\n'
-    if starter.borrow:
-        text += f"\n{ABOUT['borrow']}{pair('borrow', starter.borrow)}"
+    for name, items in {"read": starter.read, "borrow": starter.borrow}.items():
+        if items:
+            text += f"\n{ABOUT[name]}{pair(name, items)}"
     for name, items in {"private": starter.private, "tests": starter.tests, "judges": starter.judges}.items():
         text += f"\n{ABOUT[name]}{pair(name, items)}"
     return text + ("".join(gate(starter, name, mode) for name in starter.gates) or _EXAMPLE)

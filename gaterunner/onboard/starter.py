@@ -16,14 +16,16 @@ from typing import Any
 
 from gaterunner.policy import managed_venv
 from gaterunner.util import tables
+from gaterunner.util.text import listed
 
-from . import judges, large_folders
+from . import judges, large_folders, unseen_pythons
 from .finders import compiled, generic, javascript, python
 from .finders.common import FAULT, Use, row
 from .project import Project
 
 _ORDER = ("lint", "types", "format-check", "tests", "check")  # then the manual ones
-_BUILD_TIMEOUT_S = 600
+_SLOW_TIMEOUT_S = 600  # the most that needs no trust
+_SLOW_GATES = ("tests", "check", "coverage", "snapshots")  # an application's suite often takes minutes
 _MOST_READ = 2000  # source files
 
 
@@ -33,6 +35,7 @@ class Starter:
     private: list[str] = field(default_factory=lambda: ["loopback"])
     tests: list[str] = field(default_factory=list)
     borrow: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
     gates: dict[str, dict[str, Any]] = field(default_factory=dict)  # each as its table in the policy
     uses: dict[str, Use] = field(default_factory=dict)  # what each gate was made from
     scripts: dict[str, str] = field(default_factory=dict)  # by path from the workspace
@@ -54,6 +57,12 @@ def propose(workspace: Project) -> Starter:
         starter.private.append("shm")
     built = [use.project.from_workspace(path) for use in uses for path in (*use.outputs, *use.products)]
     starter.borrow = large_folders.find(workspace, built)
+    starter.read = unseen_pythons.find(workspace)
+    if starter.read:
+        starter.notes.append(
+            f"the project's environment was made from {listed(starter.read)}, which is not on your PATH, "
+            "so the policy lets gates read it; no gate runs until `gaterunner trust` has approved that"
+        )
     return starter
 
 
@@ -102,7 +111,8 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
         "outputs": [project.from_workspace(folder) for folder in use.outputs],
         "keep": placed([*facts.get("keep", ()), *use.keep]),
         "manual": facts.get("manual"),
-        "timeout_s": facts.get("timeout_s") or (_BUILD_TIMEOUT_S if use.builds else None),
+        "timeout_s": facts.get("timeout_s")
+        or (_SLOW_TIMEOUT_S if use.builds or facts["gate"] in _SLOW_GATES else None),
     }
     if use.fault and facts.get("fault"):
         write = {project.from_workspace(use.fault): _filled(facts["fault"]["content"], use)}
@@ -167,7 +177,7 @@ def script(use: Use, template: str) -> str:
             lines.append(parts["from_workspace"].replace("%{folder}", shlex.quote(project.folder + "/")))
     lines += use.prepare
     if "dash_s" in facts and facts["allow_args"]:
-        lines.append(parts["dash_s"].replace("%{instead}", facts["dash_s"]))
+        lines.append(parts["dash_s"].replace("%{instead}", facts["dash_s"] or ":"))
     arguments = '"$@"'
     if use.targets or facts.get("options_first"):
         # A checker's `valued` serves only to read the project's own command. A caller may give none of them.

@@ -71,16 +71,18 @@ class _Comparison:
             self.document.set((), "judges", judges)
             self.result.notes.append(f"these move from `judges` to `tests`, so a caller may edit them: {listed(moved)}")
         may_borrow = policy.mode == SCRATCH and bool(policy.borrow or "borrow" not in policy.given)
+        read = [paths.absolute(name, policy.workspace) for name in policy.read]
         lacking = {
+            "read": [name for name in wanted.read if not paths.within_any(os.path.expanduser(name), read)],
             "borrow": _beyond(wanted.borrow, list(policy.borrow)) if may_borrow else [],
             "private": [] if policy.network == "host" or "private" in policy.given else wanted.private,
             "tests": _beyond(list(dict.fromkeys(wanted.tests + moved)), [*policy.tests, *judges]),
             "judges": _beyond(wanted.judges, [*policy.tests, *judges]),
         }
-        present = {"borrow": list(policy.borrow), "private": [], "tests": list(policy.tests), "judges": judges}
+        present = {"read": policy.read, "borrow": policy.borrow, "private": (), "tests": policy.tests, "judges": judges}
         for key, more in lacking.items():
             if more:
-                self.document.extend((), key, present[key], more, "\n" + policy_text.ABOUT[key])
+                self.document.extend((), key, list(present[key]), more, "\n" + policy_text.ABOUT[key])
 
     def covers_only_tests(self, judge: str) -> bool:
         files = [file for file in self.project.files if globs.covers(judge, file)]

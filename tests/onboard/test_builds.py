@@ -80,6 +80,12 @@ def test_a_javascript_gate_builds_what_it_loads_and_nothing_else(box, name):
     assert found.uses["tests"].products == removed
 
 
+def test_a_test_of_the_types_gets_them_built_and_a_plain_linter_does_not(box):
+    for linter, built in (("tsd", ["a"]), ("standard", [])):
+        found = propose(box, {".gitignore": "dist"} | alone("", test=f"node --test && {linter}"))
+        assert re.findall(r"make-(\w+)", found.scripts["gates/lint.sh"]) == built
+
+
 def test_a_gate_that_builds_never_writes_the_real_workspace_and_its_build_script_is_a_judge(box):
     found = propose(box, {".gitignore": "dist"} | workspace())
     assert 'mode = "scratch"' in policy_text.gate(found, "tests", "workspace-write")

@@ -135,6 +135,40 @@ LAYOUTS = {
         {"package.json": package(scripts={"lint": "eslint --fix . && prettier --write ."}), ".eslintrc": ""},
         {"lint": "eslint", "format": "prettier"},
     ),
+    "scripts that pnpm picks by an expression": (
+        {
+            "package.json": package(scripts={"test": 'pnpm run "/^t:.*/"', "t:a": "xo", "t:b": "jest", "at:": "mocha"}),
+            "+a.test.js": "",
+        },
+        {"lint": "npm-lint", "tests": "jest"},
+    ),
+    "scripts that run side by side": (
+        {"package.json": package(scripts={"test": "concurrently -g 'npm:t:*'", "t:a": "jest"}), "+a.test.js": ""},
+        {"tests": "jest"},
+    ),
+    "tests that run beside a server": (
+        {"package.json": package(scripts={"test": "concurrently -k serve npm:t", "t": "jest"}), "+a.test.js": ""},
+        {"tests": "npm-test"},
+    ),
+    "one file for node:test, under c8": (
+        {
+            "package.json": package(scripts={"test": "c8 --100 -r lcov -- npm run api", "api": "node -C dev test.js"}),
+            "+test.js": "import test from 'node:test'",
+        },
+        {"tests": "node"},
+    ),
+    "a runner of the project's own": (
+        {"package.json": package("node test/all.js"), "+test/all.js": "import { run } from 'node:test'"},
+        {"tests": "npm-test"},
+    ),
+    "a linter in the script for tests": (
+        {"package.json": package("standard && mocha"), "+test/a.js": ""},
+        {"lint": "npm-lint", "tests": "mocha"},
+    ),
+    "a linter before an unknown runner": (
+        {"package.json": package("xo && tape"), "+test/a.js": ""},
+        {"tests": "npm-test"},
+    ),
     "eslint with no settings": ({"package.json": package(scripts={"lint": "eslint ."})}, {}),
     "npm's workspaces": (
         {
@@ -198,6 +232,16 @@ def test_the_tools_and_the_tests_are_found_and_no_test_is_left_unguarded(box, cl
 def test_pytest_runs_what_tox_gives_it(box):
     found = propose(box, {name.lstrip("+"): text for name, text in LAYOUTS["pytest, where tox says"][0].items()})
     assert found.uses["tests"].targets == ["checks"]
+
+
+def test_a_script_that_another_calls_keeps_the_variables_that_it_is_given(box):
+    found = propose(box, {"package.json": package(scripts={"test": "cross-env TZ=UTC node --run t", "t": "jest"})})
+    assert found.uses["tests"].fill["start"] == "env TZ=UTC jest"
+
+
+def test_a_suite_may_take_as_long_as_needs_no_trust(box):
+    gates = propose(box, {"test_a.py": "", "ruff.toml": ""}).gates
+    assert (gates["tests"]["timeout_s"], "timeout_s" in gates["lint"]) == (600, False)
 
 
 def test_a_fixer_is_manual_brings_no_judge_and_is_never_a_check(box):

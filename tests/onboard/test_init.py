@@ -120,3 +120,34 @@ def test_a_starter_gate_checks_the_whole_workspace_from_any_folder(box, cli):
     make(box, {"ruff.toml": "", "a.py": "import os\n"})
     assert f"`gaterunner trust --policy {box.outside}/p.toml`" in cli("init", "--policy", box.outside / "p.toml").out
     assert "a.py" in cli("run", "--policy", box.outside / "p.toml", "--cwd", "gates", "--gate", "lint").out
+
+
+def test_an_environment_made_from_a_python_that_is_not_on_path_is_the_one_that_gates_use(box, cli):
+    prefix = box.outside / "python"
+    (prefix / "lib/python3.12").mkdir(parents=True)
+    (prefix / "lib/python3.12/os.py").touch()
+    (prefix / "bin").mkdir()
+    (prefix / "bin/python3.12").write_text("#!/bin/sh\necho 'the right Python'\n")
+    (prefix / "bin/python3.12").chmod(0o755)
+    make(box, {"pytest.ini": "", ".venv/pyvenv.cfg": "", ".venv/bin/pytest": ""})
+    (box.workspace / ".venv/bin/python3").symlink_to(prefix / "bin/python3.12")
+
+    assert "no gate runs until `gaterunner trust`" in cli("init").out
+    assert str(prefix) in cli("trust", "--yes").out
+    assert "the right Python" in cli("run", "--gate", "tests").out
+
+    policy = box.workspace / "gaterunner.toml"
+    policy.write_text(policy.read_text().replace(f'read = ["{prefix}"]', ""))
+    cli("trust", "--yes")
+    unseen = cli("run", "--gate", "tests")
+    assert "the right Python" not in unseen.out
+    assert unseen.err.count(f'add read = ["{prefix}"]') == 1
+    assert f'+read = ["{prefix}"]' in cli("init", "--update").out
+
+
+def test_a_link_to_what_is_no_python_is_never_proposed_for_reading(box):
+    (box.outside / "bin").mkdir()
+    (box.outside / "bin/python3").touch()
+    make(box, {"pytest.ini": "", ".venv/bin/pytest": ""})
+    (box.workspace / ".venv/bin/python3").symlink_to(box.outside / "bin/python3")
+    assert starter.propose(Project.scan(str(box.workspace))).read == []

@@ -59,8 +59,7 @@ def test_a_test_gate_counts_catches_its_fault_and_reruns_a_failure_alone(box, cl
     assert (proof["verdict"], proof["control"]["tests"]["passed"]) == ("proven", 2), proof
     box.write(file, source.format(wrong))
     (failure,) = cli("run", "--json", "--gate", "tests").json["tests"]["failures"]
-    shows = [] if tool in ("cargo", "cmake") else ["-s"]
-    alone = cli("run", "--json", "--gate", "tests", "--", *shows, *failure["argv"]).json["tests"]
+    alone = cli("run", "--json", "--gate", "tests", "--", "-s", *failure["argv"]).json["tests"]
     assert (alone["passed"], alone["failed"]) == (0, 1)
 
 
@@ -131,3 +130,12 @@ def test_a_coverage_gate_names_the_lines_that_no_test_reaches(box, cli, needs, t
     cli("init")
     done = cli("run", "--gate", "coverage")
     assert (done.status, bool(re.search(line, done.out))) == (0, True), done.out + done.err
+
+
+@pytest.mark.parametrize(("tool", "printing"), [("cargo", 'println!("{}", 6 * 707)'), ("cmake", "expr 4200 + 42")])
+def test_what_a_passing_test_prints_is_shown_only_on_request(box, cli, needs, tool, printing):
+    files, file, source, _, _ = SUITES[tool]
+    make(box, needs, tool, files | {file: source.format(printing)})
+    cli("init")
+    printed = ["4242\n" in cli("run", "--gate", "tests", "--", *words).out for words in ([], ["-s"])]
+    assert printed == [False, True]

@@ -53,6 +53,8 @@ def find(workspace: Project) -> Iterator[Use]:
                 for use in uses:
                     if finder in (_types, _tests):
                         builds.add_to(use, runs_tests=finder is _tests)
+                    elif re.search(rf"\b({npm.TYPE_TESTERS})\b", use.wraps):
+                        builds.add_own_to(use)
                     yield _in_its_package(use)
 
 
@@ -74,7 +76,7 @@ def _call(tool: str, command: list[str], package: Project) -> _Call | None:
     if "|" in command:  # into a program that prettifies the output
         command = command[: command.index("|")]
     place = next((place for place, word in enumerate(command) if re.fullmatch(facts["command"], word)), None)
-    if place is None or {"||", "&"} & set(command) or (tool == "node" and "--test" not in command):
+    if place is None or {"||", "&"} & set(command) or (tool == "node" and not _runs_node_tests(command, package)):
         return None
     start, rest = command[: place + 1], command[place + 1 :]
     if {"c8", "nyc", "npx", "cross-env", *npm.MANAGERS} & set(start):  # none is needed to run the tool
@@ -96,6 +98,16 @@ def _call(tool: str, command: list[str], package: Project) -> _Call | None:
         if not re.fullmatch(facts["dropped"], word.partition("=")[0]):
             call.options += option
     return call
+
+
+def _runs_node_tests(command: list[str], package: Project) -> bool:
+    """Whether node is asked for its test runner, or is given one file of tests, which that runner can run as well."""
+    file = os.path.normpath(unquoted(command[-1]))
+    if "--test" in command:
+        return True
+    # A file that imports `run` is a runner of the project's own.
+    imports = r"""(?m)^(?!.*\brun\b).*["']node:test["']"""
+    return package.has(file) and _is_test(file) and bool(re.search(imports, package.read(file)))
 
 
 def _use(tool: str, package: Project, call: _Call | None) -> Use:
@@ -139,7 +151,9 @@ def _tests(package: Project) -> list[Use]:
             uses.append(_use(tool, package, calls[tool]))
             uses[-1].prepare = list(prepare)
             uses[-1].judges += scripts_among(package, " ".join(prepare).split())
-        elif uses or re.match(rf"({npm.LINTERS})\b|tsc\b.*--noEmit", text):
+        elif re.match(rf"({npm.LINTERS})\b|tsc\b.*--noEmit", text):
+            continue  # it has a gate of its own
+        elif uses:
             left_out.append(text)
         else:
             prepare.append(f"{text} || exit")
@@ -262,11 +276,11 @@ def _lint(package: Project) -> list[Use]:
         uses.append(variant(use, "eslint-fix"))
     others = [
         " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
-        for command in npm.commands(package, "lint")
+        for command in [*npm.commands(package, "lint"), *_linters_in_test_script(package)]
         if not any(_call(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
         and not re.search(npm.EVERY_PACKAGE, " ".join(command))
     ]
-    if others:
+    if others := list(dict.fromkeys(others)):
         use = Use("npm-lint", package, fill={"commands": " && ".join(others)}, program=others[0].partition(" ")[0])
         use.wraps = use.fill["commands"]
         use.judges = scripts_among(package, use.wraps.split())
@@ -276,6 +290,14 @@ def _lint(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
+
+
+def _linters_in_test_script(package: Project) -> list[list[str]]:
+    """Return the linters that the gate for tests leaves out. With an unknown runner, it runs the whole script."""
+    commands = npm.commands(package, "test")
+    if not any(_call(tool, command, package) for command in commands for tool in _RUNNERS):
+        return []
+    return [command for command in commands if re.fullmatch(npm.LINTERS, command[0])]
 
 
 def _eslint_finds_settings(package: Project, call: _Call) -> bool:

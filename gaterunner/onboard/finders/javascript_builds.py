@@ -48,7 +48,16 @@ class Builds:
         elif any(not _build_steps(other) for other in needed if other.folder) and not top_steps:
             top_steps = [step for step in _build_steps(self._top) if not re.search(npm.EVERY_PACKAGE, step)]
 
-        plan = [(self._top, top_steps), *((other, _build_steps(other)) for other in needed)]
+        self._carry_out(use, [(self._top, top_steps), *((other, _build_steps(other)) for other in needed)], own_steps)
+
+    def add_own_to(self, use: Use) -> None:
+        """Put the package's own build before the gate's commands, with those that it depends on."""
+        needed = [*self._in_order(use, runs_tests=False), use.project]
+        self._carry_out(use, [(other, _build_steps(other)) for other in needed if _products(other)], [])
+
+    def _carry_out(self, use: Use, plan: list[tuple[Project, list[str]]], own_steps: list[str]) -> None:
+        """Write each package's steps into the gate's script. `own_steps` are those that it has already."""
+        package = use.project
         plan = [(other, steps) for other, steps in plan if steps]
         made = [path for other, steps in [*plan, (package, own_steps)] for path in self._remade(other, steps)]
         use.products = [os.path.relpath(path, package.folder or ".") for path in outermost(made)]

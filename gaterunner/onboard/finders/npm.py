@@ -8,10 +8,11 @@ import re
 
 from gaterunner.onboard.project import Project, words
 
-from .common import shell_commands, unquoted
+from .common import shell_commands
 
 MANAGERS = ("npm", "pnpm", "yarn")
-LINTERS = r"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|tsd|tstyche|snazzy"
+TYPE_TESTERS = "tsd|tstyche"  # they read the package's types as a user gets them, which may be built
+LINTERS = f"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|snazzy|{TYPE_TESTERS}"
 EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
 _MAX_COMMANDS = 50  # in one script, with those that it calls
 
@@ -61,19 +62,52 @@ def commands(package: Project, name: str) -> list[list[str]]:
         if not pending:
             break
         command = pending.pop(0)
-        program = command[0]
-        rest = [word for word in command[1:] if word not in ("run", "run-script", "--silent", "-s", "--")]
-        is_plain = not re.search(EVERY_PACKAGE, " ".join(command))
-        if program in MANAGERS and rest and rest[0] in known and is_plain:
-            called = shell_commands(f"{known.get('pre' + rest[0], '')} && {known[rest[0]]}")
-            after = shell_commands(known.get("post" + rest[0], "")) if re.match("build|compile", rest[0]) else []
-            pending[:0] = [*called[:-1], *(last + rest[1:] for last in called[-1:]), *after]
-        elif program in ("run-s", "run-p", "npm-run-all"):
-            patterns = [unquoted(word) for word in rest if not word.startswith("-")]
-            pending[:0] = [["npm", "run", each] for pattern in patterns for each in fnmatch.filter(known, pattern)]
-        else:
+        variables, unwrapped = _unwrapped(command)
+        if (called := _called_by(unwrapped, known)) is None:
             found.append(command)
+        else:
+            pending[:0] = [variables + each for each in called]
     return found
+
+
+def _unwrapped(command: list[str]) -> tuple[list[str], list[str]]:
+    """Split `cross-env A=b c8 npm test` into the variables that it sets, and `npm test`."""
+    variables = []
+    is_measured = False  # if so, all that comes before the package manager belongs to c8 or nyc
+    for place, word in enumerate(command):
+        if re.match(r"\w+=", word):
+            variables.append(word)
+        elif word in ("c8", "nyc"):
+            is_measured = True
+        elif word in MANAGERS or not (is_measured or word == "cross-env"):
+            return variables, command[place:]
+    return [], command
+
+
+def _called_by(command: list[str], known: dict[str, str]) -> list[list[str]] | None:
+    """Return the commands that this one starts, or None unless it only starts the package's own scripts."""
+    program = command[0]
+    rest = [word for word in command[1:] if word not in ("run", "run-script", "--run", "--silent", "-s", "--")]
+    if not rest or (program in MANAGERS and re.search(EVERY_PACKAGE, " ".join(command))):
+        return None
+    if (program in MANAGERS or command[:2] == ["node", "--run"]) and rest[0] in known:
+        called = shell_commands(f"{known.get('pre' + rest[0], '')} && {known[rest[0]]}")
+        after = shell_commands(known.get("post" + rest[0], "")) if re.match("build|compile", rest[0]) else []
+        return [*called[:-1], *(last + rest[1:] for last in called[-1:]), *after]
+    names = [word.strip("\"'") for word in rest if not word.startswith("-")]
+    if program == "pnpm" and names and (expression := re.fullmatch("/(.+)/", names[0])):
+        # Only the usual forms are read, since a project's own expression could take for ever to match.
+        plain = re.fullmatch(r"(\^?)([\w:-]+)(\.[*+])?", expression[1])
+        patterns = [("" if plain[1] else "*") + plain[2] + "*"] if plain else []
+    elif program in ("run-s", "run-p", "npm-run-all"):
+        patterns = names
+    elif program == "concurrently":
+        # Any other word is a command of its own, such as a server that the tests need beside them.
+        calls = [re.fullmatch(r"p?npm(?::| run )([\w:*-]+)", name) for name in names]
+        patterns = [call[1] for call in calls if call] if all(calls) else []
+    else:
+        return None
+    return [["npm", "run", each] for pattern in patterns for each in fnmatch.filter(known, pattern)] or None
 
 
 def dependencies(package: Project) -> list[str]:
