@@ -78,6 +78,15 @@ def locate(cases: Sequence[Case], files: Mapping[str, bytes]) -> dict[str, Locat
     return located
 
 
+def everything_in(path: str, content: bytes) -> list[Location]:
+    """Return the place of each test in a file, where no report says which of them ran."""
+    source = parse(path, content)
+    return [
+        Location(path, test.shown_names[-1], lines(test.node)[0], start(test.node))
+        for test in (tests_in(source) if source else [])
+    ]
+
+
 def definitions(cases: Sequence[Case], files: Mapping[str, bytes]) -> list[tuple[Defined, list[Case]]]:
     """Return each test with the cases that it defines. A case that two tests could define is left out."""
     index = _Index(files)

@@ -151,7 +151,7 @@ class Vetter:
     def _note_limits(self, context: Context) -> None:
         """Say so if the policy keeps `vet` from guarding the tests. Otherwise `accepted` would promise too much."""
         if not any(gate.report for gate in context.executor.gates.values()):
-            context.note("no gate has a `report`, so only exit statuses were seen, and no twin was run")
+            context.note("no gate has a `report`, so only exit statuses were seen, and no single test")
         if not any(map(context.change.is_test, self.approved.files)):
             context.note("the policy's `tests` covers no approved file, so none was restored")
         if pointers := text.listed(list(self.approved.lfs_pointers), 3):
