@@ -100,6 +100,8 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
     starter.scripts[f"gates/{name}.sh"] = script(use, facts["script"])
 
     description = _filled(facts["description"], use)
+    if use.is_covered:
+        description += ". It is manual, since the build for the tests checks the same"
     if "dash_s" in facts and facts["allow_args"] and not facts.get("manual"):
         description += ". With -s, it shows what they print"
     gate = {
@@ -110,7 +112,7 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
         "cache": facts.get("cache"),
         "outputs": [project.from_workspace(folder) for folder in use.outputs],
         "keep": placed([*facts.get("keep", ()), *use.keep]),
-        "manual": facts.get("manual"),
+        "manual": facts.get("manual") or use.is_covered,
         "timeout_s": facts.get("timeout_s")
         or (_SLOW_TIMEOUT_S if use.builds or facts["gate"] in _SLOW_GATES else None),
     }

@@ -86,6 +86,15 @@ def test_a_test_of_the_types_gets_them_built_and_a_plain_linter_does_not(box):
         assert re.findall(r"make-(\w+)", found.scripts["gates/lint.sh"]) == built
 
 
+def test_types_that_the_build_for_the_tests_checks_are_not_checked_again(box):
+    files = workspace() | {"p/b/package.json": member("b", "c", build="tsc"), ".gitignore": "dist"}
+    for name in ("b", "c"):
+        files |= {f"p/{name}/tsconfig.json": "{}", f"p/{name}/a.ts": ""}
+    found = propose(box, files)
+    assert [name for name in ("types-b", "types-c") if found.uses[name].is_covered] == ["types-b"]
+    assert found.gates["types-b"]["manual"] and "p/b/tsconfig*.json" in found.judges
+
+
 def test_a_gate_that_builds_never_writes_the_real_workspace_and_its_build_script_is_a_judge(box):
     found = propose(box, {".gitignore": "dist"} | workspace())
     assert 'mode = "scratch"' in policy_text.gate(found, "tests", "workspace-write")

@@ -167,7 +167,7 @@ LAYOUTS = {
     ),
     "a linter before an unknown runner": (
         {"package.json": package("xo && tape"), "+test/a.js": ""},
-        {"tests": "npm-test"},
+        {"lint": "npm-lint", "tests": "npm-test"},
     ),
     "eslint with no settings": ({"package.json": package(scripts={"lint": "eslint ."})}, {}),
     "npm's workspaces": (
@@ -237,6 +237,11 @@ def test_pytest_runs_what_tox_gives_it(box):
 def test_a_script_that_another_calls_keeps_the_variables_that_it_is_given(box):
     found = propose(box, {"package.json": package(scripts={"test": "cross-env TZ=UTC node --run t", "t": "jest"})})
     assert found.uses["tests"].fill["start"] == "env TZ=UTC jest"
+
+
+def test_an_unknown_runner_is_started_by_its_script_unless_that_lints_too(box):
+    for script, started in (("tape a.js", "npm test"), ("xo && tape a.js && tsd", "tape a.js")):
+        assert propose(box, {"package.json": package(script)}).scripts["gates/tests.sh"].endswith(f"\n{started}\n")
 
 
 def test_a_suite_may_take_as_long_as_needs_no_trust(box):

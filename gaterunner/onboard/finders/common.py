@@ -38,6 +38,8 @@ class Use:
     wraps: str = ""  # the commands that the tool runs in turn, if it is a wrapper such as make
     builds: bool = False  # whether `prepare` writes to the workspace
     products: list[str] = field(default_factory=list)  # what that build makes
+    compiled: list[str] = field(default_factory=list)  # folders, from the workspace, whose types that build checks
+    is_covered: bool = False  # another gate does all that this one does, so `check` can leave it out
     notes: list[str] = field(default_factory=list)
 
 

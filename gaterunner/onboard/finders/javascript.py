@@ -39,7 +39,16 @@ class _Call:
     targets: list[str]
 
 
-def find(workspace: Project) -> Iterator[Use]:
+def find(workspace: Project) -> list[Use]:
+    uses = list(_uses(workspace))
+    # In a large workspace, each member's gate for types would build all that the member depends on once more.
+    compiled = {folder for use in uses if row(use.tool)["gate"] == "tests" for folder in use.compiled if folder}
+    for use in uses:
+        use.is_covered = row(use.tool)["gate"] == "types" and use.project.folder in compiled
+    return uses
+
+
+def _uses(workspace: Project) -> Iterator[Use]:
     packages = [workspace.inside(folder) for folder in npm.package_folders(workspace)]
     builds = javascript_builds.Builds(workspace, packages)
     for finder in (_lint, _types, _format, _tests):
@@ -136,6 +145,10 @@ def _is_test(file: str) -> bool:
     return bool(re.fullmatch(_MARKED, os.path.basename(file)) or (test_folder(file) and re.fullmatch(_CODE, file)))
 
 
+def _is_linter(command: list[str]) -> bool:
+    return bool(re.match(rf"({npm.LINTERS})( |$)|tsc .*--noEmit", " ".join(command)))
+
+
 def _tests(package: Project) -> list[Use]:
     commands = [command for command in npm.commands(package, "test") if command[0] not in ("echo", "exit")]
     files = [file for file in package.files if _is_test(file)]
@@ -151,7 +164,7 @@ def _tests(package: Project) -> list[Use]:
             uses.append(_use(tool, package, calls[tool]))
             uses[-1].prepare = list(prepare)
             uses[-1].judges += scripts_among(package, " ".join(prepare).split())
-        elif re.match(rf"({npm.LINTERS})\b|tsc\b.*--noEmit", text):
+        elif _is_linter(command):
             continue  # it has a gate of its own
         elif uses:
             left_out.append(text)
@@ -161,7 +174,12 @@ def _tests(package: Project) -> list[Use]:
         uses[0].notes.append(f"runs the tests alone, and not the `{'`, `'.join(left_out)}` of the test script")
     if not uses and commands and not re.search(npm.EVERY_PACKAGE, " ".join(prepare)):
         manager = npm.manager(package)
-        uses = [Use("npm-test", package, program=manager, fill={"start": manager})]
+        uses = [Use("npm-test", package, program=manager, fill={"start": manager, "commands": f"{manager} test"})]
+        # A linter would turn down a twin before any test ran, and `vet` would take that for a test's failure.
+        own = [command for command in commands if not _is_linter(command)] or commands
+        if own != commands and not npm.has_no_node_modules(package):
+            commands = own
+            uses[0].fill["commands"] = " && ".join(" ".join(command) for command in own)
         if commands[-1][0] in row("npm-test")["runtimes"]:
             uses[0].program = commands[-1][0]
         named = [word for command in commands for word in command]
@@ -276,7 +294,7 @@ def _lint(package: Project) -> list[Use]:
         uses.append(variant(use, "eslint-fix"))
     others = [
         " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
-        for command in [*npm.commands(package, "lint"), *_linters_in_test_script(package)]
+        for command in [*npm.commands(package, "lint"), *filter(_is_linter, npm.commands(package, "test"))]
         if not any(_call(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
         and not re.search(npm.EVERY_PACKAGE, " ".join(command))
     ]
@@ -290,14 +308,6 @@ def _lint(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
-
-
-def _linters_in_test_script(package: Project) -> list[list[str]]:
-    """Return the linters that the gate for tests leaves out. With an unknown runner, it runs the whole script."""
-    commands = npm.commands(package, "test")
-    if not any(_call(tool, command, package) for command in commands for tool in _RUNNERS):
-        return []
-    return [command for command in commands if re.fullmatch(npm.LINTERS, command[0])]
 
 
 def _eslint_finds_settings(package: Project, call: _Call) -> bool:

@@ -15,6 +15,7 @@ from . import npm
 from .common import Use, lies_in, outermost, scripts_among, test_folder
 
 _CODE = ("*.[jt]s", "*.[cm][jt]s", "*.[jt]sx")
+_PLAIN_TSC = r"tsc( -b| --build)?"
 _MOST_READ = 500  # test files of one package
 
 
@@ -62,6 +63,7 @@ class Builds:
         made = [path for other, steps in [*plan, (package, own_steps)] for path in self._remade(other, steps)]
         use.products = [os.path.relpath(path, package.folder or ".") for path in outermost(made)]
         use.builds = bool(plan or _builds(package, own_steps))
+        use.compiled = [other.folder for other, steps in plan if any(re.fullmatch(_PLAIN_TSC, step) for step in steps)]
         lines = [_removal(use.products)] if use.products else []
         for other, steps in plan:
             place = os.path.relpath(other.folder or ".", package.folder or ".")
