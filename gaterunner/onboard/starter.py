@@ -18,7 +18,7 @@ from gaterunner.policy import managed_venv
 from gaterunner.util import tables
 from gaterunner.util.text import listed
 
-from . import judges, large_folders, unseen_pythons
+from . import judges, large_folders, unseen_pythons, unused
 from .finders import compiled, generic, javascript, python
 from .finders.common import FAULT, Use, row
 from .project import Project
@@ -101,7 +101,7 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
 
     description = _filled(facts["description"], use)
     if use.is_covered:
-        description += ". It is manual, since the build for the tests checks the same"
+        description += ". It is manual, since another gate checks the same"
     if "dash_s" in facts and facts["allow_args"] and not facts.get("manual"):
         description += ". With -s, it shows what they print"
     gate = {
@@ -131,6 +131,12 @@ def _add(starter: Starter, use: Use, name: str, workspace: Project) -> None:
             gate["manual"] = True
             note += ", so it is manual and `check` leaves it out; once it is, remove its `manual = true`"
         starter.notes.append(note)
+    elif not gate["manual"] and unused.is_unused(use, workspace):
+        gate["manual"] = True
+        starter.notes.append(
+            f"gate {name} is manual, since the project's scripts and CI never run {facts['program']}; "
+            "if it passes, remove its `manual = true`"
+        )
     starter.gates[name] = {key: value for key, value in gate.items() if value}
 
 

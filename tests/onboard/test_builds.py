@@ -95,6 +95,20 @@ def test_types_that_the_build_for_the_tests_checks_are_not_checked_again(box):
     assert found.gates["types-b"]["manual"] and "p/b/tsconfig*.json" in found.judges
 
 
+def test_a_build_between_two_runners_belongs_to_the_later_one(box):
+    found = propose(box, {".gitignore": "dist"} | alone("", test="node --test && npm run build && mocha && make-docs"))
+    first, second = found.uses["tests"], found.uses["mocha-tests"]
+    assert (first.products, second.products) == ([], ["dist"])
+    assert [re.findall(r"make-\w+", " ".join(use.prepare)) for use in (first, second)] == [[], ["make-a"]]
+
+
+def test_the_top_of_a_workspace_checks_the_types_if_it_says_so(box):
+    files = workspace(typecheck="tsc") | {".gitignore": "dist", "p/b/a.ts": ""}
+    found = propose(box, files | {"tsconfig.json": "{}", "p/b/tsconfig.json": "{}"})
+    assert (found.uses["types"].is_covered, found.uses["types-b"].is_covered) == (False, True)
+    assert re.findall(r"make-(\w+)", found.scripts["gates/types.sh"]) == ["c", "b"]
+
+
 def test_a_gate_that_builds_never_writes_the_real_workspace_and_its_build_script_is_a_judge(box):
     found = propose(box, {".gitignore": "dist"} | workspace())
     assert 'mode = "scratch"' in policy_text.gate(found, "tests", "workspace-write")

@@ -244,6 +244,64 @@ def test_an_unknown_runner_is_started_by_its_script_unless_that_lints_too(box):
         assert propose(box, {"package.json": package(script)}).scripts["gates/tests.sh"].endswith(f"\n{started}\n")
 
 
+@pytest.mark.parametrize(
+    ("commands", "options"),
+    [
+        ("pytest -m 'not network' --ignore tests/e2e -k fast tests", "-m 'not network' --ignore tests/e2e"),
+        ("pytest -m 'not slow'\n  pytest -m slow", ""),
+    ],
+)
+def test_pytest_leaves_out_what_the_project_always_does(box, commands, options):
+    found = propose(box, {"tox.ini": f"[testenv]\ncommands = {commands}", "tests/test_a.py": ""})
+    assert found.uses["tests"].fill["options"] == options
+
+
+@pytest.mark.parametrize(
+    ("script", "line"),
+    [
+        ("tsc --noEmit --skipLibCheck --pretty", "tsc --noEmit --skipLibCheck $"),
+        ("vue-tsc -p tsconfig.app.json", "vue-tsc --noEmit -p tsconfig.app.json $"),
+        ("tsc -b tsconfig.app.json", "tsc --noEmit -p tsconfig.app.json $"),
+        ("tsc --build tsconfig.all.json", "tsc --build --force tsconfig.all.json\n"),
+        ("tsc --noEmit --strict a.ts", "tsc --noEmit --strict a.ts $"),
+    ],
+)
+def test_tsc_gets_the_settings_that_the_project_gives_it(box, script, line):
+    files = {"tsconfig.json": "{}", "tsconfig.app.json": "{}", "tsconfig.all.json": '{"references": []}', "a.ts": ""}
+    found = propose(box, files | {"package.json": package(scripts={"typecheck": script})})
+    assert f"exec {line}" in " ".join(found.scripts["gates/types.sh"].split(" ")).replace("  ", " ")
+
+
+def test_prettier_checks_the_paths_that_the_project_checks(box):
+    scripts = {"format": "prettier --write .", "verify": "prettier --check src"}
+    uses = propose(box, {"package.json": package(scripts=scripts), "src/a.js": ""}).uses
+    assert (uses["format"].targets, uses["format-check"].targets) == (["."], ["src"])
+
+
+CI = {".github/workflows/ci.yml": "run: make"}
+MYPY = {"pyproject.toml": '[dependency-groups]\ndev = ["mypy>=1", "mypy"]\n[tool.mypy]\n'}
+
+
+@pytest.mark.parametrize(
+    ("files", "is_left_out"),
+    [
+        (MYPY, False),
+        (MYPY | CI, True),
+        (MYPY | CI | {"Makefile": "all:\n\tmypy .\n"}, False),
+        (MYPY | CI | {".pre-commit-config.yaml": "- id: mypy"}, False),
+        (CI | {"pyproject.toml": '[tool.mypy]\n[tool.poe.tasks]\ntypes = "mypy src"'}, False),
+        (CI | {"package.json": package("tap"), ".eslintrc": ""}, True),
+        (CI | {"package.json": package(scripts={"style": "eslint ."}), ".eslintrc": ""}, False),
+    ],
+)
+def test_a_checker_that_a_project_with_ci_never_runs_is_no_part_of_check(box, files, is_left_out):
+    for program in (".venv/bin/mypy", "node_modules/.bin/eslint"):
+        box.write(program).chmod(0o755)
+    found = propose(box, files)
+    assert ("manual" in (found.gates.get("types") or found.gates["lint"])) == is_left_out
+    assert any("never run" in note for note in found.notes) == is_left_out
+
+
 def test_a_suite_may_take_as_long_as_needs_no_trust(box):
     gates = propose(box, {"test_a.py": "", "ruff.toml": ""}).gates
     assert (gates["tests"]["timeout_s"], "timeout_s" in gates["lint"]) == (600, False)

@@ -34,7 +34,10 @@ class Builds:
     def add_to(self, use: Use, runs_tests: bool) -> None:
         """Put the builds before the gate's other commands, each after those that it depends on."""
         package = use.project
-        own_steps = _before_tests(package) if runs_tests else []
+        # A test script may build between two runners, and then only the later one's gate has that step.
+        own_steps = [
+            step for step in _before_tests(package) if use.tool == "npm-test" or f"{step} || exit" in use.prepare
+        ]
         top_steps = _before_tests(self._top) if runs_tests and package.folder else []
         # A command for every package needs its own tool, and builds too much. The order found here replaces it.
         builds_all = any(re.search(npm.EVERY_PACKAGE, step) and _is_build(step) for step in top_steps)
@@ -87,8 +90,8 @@ class Builds:
                 if is_loaded:
                     ordered.append(package)
 
-        # A runner at the top also runs the tests of the members below it.
-        covers_members = runs_tests and not use.targets
+        # A tool at the top also takes in the members below it.
+        covers_members = not use.targets
         tested = [each for each in self._packages if covers_members and lies_in(each.folder, use.project.folder)]
         tested = tested or [use.project]
         wanted = {name for package in tested for name in npm.dependencies(package)}

@@ -166,14 +166,31 @@ def _test_paths(project: Project) -> list[str]:
     return [path for path in found if path in project.folders or project.has(path)]
 
 
-def _paths_in_commands(project: Project) -> list[str]:
-    """Return the paths that tox, or else `make test`, gives to pytest."""
+def _pytest_calls(project: Project) -> Iterator[list[str]]:
+    """Yield the words of each call of pytest in tox's commands, or else in `make test`."""
     makefile = Makefile(project)
     lines = _tox_lines(project, "commands") or makefile.recipe(makefile.target("tests?") or "test")
-    found = []
     for command in (command for line in lines for command in shell_commands(line)):
-        start = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), len(command))
-        for previous, word in itertools.pairwise(command[start:]):
+        start = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), None)
+        if start is not None:
+            yield command[start:]
+
+
+def _exclusions(project: Project) -> list[str]:
+    """Return the options by which the project leaves tests out, such as those that need a network.
+
+    With several calls, another may run just those tests.
+    """
+    calls = list(_pytest_calls(project))
+    excluding = r"""(?:-[mk] ?["']not [\w ()]+["']|--(?:ignore|deselect)[= ][\w./:-]+)(?= |$)"""
+    return re.findall(" (" + excluding + ")", " ".join(calls[0])) if len(calls) == 1 else []
+
+
+def _paths_in_commands(project: Project) -> list[str]:
+    """Return the paths that the project gives to pytest."""
+    found = []
+    for command in _pytest_calls(project):
+        for previous, word in itertools.pairwise(command):
             path = os.path.normpath(unquoted(word))
             is_value = (
                 re.fullmatch(r"-[cop]|--(cov.*|ignore.*|deselect|rootdir|confcutdir)", previous) and "=" not in previous
@@ -250,7 +267,7 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
         if f"{prefix}**" not in use.tests:
             use.tests += [f"{prefix}**/{shape}" for shape in shapes]
 
-    options = [shlex.quote(f"--ignore={folder}") for folder in apart]
+    options = [shlex.quote(f"--ignore={folder}") for folder in apart] + _exclusions(project)
     if any(word.startswith("--cov") for word in _setting(project, "pytest", "addopts")):
         options.append(_NO_COVERAGE)
     use.fill["options"] = " ".join(options)
