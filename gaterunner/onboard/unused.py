@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from gaterunner.util import tables
 
@@ -31,4 +32,13 @@ def _commands(project: Project) -> list[str]:
         if file in ("pyproject.toml", "Pipfile"):  # where a name alone, or with a version, is a dependency
             text = re.sub(r"""(?m)["'][\w.-]+(\[.*?\])? *([<>=~!;@][^"'\n]*)?["']|^[\w.-]+ *=|#.*""", "", text)
         found.append(text)
-    return found
+    return found + list(_tasks(project.section("pyproject.toml", "tool")))
+
+
+def _tasks(table: object) -> Iterator[str]:
+    """Yield the text of each table of tasks, such as poe's or hatch's. There a name alone is a command."""
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if key in ("tasks", "scripts", "commands"):
+            yield str(value)
+        else:
+            yield from _tasks(value)

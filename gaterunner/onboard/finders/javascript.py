@@ -27,7 +27,7 @@ from .javascript_calls import (
     is_test,
     use_of,
 )
-from .javascript_checkers import formatters, linters, type_check, type_checkers
+from .javascript_checkers import format_checkers, formatters, linters, type_check, type_checkers
 
 _RUNNERS = ("node", "jest", "vitest", "mocha")
 
@@ -46,13 +46,14 @@ def find(workspace: Project) -> list[Use]:
     for use in types:
         is_left_to_top = use.project.folder and is_checked_from_top and not type_check(use.project)
         use.is_covered = use.project.folder in compiled or bool(is_left_to_top)
+    _note_ungated_scripts(workspace, uses)
     return uses
 
 
 def _uses(workspace: Project) -> Iterator[Use]:
     packages = [workspace.inside(folder) for folder in npm.package_folders(workspace)]
     builds = javascript_builds.Builds(workspace, packages)
-    for finder in (linters, type_checkers, formatters, _tests):
+    for finder in (linters, type_checkers, formatters, format_checkers, _tests):
         # What the top of a monorepo runs itself covers its packages.
         covered: list[str] = []
         for package in packages:
@@ -101,8 +102,7 @@ def _tests(package: Project) -> list[Use]:
         else:
             prepare.append(f"{text} || exit")
             left_out.append(text)
-    if uses and left_out:
-        uses[0].notes.append(f"runs the tests alone, and not the `{'`, `'.join(left_out)}` of the test script")
+    after = _after_the_runner(uses[-1], left_out) if uses else []
     if not uses and commands and not re.search(npm.EVERY_PACKAGE, " ".join(prepare)):
         manager = npm.manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager, "commands": f"{manager} test"})]
@@ -124,7 +124,45 @@ def _tests(package: Project) -> list[Use]:
         use.tests = [*folder_globs(files), *_setup_files(package, commands), *_target_globs(package, targets)]
         use.fault = _test_fault(package, files, targets) if use.tool != "npm-test" or files or targets else None
     manual = [*(_snapshot_update(use, files) for use in uses), *map(_coverage, uses[:1])]
-    return [*uses, *filter(None, manual)]
+    return [*uses, *after, *filter(None, manual)]
+
+
+def _after_the_runner(runner: Use, commands: list[str]) -> list[Use]:
+    """Return a gate for the commands that end the test script. It repeats the steps that came before the runner."""
+    package = runner.project
+    signs = (npm.EVERY_PACKAGE, row("npm-check")["unfit"])
+    unfit = [text for text in commands if any(re.search(sign, text) for sign in signs)]
+    if unfit:
+        runner.notes.append(f"runs the tests alone, and not the `{'`, `'.join(unfit)}` of the test script")
+    own = [text for text in commands if text not in unfit]
+    if not own:
+        return []
+    text = " && ".join([step.removesuffix(" || exit") for step in runner.prepare] + own)
+    judges = scripts_among(package, text.split())
+    return [Use("npm-check", package, {"commands": text}, wraps=text, judges=judges)]
+
+
+def _note_ungated_scripts(workspace: Project, uses: list[Use]) -> None:
+    """Name the checks that CI runs and no gate does. They may need a browser or a network, so none is given a gate."""
+    tests = [use for use in uses if row(use.tool)["gate"] == "tests"]
+    gated = [" ".join(command) for name in ("test", "lint") for command in npm.commands(workspace, name)]
+
+    def is_gated(command: list[str]) -> bool:
+        text = " ".join(command)
+        for use in tests:
+            call = call_in(use.tool, command, workspace) if use.tool in _RUNNERS else None
+            if call and (call.targets, " ".join(call.options)) == (use.targets, use.fill["options"]):
+                return True
+        is_types = bool(call := call_in("tsc", command, workspace)) and call == type_check(workspace)
+        is_run = any(text.endswith(other) for other in gated)
+        return is_run or is_types or is_linter(command) or bool(re.search(npm.EVERY_PACKAGE, text))
+
+    checks = [name for name in npm.scripts_in_ci(workspace) if re.match("test|lint|check|type", name)]
+    ungated = [name for name in checks if "fix" not in name and not all(map(is_gated, npm.commands(workspace, name)))]
+    if ungated and tests:
+        tests[0].notes.append(
+            f"leaves out `{'`, `'.join(ungated)}`, which CI runs; add a gate for each that can run offline"
+        )
 
 
 def _coverage(use: Use) -> Use | None:

@@ -35,9 +35,8 @@ class Builds:
         """Put the builds before the gate's other commands, each after those that it depends on."""
         package = use.project
         # A test script may build between two runners, and then only the later one's gate has that step.
-        own_steps = [
-            step for step in _before_tests(package) if use.tool == "npm-test" or f"{step} || exit" in use.prepare
-        ]
+        is_whole_script = use.tool in ("npm-test", "npm-check")
+        own_steps = [step for step in _before_tests(package) if is_whole_script or f"{step} || exit" in use.prepare]
         top_steps = _before_tests(self._top) if runs_tests and package.folder else []
         # A command for every package needs its own tool, and builds too much. The order found here replaces it.
         builds_all = any(re.search(npm.EVERY_PACKAGE, step) and _is_build(step) for step in top_steps)

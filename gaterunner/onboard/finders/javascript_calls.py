@@ -96,4 +96,4 @@ def is_test(file: str) -> bool:
 
 
 def is_linter(command: list[str]) -> bool:
-    return bool(re.match(rf"({npm.LINTERS})( |$)|tsc .*--noEmit", " ".join(command)))
+    return bool(re.match(rf"(\w+=\S* )*(({npm.LINTERS})( |$)|tsc .*--noEmit)", " ".join(command)))

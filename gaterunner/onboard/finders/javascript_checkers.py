@@ -44,7 +44,7 @@ def linters(package: Project) -> list[Use]:
         uses.append(variant(use, "eslint-fix"))
     others = [
         " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
-        for command in [*npm.commands(package, "lint"), *filter(is_linter, npm.commands(package, "test"))]
+        for command in [*npm.commands(package, "lint"), *_linters_in_other_scripts(package)]
         if not any(call_in(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
         and not re.search(npm.EVERY_PACKAGE, " ".join(command))
     ]
@@ -58,6 +58,14 @@ def linters(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
+
+
+def _linters_in_other_scripts(package: Project) -> list[list[str]]:
+    """Return the linters that go with the tests, and those that CI runs without fixing."""
+    with_tests = npm.commands(package, "test") + npm.commands(package, "posttest")
+    in_ci = [command for name in npm.scripts_in_ci(package) for command in npm.commands(package, name)]
+    checking = [command for command in in_ci if not {"--fix", "--write", "--apply"} & set(command)]
+    return list(filter(is_linter, with_tests + checking))
 
 
 def _eslint_finds_settings(package: Project, call: Call) -> bool:
@@ -110,17 +118,26 @@ def type_checkers(package: Project) -> list[Use]:
 
 
 def formatters(package: Project) -> list[Use]:
-    commands = (command for name in npm.scripts(package) for command in npm.commands(package, name))
-    checks = (call_in("prettier", command, package) for command in commands if _PRETTIER_CHECKS & set(command))
-    check = next(filter(None, checks), None)
-    call = first_call("prettier", package, "format", "fmt", "prettier", "lint") or check
+    call = first_call("prettier", package, "format", "fmt", "prettier", "lint") or _format_check(package)
     if not (call or package.shows(row("prettier")["signs"]) or depends_on(package, "prettier")):
         return []
-    uses = [use_of("prettier", package, call)]
-    if check:
-        uses.append(use_of("prettier-check", package, check))
-    for use in uses:
-        use.targets = use.targets or ["."]
-        folders = [folder for folder in map(unquoted, use.targets) if folder == "." or folder in package.folders]
-        use.fault = os.path.join(folders[0], f"{FAULT}.js") if folders else None
-    return uses
+    return [_prettier("prettier", package, call)]
+
+
+def format_checkers(package: Project) -> list[Use]:
+    call = _format_check(package)
+    return [_prettier("prettier-check", package, call)] if call else []
+
+
+def _format_check(package: Project) -> Call | None:
+    commands = (command for name in npm.scripts(package) for command in npm.commands(package, name))
+    checks = (call_in("prettier", command, package) for command in commands if _PRETTIER_CHECKS & set(command))
+    return next(filter(None, checks), None)
+
+
+def _prettier(tool: str, package: Project, call: Call | None) -> Use:
+    use = use_of(tool, package, call)
+    use.targets = use.targets or ["."]
+    folders = [folder for folder in map(unquoted, use.targets) if folder == "." or folder in package.folders]
+    use.fault = os.path.join(folders[0], f"{FAULT}.js") if folders else None
+    return use

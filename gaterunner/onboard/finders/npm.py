@@ -7,12 +7,13 @@ import os
 import re
 
 from gaterunner.onboard.project import Project, words
+from gaterunner.util import tables
 
 from .common import shell_commands
 
 MANAGERS = ("npm", "pnpm", "yarn")
 TYPE_TESTERS = "tsd|tstyche"  # they read the package's types as a user gets them, which may be built
-LINTERS = f"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|snazzy|{TYPE_TESTERS}"
+LINTERS = f"eslint|prettier|standard|neostandard|xo|biome|oxlint|tslint|jshint|stylelint|snazzy|gts lint|{TYPE_TESTERS}"
 EVERY_PACKAGE = r"\b(turbo|lerna|nx|wsrun)\b|\bworkspaces?\b|\s-ws?\b|\bpnpm\b.*\s(-r|--recursive|--filter|-F)\b"
 _MAX_COMMANDS = 50  # in one script, with those that it calls
 
@@ -48,6 +49,13 @@ def manager(project: Project) -> str:
 def scripts(package: Project) -> dict[str, str]:
     scripts = package.section("package.json", "scripts") or {}
     return {name: text for name, text in scripts.items() if isinstance(text, str)}
+
+
+def scripts_in_ci(package: Project) -> list[str]:
+    """Return the names of the scripts that CI runs. Only the top of a workspace has files for CI."""
+    source = "\n".join(map(package.read, package.at(*tables.load("starters")["ci_files"])))
+    called = re.findall(r"\b(?:p?npm|yarn|node --run)[ :](?:run(?:-script)? )?([\w:.-]+)", re.sub(r"#.*", "", source))
+    return [name for name in scripts(package) if name in called]
 
 
 def commands(package: Project, name: str) -> list[list[str]]:

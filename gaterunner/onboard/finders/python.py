@@ -35,6 +35,7 @@ _DEPENDENCIES = ("pyproject.toml", "*requirements*.txt", "*requirements*.in", "r
 _COMMANDS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile", ".github/workflows/*")
 _DJANGO_SETTINGS = ("test*/settings.py", "test*/test_settings.py", "test_settings.py", "*/test*/settings.py")
 _RUN_TESTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
+_TEST_SCRIPTS = ("scripts/test", "scripts/test.sh")
 _PYTEST_STYLE = r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(object\))?:)"
 _NO_COVERAGE = "${1:+--no-cov}"  # a few tests alone would fall short of the coverage that is asked for
 _SAMPLE = 40  # test files that are read to tell their style
@@ -131,6 +132,9 @@ def _checkers(tool: str, project: Project) -> Iterator[Use]:
             formatter = _checker("ruff-format", project)
             formatter.targets = formatter.targets or use.targets
             yield formatter
+    check = row(tool).get("format_check")
+    if check and any(python_calls.every(check, project)):
+        yield _checker(check, project)
 
 
 def _checker(tool: str, project: Project) -> Use:
@@ -150,7 +154,7 @@ def _checker(tool: str, project: Project) -> Use:
     # mypy wants a target, but one that is given overrides those in its settings.
     if tool == "mypy" and folder and not named:
         use.targets = [folder]
-    elif tool in ("black", "isort"):
+    elif row(tool)["program"] in ("black", "isort"):
         use.targets = use.targets or ["."]
     elif tool == "flake8" and not project.search("exclude", ".flake8", "setup.cfg", "tox.ini"):
         # Alone of these tools, it reads no .gitignore.
@@ -166,14 +170,37 @@ def _test_paths(project: Project) -> list[str]:
     return [path for path in found if path in project.folders or project.has(path)]
 
 
-def _pytest_calls(project: Project) -> Iterator[list[str]]:
-    """Yield the words of each call of pytest in tox's commands, or else in `make test`."""
+def _test_commands(project: Project) -> list[list[str]]:
+    """Return the commands by which the project runs its tests: tox's, or those of `make test` or of a script."""
     makefile = Makefile(project)
     lines = _tox_lines(project, "commands") or makefile.recipe(makefile.target("tests?") or "test")
-    for command in (command for line in lines for command in shell_commands(line)):
-        start = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), None)
-        if start is not None:
+    if not lines and (scripts := project.at(*_TEST_SCRIPTS)):
+        lines = re.sub(r"(?m)(^|\s)#.*", "", project.read(scripts[0]).replace("\\\n", " ")).splitlines()
+        lines = [line for line in lines if not line[:1].isspace()]  # an indented line is under some condition
+    return [command for line in lines for command in shell_commands(line)]
+
+
+def _pytest_place(command: list[str]) -> int | None:
+    return next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), None)
+
+
+def _pytest_calls(project: Project) -> Iterator[list[str]]:
+    """Yield the words of each call of pytest among the project's commands for tests."""
+    for command in _test_commands(project):
+        if (start := _pytest_place(command)) is not None:
             yield command[start:]
+
+
+def _pytest_variables(project: Project) -> list[str]:
+    """Return lines that set the variables which the project gives to its first call of pytest, if they are plain."""
+    words: list[str] = []
+    for command in _test_commands(project):
+        if (start := _pytest_place(command)) is not None:
+            plain = r"(?!COVERAGE_|PATH=)[A-Z_][A-Z\d_]*=([\"']?)[\w./:,-]+\1"
+            return [f"export {word}" for word in words + command[:start] if re.fullmatch(plain, word)]
+        if command[0] == "export":
+            words += command[1:]
+    return []
 
 
 def _exclusions(project: Project) -> list[str]:
@@ -271,7 +298,7 @@ def _pytest(project: Project, shapes: list[str], candidates: list[str], apart: l
     if any(word.startswith("--cov") for word in _setting(project, "pytest", "addopts")):
         options.append(_NO_COVERAGE)
     use.fill["options"] = " ".join(options)
-    use.prepare += _tox_variables(project)
+    use.prepare += _tox_variables(project) + _pytest_variables(project)
     home = os.path.dirname(files[0]) if files else next(iter(folders), "tests" if "tests" in project.folders else "")
     name = next((shape for shape in map(os.path.basename, shapes) if shape.count("*") == 1), "test_*.py")
     use.fault = places[0] if places and not folders else os.path.join(home, name.replace("*", FAULT))

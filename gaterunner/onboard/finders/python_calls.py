@@ -26,19 +26,29 @@ class Call:
 
     options: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
+    fixes: bool = False
 
 
 def find(tool: str, project: Project) -> Call:
-    """Return the first call that names paths. Failing that, return the first with options, or else an empty one."""
-    start = re.compile(rf"(?:^|[\s/}})]){row(tool)['called_as']}(?=\s|$)")
-    calls = []
+    """Return the first call that names paths. Failing that, return the first with options, or else an empty one.
+
+    A call that fixes comes after those that check, since it often takes only the rules that can be fixed.
+    """
+    calls = [call for call in every(tool, project) if call.targets or call.options]
+    return min(calls, key=lambda call: (call.fixes, not call.targets), default=Call())
+
+
+def every(tool: str, project: Project) -> Iterator[Call]:
+    """Yield the project's calls of a tool, less those that only inform."""
+    facts = row(tool)
+    start = re.compile(rf"(?:^|[\s/}})]){facts['called_as']}(?=\s|$)")
     for line in _lines(project):
         found = start.search(line)
         if found and not re.search(r"\b(install|add|echo|cd|deps|name)\b", line[: found.start()]):
             words = next(iter(shell_commands(line[found.end() :])), [])
-            if "--exit-zero" not in words:  # such a call only informs
-                calls.append(_taken_apart(tool, words, project))
-    return next(iter([call for call in calls if call.targets] or [call for call in calls if call.options]), Call())
+            only_informs = "--exit-zero" in words or words[-2:] == ["||", "true"]
+            if not only_informs and ("checking" not in facts or set(facts["checking"]) & set(words)):
+                yield _taken_apart(tool, words, project)
 
 
 def _lines(project: Project) -> Iterator[str]:
@@ -63,7 +73,7 @@ def _value(variable: re.Match[str], values: dict[str, str]) -> str:
 
 
 def _taken_apart(tool: str, words: list[str], project: Project) -> Call:
-    facts, call = row(tool), Call()
+    facts, call = row(tool), Call(fixes="--fix" in words)
     while words and (word := words.pop(0))[0] not in "|><":
         if not word.startswith("-"):
             call.targets += _as_target(word, project)

@@ -1,0 +1,105 @@
+"""The gates that `init` writes run what the project's own scripts and CI run."""
+
+import json
+
+import pytest
+
+from gaterunner.onboard import starter
+from gaterunner.onboard.project import Project
+
+CI = ".github/workflows/ci.yml"
+PYTHON = {"a/a.py": "", "b/b.py": "", "tests/test_a.py": "def test_a(): pass", CI: "run: make"}
+
+
+@pytest.fixture
+def checks(box, monkeypatch):
+    """Give a function that returns the script of each gate that `check` would run, with every program installed."""
+    monkeypatch.setattr("shutil.which", lambda program, path: f"/bin/{program}")
+
+    def propose(files):
+        for name, content in files.items():
+            box.write(name, content)
+        found = starter.propose(Project.scan(str(box.workspace)))
+        propose.notes, propose.judges = "\n".join(found.notes), found.judges
+        return {name: found.scripts[gate["script"]] for name, gate in found.gates.items() if not gate.get("manual")}
+
+    return propose
+
+
+@pytest.mark.parametrize(
+    ("tool", "call", "gated"),
+    [
+        ("ruff", "ruff format a --diff", "ruff format --check"),
+        ("black", "black --check -l 79 a", "black --check -l 79"),
+        ("isort", "isort --check-only --diff a", "isort --check-only"),
+    ],
+)
+def test_a_format_that_the_project_checks_gets_a_gate(checks, tool, call, gated):
+    makefile = f"format:\n\t{call.partition(' -')[0]} b\nlint:\n\t{call}\n"
+    script = checks(PYTHON | {"requirements.txt": tool, "Makefile": makefile})["format-check"]
+    assert gated in script and "targets=(a)" in script
+
+
+@pytest.mark.parametrize("call", ["black a", "black --diff a", "black --check a || true"])
+def test_a_format_that_the_project_does_not_enforce_gets_none(checks, call):
+    assert "format-check" not in checks(PYTHON | {"requirements.txt": "black", CI: f"run: {call}"})
+
+
+def test_a_linter_is_called_as_the_project_checks_and_not_as_it_fixes(checks):
+    tasks = '[tool.ruff]\n[tool.poe.tasks]\nformat = "ruff check --select I --fix ."\nlint = "ruff check ."'
+    assert "--select" not in checks(PYTHON | {"pyproject.toml": tasks})["lint"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_run"),
+    [
+        ('[tool.poe.tasks]\nlint.sequence = [{ cmd = "mypy" }]', True),
+        ('[tool.pdm.scripts]\ntypes = "mypy"', True),
+        ('[tool.tox.env.types]\ncommands = [["mypy"]]', True),
+        ('[dependency-groups]\ndev = ["mypy"]', False),
+    ],
+)
+def test_a_task_that_is_only_a_checkers_name_runs_it(checks, text, is_run):
+    assert ("types" in checks(PYTHON | {"pyproject.toml": f"[tool.mypy]\n{text}"})) == is_run
+
+
+def test_pytest_gets_the_variables_and_exclusions_of_the_projects_test_script(checks):
+    text = (
+        'export WIDTH=3000\nexport OTHER=$(id)\nMODE=test coverage run -m pytest -m "not network" "$@"\nexport LATE=1'
+    )
+    script = checks(PYTHON | {"scripts/test.sh": text})["tests"]
+    assert "export WIDTH=3000\nexport MODE=test\n" in script and '-m "not network"' in script
+    assert "OTHER" not in script and "LATE" not in script
+
+
+def package(**scripts):
+    return json.dumps({"scripts": scripts})
+
+
+def test_what_the_test_script_runs_after_its_runner_gets_a_gate(checks):
+    test = "node prepare.js && c8 mocha && sh scripts/more.sh && c8 report && karma start && xo"
+    gates = checks({"package.json": package(test=test), "scripts/more.sh": "", "test/a.js": ""})
+    assert gates["check"].endswith("\nnode prepare.js && sh scripts/more.sh\n")
+    assert "scripts/more.sh" in checks.judges and "`c8 report`, `karma start`" in checks.notes
+
+
+def test_a_linter_with_variables_does_not_keep_the_tests_from_running(checks):
+    scripts = package(test="cross-env TZ=UTC npm run lint && jest", lint="xo")
+    assert "xo" not in checks({"package.json": scripts, "a.test.js": ""})["tests"]
+
+
+def test_a_linter_gets_a_gate_from_any_script_that_ci_runs(checks):
+    scripts = package(test="mocha", posttest="gts lint", verify="xo && npm test", mend="standard --fix", old="jshint")
+    gates = checks({"package.json": scripts, "test/a.js": "", CI: "run: npm run verify\nrun: npm run mend"})
+    assert gates["lint"].endswith("\ngts lint && xo\n")
+
+
+def test_init_names_the_checks_of_ci_that_no_gate_runs(checks):
+    scripts = {"test": "mocha", "test:ci": "c8 mocha", "test:smoke": "node smoke.js", "test:old": "node old.js"}
+    checks({"package.json": package(**scripts), "test/a.js": "", CI: "run: yarn test:ci && yarn test:smoke"})
+    assert "test:smoke" in checks.notes and "test:ci" not in checks.notes and "test:old" not in checks.notes
+
+
+def test_a_members_check_of_formats_is_kept_when_the_top_only_formats(checks):
+    top = json.dumps({"workspaces": ["a"], "devDependencies": {"prettier": "3"}})
+    assert "format-check" in checks({"package.json": top, "a/package.json": package(style="prettier --check .")})
