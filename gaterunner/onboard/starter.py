@@ -23,7 +23,7 @@ from .finders import compiled, generic, javascript, python
 from .finders.common import FAULT, Use, row
 from .project import Project
 
-_ORDER = ("lint", "types", "format-check", "tests", "check")  # then the manual ones
+_ORDER = ("lint", "types", "format-check", "migrations-check", "tests", "check")  # then the manual ones
 _SLOW_TIMEOUT_S = 600  # the most that needs no trust
 _SLOW_GATES = ("tests", "check", "coverage", "snapshots")  # an application's suite often takes minutes
 _MOST_READ = 2000  # source files

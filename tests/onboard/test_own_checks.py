@@ -103,3 +103,41 @@ def test_init_names_the_checks_of_ci_that_no_gate_runs(checks):
 def test_a_members_check_of_formats_is_kept_when_the_top_only_formats(checks):
     top = json.dumps({"workspaces": ["a"], "devDependencies": {"prettier": "3"}})
     assert "format-check" in checks({"package.json": top, "a/package.json": package(style="prettier --check .")})
+
+
+CASE = "from django.test import TestCase\nclass A(TestCase): pass\n"
+SITE = {"manage.py": "import django", "shop/models.py": "", "shop/tests.py": CASE}
+
+
+def test_a_helper_named_like_a_test_does_not_take_a_site_from_djangos_runner(checks):
+    assert "manage.py test" in checks(SITE | {"shop/tests.py": CASE + "def test_helper(a): pass"})["tests"]
+
+
+def test_django_gets_the_labels_and_exclusions_that_the_project_gives_it(checks):
+    call = "run: coverage run manage.py test --parallel 4 --settings other shop --exclude-tag slow"
+    script = checks(SITE | {CI: call})["tests"]
+    assert "targets=(shop)" in script and "--exclude-tag=slow" in script
+
+
+def test_django_runs_every_test_if_the_project_runs_them_in_parts(checks):
+    calls = "run: python manage.py test shop --exclude-tag slow\nrun: python manage.py test --tag slow"
+    script = checks(SITE | {CI: calls})["tests"]
+    assert "targets=" not in script and "slow" not in script
+
+
+def test_missing_migrations_fail_a_gate_only_where_they_fail_the_projects_ci(checks):
+    assert "migrations-check" not in checks(SITE | {CI: "run: python manage.py makemigrations"})
+    gates = checks(SITE | {CI: "run: python manage.py makemigrations --dry-run --check"})
+    assert "makemigrations --noinput --check --dry-run" in gates["migrations-check"]
+
+
+def test_each_check_of_types_that_ci_runs_gets_a_gate(checks):
+    scripts = {"types": "tsc --noEmit", "test:type": "tsc -p b/tsconfig.json", "build": "tsc -p c.json", "test": "jest"}
+    files = {"tsconfig.json": "{}", "b/tsconfig.json": "{}", "c.json": "{}", "a.ts": "", "b/b.ts": ""}
+    gates = checks(files | {"package.json": package(**scripts), CI: "run: pnpm types; pnpm test:type; pnpm build"})
+    assert "-p b/tsconfig.json" in gates["tsc-types"] and "-p" not in gates["types"]
+    assert "c.json" not in "".join(gates.values()) and "test:type" not in checks.notes
+
+
+def test_django_is_not_held_to_labels_that_it_would_find_by_itself(checks):
+    assert "targets=" not in checks(SITE | {"shop/__init__.py": "", CI: "run: python manage.py test shop"})["tests"]

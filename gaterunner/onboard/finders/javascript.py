@@ -27,7 +27,7 @@ from .javascript_calls import (
     is_test,
     use_of,
 )
-from .javascript_checkers import format_checkers, formatters, linters, type_check, type_checkers
+from .javascript_checkers import format_checkers, formatters, linters, type_check, type_checkers, type_checks_in_ci
 
 _RUNNERS = ("node", "jest", "vitest", "mocha")
 
@@ -147,13 +147,15 @@ def _note_ungated_scripts(workspace: Project, uses: list[Use]) -> None:
     tests = [use for use in uses if row(use.tool)["gate"] == "tests"]
     gated = [" ".join(command) for name in ("test", "lint") for command in npm.commands(workspace, name)]
 
+    type_checks = [type_check(workspace), *type_checks_in_ci(workspace)]
+
     def is_gated(command: list[str]) -> bool:
         text = " ".join(command)
         for use in tests:
             call = call_in(use.tool, command, workspace) if use.tool in _RUNNERS else None
             if call and (call.targets, " ".join(call.options)) == (use.targets, use.fill["options"]):
                 return True
-        is_types = bool(call := call_in("tsc", command, workspace)) and call == type_check(workspace)
+        is_types = bool(call := call_in("tsc", command, workspace)) and call in type_checks
         is_run = any(text.endswith(other) for other in gated)
         return is_run or is_types or is_linter(command) or bool(re.search(npm.EVERY_PACKAGE, text))
 

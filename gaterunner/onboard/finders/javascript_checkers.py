@@ -89,8 +89,25 @@ def type_check(package: Project) -> Call | None:
     return next(filter(None, calls), None)
 
 
+def type_checks_in_ci(package: Project) -> list[Call]:
+    """Return the calls of tsc in the scripts for types that CI runs, less those that the test script makes."""
+    names = [name for name in npm.scripts_in_ci(package) if "type" in name and not re.search("build|gen", name)]
+    commands = [command for name in names for command in npm.commands(package, name)]
+    own = [command for command in commands if "-y" not in command and command not in npm.commands(package, "test")]
+    return list(filter(None, (call_in("tsc", command, package) for command in own)))
+
+
 def type_checkers(package: Project) -> list[Use]:
-    call = type_check(package)
+    calls: list[Call] = []
+    for call in [type_check(package), *type_checks_in_ci(package)]:
+        if call and call not in calls:
+            calls.append(call)
+    if not calls:
+        return _type_checker(package, None)
+    return [use for call in calls for use in _type_checker(package, call)]
+
+
+def _type_checker(package: Project, call: Call | None) -> list[Use]:
     words = [unquoted(word.rpartition("=")[2]) for word in call.options + call.targets] if call else []
     file = next((word for word in words if word.endswith(".json") and package.has(word)), "tsconfig.json")
     settings = package.read(file)  # JSON with comments, so it is searched and not parsed
@@ -109,6 +126,8 @@ def type_checkers(package: Project) -> list[Use]:
         return [use]
     elif file != "tsconfig.json" and not re.search(r"(^| )(-p|--project)\b", use.fill["options"]):
         use.fill["options"] += f" -p {shlex.quote(file)}"
+    if "/" in file:  # its `include` starts from another folder
+        return [use]
     included = re.search(r'"include"\s*:\s*\[\s*"(?:\./)?([^"*]*)', settings)
     seen = [file for file in sources if not is_test(file) and file.startswith(included[1] if included else "")]
     if seen:

@@ -81,7 +81,10 @@ def _companions(use: Use) -> Iterator[Use]:
         yield variant(use, f"{use.tool}-coverage")
     django = _django(project, [])
     if django and django.tool == "django" and (project.named("models.py") or project.at("*/models/__init__.py")):
+        django.targets = []
         yield variant(django, "django-migrations")
+        if any("--check" in words for words in python_calls.django_commands("makemigrations", project)):
+            yield variant(django, "django-migrations-check")
 
 
 def _is_available(project: Project, package: str) -> bool:
@@ -249,6 +252,8 @@ def _tests(whole: Project, apart: list[str]) -> list[Use]:
     names_pytest = _uses(project, "pytest") or bool(project.search(r"\bpy\.?test\b", *_COMMANDS))
 
     django = _django(project, files)
+    # Without a sign of pytest, or a file that it would collect, a function named like a test is only a helper.
+    needs_pytest = needs_pytest and (names_pytest or bool(project.named(*shapes)))
     if django and not (needs_pytest or project.search("pytest.django", *_DEPENDENCIES, *_COMMANDS)):
         is_set_for_pytest = {"DJANGO_SETTINGS_MODULE", "django_settings_module"} & set(
             _settings(project, "pytest") or ()
@@ -373,7 +378,33 @@ def _django(project: Project, candidates: list[str]) -> Use | None:
     use.prepare += _tox_variables(project)
     use.tests = _unittest_globs(files)
     use.fault = f"test_{FAULT}.py"
+    _select_django_tests(use, files)
     return use
+
+
+def _select_django_tests(use: Use, files: list[str]) -> None:
+    """Give Django the labels and excluded tags on which all of the project's own calls agree.
+
+    Labels are given only if its search from the top, which enters packages alone, would miss one of them.
+    """
+    folders = {os.path.basename(folder) for folder in use.project.folders}
+    selections = set()
+    for call in python_calls.django_commands("test", use.project):
+        text = " ".join(call)
+        bare = re.sub(r"(?:-k|--settings|--pythonpath|--testrunner|--(?:exclude-)?tag) +\S+", "", text).split()
+        labels = [word for word in bare if re.fullmatch(r"[\w./]+", word) and re.split(r"[./]", word)[0] in folders]
+        selections.add((tuple(labels), tuple(re.findall(r"--exclude-tag[= ]([\w-]+)", text))))
+    if len(selections) != 1:
+        return
+    named, tags = selections.pop()
+    if tags:
+        use.fill["exclusions"] = " ".join(f"--exclude-tag={tag}" for tag in tags)
+        use.notes.append(f"leaves out the tests tagged {', '.join(tags)}, as the project's own command does")
+    paths = [label.replace(".", "/").strip("/") for label in named]
+    if not all(use.project.has(f"{path.partition('/')[0]}/__init__.py") for path in paths):
+        use.targets = list(named)
+        seen = [file for file in files if f"/{paths[0]}/" in f"/{file}"]
+        use.fault = os.path.join(os.path.dirname(seen[0]), f"test_{FAULT}.py") if seen else None
 
 
 def _django_settings(project: Project) -> str:

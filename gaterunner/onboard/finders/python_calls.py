@@ -51,6 +51,15 @@ def every(tool: str, project: Project) -> Iterator[Call]:
                 yield _taken_apart(tool, words, project)
 
 
+def django_commands(name: str, project: Project) -> Iterator[list[str]]:
+    """Yield the arguments of each call of one of Django's commands."""
+    for line in _lines(project):
+        if found := re.search(
+            rf"(?:\bmanage\.py|\bdjango-admin|(?:-m|--module) +(?:django|manage)) +{name}(?=\s|$)", line
+        ):
+            yield next(iter(shell_commands(line[found.end() :])), [])
+
+
 def _lines(project: Project) -> Iterator[str]:
     """Yield the lines of each file that may hold commands. A list of words, as nox takes them, becomes a command."""
     makefile = Makefile(project)
