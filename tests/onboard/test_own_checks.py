@@ -141,3 +141,13 @@ def test_each_check_of_types_that_ci_runs_gets_a_gate(checks):
 
 def test_django_is_not_held_to_labels_that_it_would_find_by_itself(checks):
     assert "targets=" not in checks(SITE | {"shop/__init__.py": "", CI: "run: python manage.py test shop"})["tests"]
+
+
+def test_an_installed_program_after_the_runner_is_started_without_the_package_manager(checks):
+    files = {"package.json": package(test="jest && yarn flow check && yarn pack"), "node_modules/.bin/flow": ""}
+    assert checks(files)["check"].endswith("\nflow check && yarn pack\n")
+
+
+def test_under_plug_and_play_what_follows_the_runner_is_only_named(checks):
+    assert "check" not in checks({"package.json": package(test="jest && flow check"), ".pnp.cjs": ""})
+    assert "`flow check`" in checks.notes

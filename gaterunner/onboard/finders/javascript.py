@@ -132,9 +132,11 @@ def _after_the_runner(runner: Use, commands: list[str]) -> list[Use]:
     package = runner.project
     signs = (npm.EVERY_PACKAGE, row("npm-check")["unfit"])
     unfit = [text for text in commands if any(re.search(sign, text) for sign in signs)]
+    if npm.has_no_node_modules(package):  # only yarn could find their programs
+        unfit = commands
     if unfit:
         runner.notes.append(f"runs the tests alone, and not the `{'`, `'.join(unfit)}` of the test script")
-    own = [text for text in commands if text not in unfit]
+    own = [npm.without_manager(package, text) for text in commands if text not in unfit]
     if not own:
         return []
     text = " && ".join([step.removesuffix(" || exit") for step in runner.prepare] + own)

@@ -130,6 +130,15 @@ def search_path(package: Project) -> str:
     return 'PATH="' + "".join(f"$PWD/{folder}:" for folder in folders) + '$PATH"'
 
 
+def without_manager(package: Project, command: str) -> str:
+    """Turn `yarn flow check` into `flow check`, if that program is installed. A gate may not have the manager."""
+    found = re.fullmatch(r"(?:npx|(?:yarn|pnpm)(?: exec)?) (([\w-]+)(?: .*)?)", command)
+    folders = (package.absolute("."), package.workspace)
+    if found and any(os.path.exists(f"{folder}/node_modules/.bin/{found[2]}") for folder in folders):
+        return found[1]
+    return command
+
+
 def has_no_node_modules(package: Project) -> bool:
     """Whether yarn's Plug'n'Play is in use, so that every program must be started through yarn."""
     return os.path.exists(os.path.join(package.workspace, ".pnp.cjs"))
