@@ -52,6 +52,8 @@ def propose(workspace: Project) -> Starter:
     for use in sorted(uses, key=_rank):
         _add(starter, use, _name(use, uses, starter), workspace)
     starter.judges, starter.tests = _without_repeats(starter.judges), _without_repeats(starter.tests)
+    if uses and not any(row(use.tool)["gate"] in ("tests", "check") for use in uses):
+        starter.notes.append("no gate runs any tests, so `vet` would accept a change that breaks them; add one")
     sources = map(workspace.read, workspace.named("*.py")[:_MOST_READ])
     if any(re.search(tables.load("starters")["needs_shm"], source) for source in sources):
         starter.private.append("shm")

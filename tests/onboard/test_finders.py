@@ -157,6 +157,18 @@ LAYOUTS = {
         },
         {"tests": "node"},
     ),
+    "one file that imports those for node:test": (
+        {
+            "package.json": package("node test/index.js"),
+            "+test/index.js": "import './a.js'",
+            "+test/a.js": "import test from 'node:test'",
+        },
+        {"tests": "node"},
+    ),
+    "tests at the top, after every package is built": (
+        {"package.json": package("npm run build --workspaces && tape test/a.js"), "+test/a.js": ""},
+        {"tests": "npm-test"},
+    ),
     "a runner of the project's own": (
         {"package.json": package("node test/all.js"), "+test/all.js": "import { run } from 'node:test'"},
         {"tests": "npm-test"},
@@ -300,6 +312,25 @@ def test_a_checker_that_a_project_with_ci_never_runs_is_no_part_of_check(box, fi
     found = propose(box, files)
     assert ("manual" in (found.gates.get("types") or found.gates["lint"])) == is_left_out
     assert any("never run" in note for note in found.notes) == is_left_out
+
+
+def test_a_linter_fixes_first_only_where_the_test_script_has_it_do_so(box):
+    for scripts, command in (({"lint": "xo --fix"}, "xo"), ({"test": "xo --fix && mocha"}, "xo --fix")):
+        use = propose(box, {"package.json": package(scripts=scripts)}).uses["lint"]
+        assert (use.fill["commands"], use.builds) == (command, "--fix" in command)
+
+
+def test_our_own_files_are_not_held_to_the_projects_style(box):
+    files = {"package.json": package(scripts={"lint": "eslint && prettier --check ."}), ".eslintrc": ""}
+    for plugins in ([], [".pnpm/eslint-plugin-toml@1.0.0", "prettier-plugin-toml"]):
+        found = propose(box, files | {f"node_modules/{name}/index.js": "" for name in plugins})
+        for gate in ("lint", "lint-fix", "format-check"):
+            assert ("gaterunner.toml" in found.scripts[f"gates/{gate}.sh"]) == bool(plugins)
+
+
+def test_init_says_if_no_gate_runs_tests(box):
+    for files, is_said in (({"ruff.toml": ""}, True), ({"test_a.py": ""}, False)):
+        assert any("no gate runs any tests" in note for note in propose(box, files).notes) == is_said
 
 
 def test_a_suite_may_take_as_long_as_needs_no_trust(box):

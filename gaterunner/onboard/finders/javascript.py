@@ -103,7 +103,10 @@ def _tests(package: Project) -> list[Use]:
             prepare.append(f"{text} || exit")
             left_out.append(text)
     after = _after_the_runner(uses[-1], left_out) if uses else []
-    if not uses and commands and not re.search(npm.EVERY_PACKAGE, " ".join(prepare)):
+    # A script that ends in a command for every package, or has one for their tests, leaves the tests to those.
+    for_all = [step for step in prepare if re.search(npm.EVERY_PACKAGE, step)]
+    is_left_to_members = any("test" in step or step == prepare[-1] for step in for_all)
+    if not uses and commands and not is_left_to_members:
         manager = npm.manager(package)
         uses = [Use("npm-test", package, program=manager, fill={"start": manager, "commands": f"{manager} test"})]
         # A linter would turn down a twin before any test ran, and `vet` would take that for a test's failure.

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from gaterunner.onboard.project import Project
+from gaterunner.util import tables
 
 from . import npm
 from .common import Use, row, scripts_among, test_folder, unquoted
@@ -57,12 +58,18 @@ def call_in(tool: str, command: list[str], package: Project) -> Call | None:
 
 def _runs_node_tests(command: list[str], package: Project) -> bool:
     """Whether node is asked for its test runner, or is given one file of tests, which that runner can run as well."""
-    file = os.path.normpath(unquoted(command[-1]))
     if "--test" in command:
         return True
-    # A file that imports `run` is a runner of the project's own.
-    imports = r"""(?m)^(?!.*\brun\b).*["']node:test["']"""
-    return package.has(file) and is_test(file) and bool(re.search(imports, package.read(file)))
+    file = os.path.normpath(unquoted(command[-1]))
+    if not (package.has(file) and is_test(file)):
+        return False
+    source = package.read(file)
+    if re.search(r"""\brun\b.*["']node:test["']""", source):  # it is a runner of the project's own
+        return False
+    # It may only import the files that have the tests.
+    names = re.findall(tables.load("starters")["references"]["imports"], source)
+    imported = [os.path.normpath(os.path.join(os.path.dirname(file), name)) for name in names]
+    return any("node:test" in package.read(each) for each in [file, *filter(package.has, imported)])
 
 
 def use_of(tool: str, package: Project, call: Call | None) -> Use:

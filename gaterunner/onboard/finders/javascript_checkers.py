@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shlex
@@ -32,6 +33,10 @@ def linters(package: Project) -> list[Use]:
     if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
         use = use_of("eslint", package, call)
         use.targets = use.targets or ["."]
+        if not package.folder and _is_installed(
+            package, "eslint-plugin-toml*"
+        ):  # it would hold the policy to the project's style
+            use.fill["options"] += " --ignore-pattern=gaterunner.toml"
         patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
         folder = next((pattern for pattern in patterns if pattern in package.folders), "")
         sources = [
@@ -42,14 +47,18 @@ def linters(package: Project) -> list[Use]:
             use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
         uses.append(use)
         uses.append(variant(use, "eslint-fix"))
+    # Where a linter fixes on the way to the tests, the project commits code that passes only once it is fixed.
+    commands = [_without(_FIXING_OR_CACHING, command) for command in npm.commands(package, "lint")]
+    commands += [_without("--cache", command) for command in _linters_in_other_scripts(package)]
     others = [
-        " ".join(word for word in command if not re.fullmatch(_FIXING_OR_CACHING, word))
-        for command in [*npm.commands(package, "lint"), *_linters_in_other_scripts(package)]
+        " ".join(command)
+        for command in commands
         if not any(call_in(tool, command, package) for tool in ("eslint", "prettier", "tsc"))
         and not re.search(npm.EVERY_PACKAGE, " ".join(command))
     ]
     if others := list(dict.fromkeys(others)):
         use = Use("npm-lint", package, fill={"commands": " && ".join(others)}, program=others[0].partition(" ")[0])
+        use.builds = any(re.fullmatch(_FIXING_OR_CACHING, word) for word in use.fill["commands"].split())
         use.wraps = use.fill["commands"]
         use.judges = scripts_among(package, use.wraps.split())
         uses.append(use)
@@ -58,6 +67,15 @@ def linters(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
+
+
+def _is_installed(package: Project, name: str) -> bool:
+    """Whether a package of this name is there, even as another's dependency. pnpm keeps those in a folder apart."""
+    return any(glob.glob(f"node_modules/{place}{name}", root_dir=package.workspace) for place in ("", ".pnpm/"))
+
+
+def _without(option: str, command: list[str]) -> list[str]:
+    return [word for word in command if not re.fullmatch(option, word)]
 
 
 def _linters_in_other_scripts(package: Project) -> list[list[str]]:
@@ -159,4 +177,6 @@ def _prettier(tool: str, package: Project, call: Call | None) -> Use:
     use.targets = use.targets or ["."]
     folders = [folder for folder in map(unquoted, use.targets) if folder == "." or folder in package.folders]
     use.fault = os.path.join(folders[0], f"{FAULT}.js") if folders else None
+    if not package.folder and any(_is_installed(package, f"prettier-plugin-{kind}") for kind in ("toml", "sh")):
+        use.targets += ["'!gaterunner.toml'", "'!gates/*.sh'"]
     return use
