@@ -19,7 +19,7 @@ from gaterunner.session.core import Session
 from gaterunner.session.git import git
 from gaterunner.util import paths, text
 
-from . import approved_store, pinning, snapshots, tags, unsearched
+from . import approved_store, landmarks, pinning, snapshots, unsearched
 from .approved_store import Approved
 from .snapshots import LINK, Files
 from .tree import Tree
@@ -192,7 +192,8 @@ def _saved(proposal: Proposal) -> dict[str, Any] | None:
         said = dict(proposal.keeps.pin.approved or {})
     else:
         # git runs only now, since it gets some of the policy's grants, and the operator had not agreed to them.
-        tree, said = replace(tree, tag=tags.nearest(policy)), _head(policy)
+        tree = replace(tree, tag=landmarks.nearest_tag(policy), remote=landmarks.remote(policy))
+        said = _head(policy)
     return said | {"id": approved_store.save(policy.state, tree), "tree": proposal.digest}
 
 

@@ -45,6 +45,7 @@ class Approved:
     empty: list[str] = field(default_factory=list)  # folders with nothing in them
     order: dict[str, int] = field(default_factory=dict)  # the files' ranks by age. One without a rank is the newest
     tag: str | None = None  # what `git describe` started from
+    remote: str | None = None  # the address of the clone's origin
 
 
 def contents(state_folder: str) -> Contents:

@@ -11,7 +11,7 @@ from gaterunner.kernel import Cancel
 from gaterunner.policy import dependencies, grants, judges, load, pins
 from gaterunner.policy.model import Env, Policy
 from gaterunner.session.core import Session
-from gaterunner.trees import approved_store, commits, installed, snapshots, stored_secrets, tags
+from gaterunner.trees import approved_store, commits, installed, landmarks, snapshots, stored_secrets
 from gaterunner.trees.commits import NothingApproved
 from gaterunner.trees.snapshots import LINK, Contents, Files
 from gaterunner.util import paths, text
@@ -55,6 +55,7 @@ class ApprovedTree:
     lfs_pointers: tuple[str, ...] = ()  # those of its files whose content Git LFS does not have here
     has_edited_policy: bool = False  # the workspace's policy is not this one
     tag: str | None = None  # what `git describe` starts from
+    remote: str | None = None
     earlier: tuple[ApprovedTree, ...] = ()  # those that `trust --judges` has replaced since the last plain `trust`
 
     @property
@@ -90,7 +91,7 @@ class ApprovedTree:
         name = self.origin["id"]
         if self.commit:
             borrowed = self.recorded.installed | self.recorded.data if self.recorded else stamps
-            beside = self.ignored, self.tag, self.recorded and (self.recorded.empty, self.recorded.order)
+            beside = self.ignored, self.tag, self.remote, self.recorded and (self.recorded.empty, self.recorded.order)
             policy = pins.policy_digest(self.policy)
             name = snapshots.identity(self.files, policy, beside, installed.without_bytecode(borrowed))
         outside = {path: each.digest for path, each in self.files.items() if os.path.isabs(path) and each.mode != LINK}
@@ -145,7 +146,9 @@ def of_pin(setting: Setting, own_folder: str) -> ApprovedTree:
 def _of_record(policy: Policy, origin: dict[str, str], contents: Contents) -> ApprovedTree:
     record = approved_store.load(policy.state, origin["id"])
     folders = tuple(record.folders)
-    return ApprovedTree(policy, record.files, record.ignored, contents, origin, record, folders, tag=record.tag)
+    return ApprovedTree(
+        policy, record.files, record.ignored, contents, origin, record, folders, tag=record.tag, remote=record.remote
+    )
 
 
 def _parsed(like: Policy, source: str) -> Policy:
@@ -213,7 +216,8 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
         recorded,
         tuple(dependencies.folders(policy)),
         commit,
-        tag=tags.nearest(policy, commit),
+        tag=landmarks.nearest_tag(policy, commit),
+        remote=landmarks.remote(policy),
     )
 
 

@@ -163,6 +163,14 @@ def test_the_copy_has_the_empty_folders_and_a_tag_for_git_describe(shop, box):
     assert shop.vet("--against", "HEAD") == ("accepted",)
 
 
+def test_the_copy_has_the_clones_origin_without_its_login(shop, box):
+    box.commit()
+    box.git("remote", "add", "origin", "https://me:se@cret@example.test/shop.git")
+    shop.approve('t origin test "$(git remote get-url origin)" = https://example.test/shop.git')
+    assert shop.vet() == ("accepted",)
+    assert shop.vet("--against", "HEAD") == ("accepted",)
+
+
 def test_a_test_that_fails_only_in_the_copy_is_our_fault(shop, box):
     box.commit()
     shop.approve("t history git rev-parse HEAD^")

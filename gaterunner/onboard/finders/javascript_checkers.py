@@ -33,9 +33,8 @@ def linters(package: Project) -> list[Use]:
     if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
         use = use_of("eslint", package, call)
         use.targets = use.targets or ["."]
-        if not package.folder and _is_installed(
-            package, "eslint-plugin-toml*"
-        ):  # it would hold the policy to the project's style
+        # That plugin would hold the policy to the project's style.
+        if not package.folder and _is_installed(package, "eslint-plugin-toml*"):
             use.fill["options"] += " --ignore-pattern=gaterunner.toml"
         patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
         folder = next((pattern for pattern in patterns if pattern in package.folders), "")

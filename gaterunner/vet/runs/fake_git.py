@@ -21,10 +21,13 @@ _MOST_PACKED_BYTES = 16 << 20
 
 
 class FakeGit:
-    """Makes the repository for one tree after another. With a `tag`, the commit carries it, for `git describe`."""
+    """Makes the repository for one tree after another. The commit carries `tag`, and `remote` is its origin."""
 
-    def __init__(self, contents: Contents, tag: str | None) -> None:
+    def __init__(self, contents: Contents, tag: str | None, remote: str | None) -> None:
         self._contents, self._tag = contents, tag
+        self._settings = b"[core]\nrepositoryformatversion = 0\n"
+        if remote:
+            self._settings += b'[remote "origin"]\nurl = %b\n' % remote.encode()
         self._ids: dict[str, bytes] = {}  # git's id for each content, by our digest
         self._packed: dict[str, bytes] = {}
 
@@ -52,7 +55,7 @@ class FakeGit:
         return {
             **{ref: name.hex().encode() + b"\n" for ref, name in refs.items()},
             "HEAD": b"ref: refs/heads/main\n",
-            "config": b"[core]\nrepositoryformatversion = 0\n",
+            "config": self._settings,
             "index": _index([(path, mode, self._ids[digest], sizes[digest]) for path, mode, digest in rows]),
             "objects/pack/pack-all.idx": pack_index,
             "objects/pack/pack-all.pack": pack,

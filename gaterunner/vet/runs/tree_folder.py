@@ -32,7 +32,7 @@ class TreeFolder:
         self._ranks = _ranks(approved)
         self._empty = approved.recorded.empty if approved.recorded else []
         has_git = os.path.lexists(os.path.join(approved.policy.workspace, ".git"))
-        self._git = FakeGit(approved.contents, approved.tag) if has_git else None
+        self._git = FakeGit(approved.contents, approved.tag, approved.remote) if has_git else None
         self._old: Files = {}  # the files that it holds with an old time
         self._new: set[str] = set()
         os.mkdir(folder, 0o755)
