@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 
 from gaterunner.trees import approved_store, ignored, snapshots
 from gaterunner.trees.tree import Tree
 from gaterunner.trees.walk import NoDigest
+from gaterunner.util import paths
 
 from .approved_tree import ApprovedTree
 
@@ -52,7 +54,27 @@ class Workspace:
         return sorted(self._listing.files.keys() - self._approved.ignored.keys())
 
     @property
+    def lasting_bytecode(self) -> list[str]:
+        """The bytecode that a commit of the change would hold, and that Python would run in place of the source.
+
+        What Python writes by itself names its source's time, and so is void in a fresh clone. Bytecode that goes by
+        a hash is not, and has to be asked for.
+        """
+        names = map(os.fsdecode, self._surveyed.contents if self._surveyed else ())
+        bytecode = [name for name in names if name.endswith(".pyc") and approved_store.is_cache(name)]
+        return sorted(name for name in bytecode if _goes_by_hash(os.path.join(self._approved.policy.workspace, name)))
+
+    @property
     def empty_folders(self) -> list[str]:
         """The empty folders that `trust` has not recorded."""
         recorded = self._approved.recorded
         return sorted(set(self._listing.empty).difference(recorded.empty if recorded else ()))
+
+
+def _goes_by_hash(bytecode: str) -> bool:
+    """The fifth byte holds the flags of PEP 552."""
+    try:
+        with open(paths.open_regular(bytecode), "rb") as file:
+            return any(file.read(5)[4:])
+    except OSError:
+        return False

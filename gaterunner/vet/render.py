@@ -85,7 +85,7 @@ def _table(verdicts: Verdicts) -> list[list[str]]:
         counts = map(str, (each.mended, each.broken, each.lines_changed))
         first = each.findings[0].message if each.findings else ""
         table.append([name, each.verdict, *counts, f"{each.duration_s:.1f} s", first[:160]])
-    table += [[name, "not vetted", "", "", "", "", why[:160]] for name, why in verdicts.unfinished.items()]
+    table += [[name, "not vetted", "", "", "", "", why] for name, why in verdicts.unfinished.items()]
     return [[text.line(cell) for cell in row] for row in table]
 
 

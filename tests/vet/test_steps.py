@@ -222,7 +222,7 @@ def test_planted_bytecode_decides_nothing(project, box):
     py_compile.compile(mended, planted, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
     box.git("add", "-f", planted)
     assert project.cli("check").status == 0
-    assert project.outcome() == ("rejected", "gate-failed")
+    assert project.outcome() == ("rejected", "gate-failed", "environment-changed")
 
 
 @pytest.mark.parametrize("flakes_when_approved", [True, False])
@@ -313,3 +313,13 @@ def test_the_library_returns_what_json_prints(project, box):
     assert (checked.ok, checked.gates["tests"].tests.passed, verdict.verdict) == (True, 2, "accepted")
     assert checked.to_dict().keys() == project.cli("check", "--json").json.keys()
     assert verdict.to_dict() | {"duration_s": 0} == project.vet() | {"duration_s": 0}
+
+
+def test_bytecode_that_a_fresh_clone_would_run_is_for_review(project, box):
+    project.approve()
+    project.mend()
+    source = str(box.workspace / "calc.py")
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    assert project.outcome() == ("accepted",)
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    assert project.outcome() == ("review", "environment-changed")

@@ -26,6 +26,9 @@ def run(context: Context) -> None:
             context.find("review", Kind.JUDGE_CHANGED, message, path=path, line=change.first_line(path), diff=diff)
     for finding in context.dependencies.findings():
         context.add(finding)
+    if bytecode := context.workspace.lasting_bytecode:
+        message = f"Python would run {text.listed(bytecode, 3)} in place of the source, and no gate did; delete it"
+        context.find("review", Kind.ENVIRONMENT_CHANGED, message, path=bytecode[0])
 
 
 def changed_policy(name: str, remedy: str) -> Finding:
