@@ -43,7 +43,7 @@ def find(checkout: str, environ: Mapping[str, str]) -> str | None:
         return _named_after(folder, stores[0], "-py") or _named_after(folder + "/Pipfile", stores[1], "")
 
     if not (found := kept_for(checkout)):
-        below = [kept for entry in paths.listing(checkout) if entry.is_dir() and (kept := kept_for(entry.path))]
+        below = [kept for each in paths.listing(checkout) if (kept := kept_for(each.path)) and os.path.isdir(each)]
         found = below[0] if len(below) == 1 else []
     if len(found) > 1:  # one for each version of Python; `poetry env use` records its choice
         recorded = _settings(poetry + "/envs.toml")

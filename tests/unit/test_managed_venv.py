@@ -96,6 +96,7 @@ def test_a_worktree_uses_its_own_or_else_its_homes_and_a_venv_comes_first(site):
 def test_a_subfolders_counts_if_it_is_the_only_one_and_the_checkout_has_none(site):
     policy, environ = site.policy(), site.at({"WORKON_HOME": "@/store"})
     site.make("backend/", "docs/", "file")
+    os.symlink("loop", site.at("@/ws/loop"))
     store(site, "@/ws/file")
     backends = store(site, "@/ws/backend")
     assert managed_venv.of(policy, environ) == backends
