@@ -151,3 +151,24 @@ def test_an_installed_program_after_the_runner_is_started_without_the_package_ma
 def test_under_plug_and_play_what_follows_the_runner_is_only_named(checks):
     assert "check" not in checks({"package.json": package(test="jest && flow check"), ".pnp.cjs": ""})
     assert "`flow check`" in checks.notes
+
+
+def test_each_call_of_a_checker_in_the_scripts_gets_a_gate(checks):
+    scripts = package(lint="eslint src", test="eslint src && eslint test && tsc --noEmit && tsc -p b --noEmit && jest")
+    files = {"tsconfig.json": "{}", "b/tsconfig.json": "{}", "eslint.config.js": "", "src/a.ts": "", "test/a.js": ""}
+    gates = checks(files | {"package.json": scripts, "b/b.ts": ""})
+    assert set(gates) == {"lint", "eslint-lint", "types", "tsc-types", "tests"}
+    assert "targets=(src)" in gates["lint"] and "targets=(test)" in gates["eslint-lint"]
+    assert "-p b" in gates["tsc-types"] and "-p" not in gates["types"]
+
+
+def test_installing_pytest_is_no_call_of_it(checks):
+    makefile = "test:\n\tpip install pytest\n\tMODE=test pytest -m 'not network'\n"
+    script = checks(PYTHON | {"Makefile": makefile})["tests"]
+    assert "export MODE=test" in script and "-m 'not network'" in script
+
+
+@pytest.mark.parametrize("name", ["HOME", "TMPDIR", "GATERUNNER_REPORT"])
+def test_a_variable_that_the_sandbox_sets_is_not_taken_from_the_project(checks, name):
+    script = checks(PYTHON | {"Makefile": f"test:\n\t{name}=/elsewhere HOMEPAGE=x pytest\n"})["tests"]
+    assert "elsewhere" not in script and "export HOMEPAGE=x" in script

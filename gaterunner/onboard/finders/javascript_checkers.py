@@ -31,21 +31,10 @@ def linters(package: Project) -> list[Use]:
     uses = []
     call = first_call("eslint", package, "lint", "eslint", "lint:js", "test", *scripts_named(package, "lint|check"))
     if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
-        use = use_of("eslint", package, call)
-        use.targets = use.targets or ["."]
-        # That plugin would hold the policy to the project's style.
-        if not package.folder and _is_installed(package, "eslint-plugin-toml*"):
-            use.fill["options"] += " --ignore-pattern=gaterunner.toml"
-        patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
-        folder = next((pattern for pattern in patterns if pattern in package.folders), "")
-        sources = [
-            file for file in package.inside(folder).named("*.[jt]s", "*.[jt]sx", "*.[cm]js") if "config" not in file
-        ]
-        if sources and (folder or "." in patterns or "" in patterns):
-            beside = os.path.join(folder, os.path.dirname(sources[0]))
-            use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
-        uses.append(use)
-        uses.append(variant(use, "eslint-fix"))
+        uses.append(_eslint(package, call))
+        uses.append(variant(uses[0], "eslint-fix"))
+        further = [each for each in _calls_in("eslint", package, "lint", "test") if each != call]
+        uses += [_eslint(package, each) for each in further]
     # Where a linter fixes on the way to the tests, the project commits code that passes only once it is fixed.
     commands = [_without(_FIXING_OR_CACHING, command) for command in npm.commands(package, "lint")]
     commands += [_without("--cache", command) for command in _linters_in_other_scripts(package)]
@@ -66,6 +55,30 @@ def linters(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
+
+
+def _calls_in(tool: str, package: Project, *scripts: str) -> list[Call]:
+    """Return each different call of a tool that these scripts make."""
+    calls: list[Call] = []
+    for command in (command for script in scripts for command in npm.commands(package, script)):
+        if (call := call_in(tool, command, package)) and call not in calls:
+            calls.append(call)
+    return calls
+
+
+def _eslint(package: Project, call: Call | None) -> Use:
+    use = use_of("eslint", package, call)
+    use.targets = use.targets or ["."]
+    # That plugin would hold the policy to the project's style.
+    if not package.folder and _is_installed(package, "eslint-plugin-toml*"):
+        use.fill["options"] += " --ignore-pattern=gaterunner.toml"
+    patterns = [re.sub(r"/?(\*.*)?$", "", unquoted(target)) for target in use.targets]
+    folder = next((pattern for pattern in patterns if pattern in package.folders), "")
+    sources = [file for file in package.inside(folder).named("*.[jt]s", "*.[jt]sx", "*.[cm]js") if "config" not in file]
+    if sources and (folder or "." in patterns or "" in patterns):
+        beside = os.path.join(folder, os.path.dirname(sources[0]))
+        use.fault = os.path.join(beside, FAULT + os.path.splitext(sources[0])[1])
+    return use
 
 
 def _is_installed(package: Project, name: str) -> bool:
@@ -116,7 +129,10 @@ def type_checks_in_ci(package: Project) -> list[Call]:
 
 def type_checkers(package: Project) -> list[Use]:
     calls: list[Call] = []
-    for call in [type_check(package), *type_checks_in_ci(package)]:
+    # A call that emits is a build, and goes with the tests.
+    commands = [command for name in ("lint", "test") for command in npm.commands(package, name) if is_linter(command)]
+    in_scripts = [call_in("tsc", command, package) for command in commands]
+    for call in [type_check(package), *in_scripts, *type_checks_in_ci(package)]:
         if call and call not in calls:
             calls.append(call)
     if not calls:
@@ -126,7 +142,8 @@ def type_checkers(package: Project) -> list[Use]:
 
 def _type_checker(package: Project, call: Call | None) -> list[Use]:
     words = [unquoted(word.rpartition("=")[2]) for word in call.options + call.targets] if call else []
-    file = next((word for word in words if word.endswith(".json") and package.has(word)), "tsconfig.json")
+    named = [word if word.endswith(".json") else os.path.normpath(f"{word}/tsconfig.json") for word in words]
+    file = next(filter(package.has, named), "tsconfig.json")
     settings = package.read(file)  # JSON with comments, so it is searched and not parsed
     is_shared = len(package.packages("tsconfig.json")) > 1 and not (package.folder or call)  # the packages extend it
     sources = [file for file in package.named("*.ts", "*.tsx") if not re.search(r"\.d\.ts$|config", file)]

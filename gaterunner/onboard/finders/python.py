@@ -38,6 +38,7 @@ _RUN_TESTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 _TEST_SCRIPTS = ("scripts/test", "scripts/test.sh")
 _PYTEST_STYLE = r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(object\))?:)"
 _NO_COVERAGE = "${1:+--no-cov}"  # a few tests alone would fall short of the coverage that is asked for
+_SET_BY_US = "COVERAGE_|GATERUNNER_|(?:PATH|HOME|TMPDIR)="  # a gate needs its own values of these variables
 _SAMPLE = 40  # test files that are read to tell their style
 
 
@@ -184,7 +185,9 @@ def _test_commands(project: Project) -> list[list[str]]:
 
 
 def _pytest_place(command: list[str]) -> int | None:
-    return next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), None)
+    """Return where a command starts pytest, and None if it does not, or only names it as `pip install pytest` does."""
+    place = next((at for at, word in enumerate(command) if re.search(r"\bpy\.?test$", word)), None)
+    return None if {"install", "add", "echo"} & set(command[:place]) else place
 
 
 def _pytest_calls(project: Project) -> Iterator[list[str]]:
@@ -199,7 +202,7 @@ def _pytest_variables(project: Project) -> list[str]:
     words: list[str] = []
     for command in _test_commands(project):
         if (start := _pytest_place(command)) is not None:
-            plain = r"(?!COVERAGE_|PATH=)[A-Z_][A-Z\d_]*=([\"']?)[\w./:,-]+\1"
+            plain = rf"(?!{_SET_BY_US})[A-Z_][A-Z\d_]*=([\"']?)[\w./:,-]+\1"
             return [f"export {word}" for word in words + command[:start] if re.fullmatch(plain, word)]
         if command[0] == "export":
             words += command[1:]
