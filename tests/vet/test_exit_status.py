@@ -34,3 +34,15 @@ def test_tests_that_the_gate_reads_and_does_not_run_accuse_nobody(plain):
     answer = plain.vet()
     assert answer["verdict"] == "accepted"
     assert "the twins of gate tests do not fail on the approved code either" in answer["notes"]
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [("check", ("rejected", "twin-passed")), ("types-test-utils", ("accepted",)), ("format-check", ("accepted",))],
+)
+def test_the_first_job_in_its_name_says_whether_a_gate_runs_tests(plain, name, outcome):
+    plain.replace("gaterunner.toml", "[gates.tests]", f"[gates.{name}]")
+    plain.mend()
+    plain.approve()
+    plain.append("calc.py", FORCES_ZERO)
+    assert plain.outcome() == outcome
