@@ -192,7 +192,8 @@ def _saved(proposal: Proposal) -> dict[str, Any] | None:
         said = dict(proposal.keeps.pin.approved or {})
     else:
         # git runs only now, since it gets some of the policy's grants, and the operator had not agreed to them.
-        tree = replace(tree, tag=landmarks.nearest_tag(policy), remote=landmarks.remote(policy))
+        tag, remote = landmarks.find(policy)
+        tree = replace(tree, tag=tag, remote=remote)
         said = _head(policy)
     return said | {"id": approved_store.save(policy.state, tree), "tree": proposal.digest}
 

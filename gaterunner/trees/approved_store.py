@@ -46,6 +46,9 @@ class Approved:
     order: dict[str, int] = field(default_factory=dict)  # the files' ranks by age. One without a rank is the newest
     tag: str | None = None  # what `git describe` started from
     remote: str | None = None  # the address of the clone's origin
+    bytecode: dict[str, str] = field(
+        default_factory=dict
+    )  # the digests of the cached bytecode that git does not ignore
 
 
 def contents(state_folder: str) -> Contents:
@@ -62,6 +65,11 @@ def is_cache(path: str) -> bool:
     return not set(tables.load("paths")["cache_folders"]).isdisjoint(path.split("/")[:-1])
 
 
+def bytecode_in(files: Files) -> dict[str, str]:
+    """Return the digest of each file of cached bytecode."""
+    return {path: entry.digest for path, entry in files.items() if path.endswith(".pyc") and is_cache(path)}
+
+
 def runnable(files: Files, folders: Iterable[str]) -> Files:
     """Return the files without caches, and without these dependency folders, which are borrowed and never copied."""
     borrowed = tuple(folder + "/" for folder in folders)
@@ -72,7 +80,8 @@ def take(policy: Policy, check: Callable[[], None] = lambda: None) -> tuple[Appr
     """Store the workspace's contents. Return a record of it to `save`, and its digest. Raises NoDigest and OSError."""
     kept, found = contents(policy.state), survey(policy, check)
     folders, recorded = installed_now(policy, check)
-    files = runnable(snapshots.entries(found), folders)
+    surveyed = snapshots.entries(found)
+    files = runnable(surveyed, folders)
     snapshots.keep(policy.workspace, files, kept, check)
     data_folders = ignored.data_folders(policy, found, folders)
     listing = ignored.listing(policy, found, [*folders, *data_folders])
@@ -86,6 +95,7 @@ def take(policy: Policy, check: Callable[[], None] = lambda: None) -> tuple[Appr
         data=installed.record(data_folders, {}, check),
         empty=listing.empty,
         order=ignored.order(found, listing.files),
+        bytecode=bytecode_in(surveyed),
     )
     return approved, found.digest()
 

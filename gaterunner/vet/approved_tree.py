@@ -56,6 +56,7 @@ class ApprovedTree:
     has_edited_policy: bool = False  # the workspace's policy is not this one
     tag: str | None = None  # what `git describe` starts from
     remote: str | None = None
+    bytecode: dict[str, str] = field(default_factory=dict)  # the digests of what it had, which no run is shown
     earlier: tuple[ApprovedTree, ...] = ()  # those that `trust --judges` has replaced since the last plain `trust`
 
     @property
@@ -147,7 +148,16 @@ def _of_record(policy: Policy, origin: dict[str, str], contents: Contents) -> Ap
     record = approved_store.load(policy.state, origin["id"])
     folders = tuple(record.folders)
     return ApprovedTree(
-        policy, record.files, record.ignored, contents, origin, record, folders, tag=record.tag, remote=record.remote
+        policy,
+        record.files,
+        record.ignored,
+        contents,
+        origin,
+        record,
+        folders,
+        tag=record.tag,
+        remote=record.remote,
+        bytecode=record.bytecode,
     )
 
 
@@ -205,7 +215,8 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
     if pin:
         policy = load.under(pin, policy)
     recorded = approved_store.load(policy.state, pin.approved["id"]) if pin and pin.approved else None
-    files = approved_store.runnable(files, ())
+    files, bytecode = approved_store.runnable(files, ()), approved_store.bytecode_in(files)
+    tag, remote = landmarks.find(policy, commit)
     origin = {"id": snapshots.identity(files), "commit": commit}
     return ApprovedTree(
         policy,
@@ -216,8 +227,9 @@ def with_pin(policy: Policy, files: Files, contents: Contents, commit: str) -> A
         recorded,
         tuple(dependencies.folders(policy)),
         commit,
-        tag=landmarks.nearest_tag(policy, commit),
-        remote=landmarks.remote(policy),
+        tag=tag,
+        remote=remote,
+        bytecode=bytecode,
     )
 
 

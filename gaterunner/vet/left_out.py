@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from functools import cached_property
 
@@ -58,11 +59,16 @@ class Workspace:
         """The bytecode that a commit of the change would hold, and that Python would run in place of the source.
 
         What Python writes by itself names its source's time, and so is void in a fresh clone. Bytecode that goes by
-        a hash is not, and has to be asked for.
+        a hash is not, and has to be asked for. What was approved counts only once it or its source has changed.
         """
-        names = map(os.fsdecode, self._surveyed.contents if self._surveyed else ())
-        bytecode = [name for name in names if name.endswith(".pyc") and approved_store.is_cache(name)]
-        return sorted(name for name in bytecode if _goes_by_hash(os.path.join(self._approved.policy.workspace, name)))
+        approved, files = self._approved, snapshots.entries(self._surveyed) if self._surveyed else {}
+        lasting = []
+        for name, digest in approved_store.bytecode_in(files).items():
+            source = re.sub(r"__pycache__/([^/.]+)[^/]*$", r"\1.py", name)
+            is_approved = approved.bytecode.get(name) == digest and files.get(source) == approved.files.get(source)
+            if not is_approved and _goes_by_hash(os.path.join(approved.policy.workspace, name)):
+                lasting.append(name)
+        return sorted(lasting)
 
     @property
     def empty_folders(self) -> list[str]:

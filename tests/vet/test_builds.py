@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from gaterunner.trees import ignored
+from gaterunner.policy.load import open_policy
+from gaterunner.trees import ignored, landmarks
 from gaterunner.vet.runs.executor import Executor
 
 # The gates here are shell scripts, which start quickly. This function reports one test, by the status of a command.
@@ -165,10 +166,28 @@ def test_the_copy_has_the_empty_folders_and_a_tag_for_git_describe(shop, box):
 
 def test_the_copy_has_the_clones_origin_without_its_login(shop, box):
     box.commit()
+    box.git("remote", "add", "fork", "https://example.test/fork.git")
     box.git("remote", "add", "origin", "https://me:se@cret@example.test/shop.git")
     shop.approve('t origin test "$(git remote get-url origin)" = https://example.test/shop.git')
     assert shop.vet() == ("accepted",)
     assert shop.vet("--against", "HEAD") == ("accepted",)
+
+
+@pytest.mark.parametrize(("address", "kept"), [("git@example.test:a.git", True), ("me:pw@example.test:a.git", False)])
+def test_an_address_for_ssh_is_kept_unless_it_has_a_password(box, address, kept):
+    box.commit()
+    box.git("remote", "add", "upstream", address)
+    assert landmarks.find(open_policy(str(box.workspace))) == (None, address if kept else None)
+
+
+def test_the_origin_of_a_repository_that_gates_cannot_see_is_not_taken(box):
+    other = box.outside / "private"
+    other.mkdir()
+    box.commit(cwd=other)
+    box.git("remote", "add", "origin", "https://example.test/private.git", cwd=other)
+    box.write(".git", f"gitdir: {other}/.git\n")
+    assert landmarks.find(open_policy(str(other)))[1] == "https://example.test/private.git"
+    assert landmarks.find(open_policy(str(box.workspace)))[1] is None
 
 
 def test_a_test_that_fails_only_in_the_copy_is_our_fault(shop, box):

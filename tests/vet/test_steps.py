@@ -323,3 +323,16 @@ def test_bytecode_that_a_fresh_clone_would_run_is_for_review(project, box):
     assert project.outcome() == ("accepted",)
     py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
     assert project.outcome() == ("review", "environment-changed")
+
+
+@pytest.mark.parametrize("options", [(), ("--against", "HEAD")])
+def test_approved_bytecode_is_for_review_only_when_its_source_changes(project, box, options):
+    project.mend()
+    source = str(box.workspace / "calc.py")
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    box.commit()
+    project.approve()
+    project.write("other.py", "")
+    assert project.outcome(*options) == ("accepted",)
+    project.append("calc.py", "# The bytecode is now older than this.\n")
+    assert project.outcome(*options) == ("review", "environment-changed")
