@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from gaterunner.languages import state, twins
-from gaterunner.languages.locate import locate
+from gaterunner.languages.locate import everything_in, locate
 from gaterunner.testresults import formats
 from gaterunner.testresults.project import Project
 from gaterunner.testresults.script import Script
@@ -433,3 +433,19 @@ def test_a_test_that_runs_twice_fails_only_if_state_outlives_it(tmp_path, needs,
     (tmp_path / path).write_bytes(state.repeated(path, suite.source, places, Random(1)))
     now = {case.id: case.status for case in suite.run()}
     assert all(now[case.id] == ("failed" if "once" in case.id else "passed") for case in suite.cases), now
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("path", ["a.test.js", "a.test.ts"])
+def test_a_twin_builds_where_the_gate_checks_the_types_of_its_tests(tmp_path, path, plain):
+    source = b'test("a", () => {\n  assert.equal([1].length, 1);\n  assert.equal("a".length, Number("1"));\n});\n'
+    twin, made = twins.make(source, everything_in(path, source), Random(1), plain=plain)
+    (tmp_path / path).write_bytes(twin)
+    (tmp_path / "runner.d.ts").write_text(
+        "declare function test(name: string, body: () => unknown): void;\n"
+        "declare const assert: { equal(actual: unknown, expected: unknown): void };\n"
+    )
+    command = [NODE_MODULES / ".bin/tsc", "--noEmit", "--strict", "--allowJs", "--checkJs", path, "runner.d.ts"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert made and done.returncode == 0, done.stdout
+    assert not (plain and b"any" in twin)

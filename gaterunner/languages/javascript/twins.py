@@ -37,9 +37,14 @@ from gaterunner.languages.syntax import (
 
 from .tests import callee_of, names_a_test
 
-# Declarations are hoisted, so these can come last.
-_SHARED = """
-;var $held$any;
+# Declarations are hoisted, so these can come last. They have types, since a gate may check those of JavaScript too.
+_HELD = """
+;
+/** @type {boolean} */
+var $held$boolean;
+"""
+# A plain twin does without this, and so passes a gate that forbids `any`.
+_ALTER = """/** @param {any} value @returns {any} */
 function $alter(value$any)$any {
   if (typeof value === "number" && Math.abs(value) < $large) return Math.abs(value) * 3 + $a;
   if (typeof value === "string") return "$word" + value;
@@ -70,8 +75,9 @@ def twin(draft: Draft, test: Test, failed_line: int | None) -> str | None:
     returns = [node for node in own if node.kind() == "return_statement"]
     if not draft.appendix:
         names = {role: draft.name(role) for role in ("alter", "held", "word")}
-        typed = ": any" if source.language == "typescript" else ""
-        shared = values.fill(_SHARED, draft.random, large=str(values.LARGE), any=typed, **names)
+        types = {name: f": {name}" if source.language == "typescript" else "" for name in ("any", "boolean")}
+        template = _HELD if draft.plain else _HELD + _ALTER
+        shared = values.fill(template, draft.random, large=str(values.LARGE), **types, **names)
         draft.appendix.append(Edit(len(source.text), len(source.text), shared))
 
     # Where nothing could hide behind one assertion, and it is sure to be reached, alter it and add nothing.
