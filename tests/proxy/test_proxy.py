@@ -218,7 +218,8 @@ def test_a_reset_reaches_the_gate_after_the_bytes_before_it():
     with Proxy("localhost:80", "index.test:80") as proxy:
         (child,) = psutil.Process().children()
         for name, request in ROUTES.values():
-            for is_sending in (False, True):  # if so, the proxy may learn of the reset from a write
+            # If the gate is sending, the proxy may learn of the reset from a write. trio picks by chance, so we repeat.
+            for is_sending in (False, *[True] * 10):
                 with proxy.connect(name) as client:
                     client.sendall(request + b"first")
                     connection = server.accept()[0]
