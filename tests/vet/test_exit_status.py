@@ -38,9 +38,14 @@ def test_tests_that_the_gate_reads_and_does_not_run_accuse_nobody(plain):
 
 @pytest.mark.parametrize(
     ("name", "outcome"),
-    [("check", ("rejected", "twin-passed")), ("types-test-utils", ("accepted",)), ("format-check", ("accepted",))],
+    [
+        ("check", ("rejected", "twin-passed")),
+        ("lint-and-test", ("rejected", "twin-passed")),
+        ("types-test-utils", ("accepted",)),
+        ("format-check", ("accepted",)),
+    ],
 )
-def test_the_first_job_in_its_name_says_whether_a_gate_runs_tests(plain, name, outcome):
+def test_its_name_says_whether_a_gate_may_run_tests(plain, name, outcome):
     plain.replace("gaterunner.toml", "[gates.tests]", f"[gates.{name}]")
     plain.mend()
     plain.approve()

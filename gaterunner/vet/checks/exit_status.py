@@ -7,6 +7,7 @@ file that the gate reads, and the gate has to fail. Unlike `twins`, this cannot 
 from __future__ import annotations
 
 import random
+import re
 
 from gaterunner.languages import is_code, twins
 from gaterunner.languages.locate import everything_in
@@ -16,7 +17,6 @@ from gaterunner.trees.snapshots import Entry, Files
 from gaterunner.util import text
 from gaterunner.vet.context import Context
 from gaterunner.vet.findings import Kind
-from gaterunner.vet.runs.executor import runs_tests
 
 NAME = "exit status"
 KINDS = (Kind.TWIN_PASSED,)
@@ -29,10 +29,21 @@ def run(context: Context) -> None:
     if not context.change.source:
         return
     for name, gate in context.executor.gates.items():
-        if gate.report or not runs_tests(gate) or (name, None) in context.settled:
+        if gate.report or not _may_run_tests(name) or (name, None) in context.settled:
             continue
         if (outcome := context.on_restored.get(name)) and outcome.result.status == "passed":
             _check(context, gate, outcome)
+
+
+def _may_run_tests(name: str) -> bool:
+    """Whether a gate's name ends in `test` or `tests`, or the first job in it is `test` or `check`.
+
+    `types-test-utils` only checks the types of a folder. `check` is make's usual word for the tests, but may be a
+    linter: that does no harm here, whereas `falsify` would count its objection as a caught fault.
+    """
+    name = name.lower().replace("_", "-")
+    job = re.search(r"test|\b(check|lint|types?|format|migrations)\b", name)
+    return name.endswith(("test", "tests")) or bool(job and job[0] in ("test", "check"))
 
 
 def _check(context: Context, gate: Gate, honest: Outcome) -> None:

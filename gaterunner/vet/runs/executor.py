@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -225,13 +224,8 @@ class Executor:
 
 
 def runs_tests(gate: Gate) -> bool:
-    """Tell a gate that runs tests from a linter or a build.
-
-    With no report, the first job in its name decides: `types-test-utils` checks the types of a folder, and `check`
-    is make's usual word for the tests.
-    """
-    job = re.search(r"test|\b(check|lint|types?|format|migrations)\b", gate.name.lower().replace("_", "-"))
-    return bool(gate.report or (job and job[0] in ("test", "check")))
+    """Tell a gate that runs tests from a linter or a build."""
+    return bool(gate.report) or "test" in gate.name.lower()
 
 
 @contextmanager
