@@ -46,9 +46,7 @@ class Approved:
     order: dict[str, int] = field(default_factory=dict)  # the files' ranks by age. One without a rank is the newest
     tag: str | None = None  # what `git describe` started from
     remote: str | None = None  # the address of the clone's origin
-    bytecode: dict[str, str] = field(
-        default_factory=dict
-    )  # the digests of the cached bytecode that git does not ignore
+    bytecode: dict[str, str] = field(default_factory=dict)  # digests of the cached bytecode that git does not ignore
 
 
 def contents(state_folder: str) -> Contents:

@@ -56,7 +56,7 @@ class ApprovedTree:
     has_edited_policy: bool = False  # the workspace's policy is not this one
     tag: str | None = None  # what `git describe` starts from
     remote: str | None = None
-    bytecode: dict[str, str] = field(default_factory=dict)  # the digests of what it had, which no run is shown
+    bytecode: dict[str, str] = field(default_factory=dict)  # digests of its cached bytecode, which no run gets
     earlier: tuple[ApprovedTree, ...] = ()  # those that `trust --judges` has replaced since the last plain `trust`
 
     @property

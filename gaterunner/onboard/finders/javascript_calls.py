@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gaterunner.onboard.project import Project
@@ -85,9 +86,21 @@ def use_of(tool: str, package: Project, call: Call | None) -> Use:
     return use
 
 
-def first_call(tool: str, package: Project, *scripts: str) -> Call | None:
+def calls_of(tool: str, package: Project, *scripts: str) -> Iterator[Call]:
     calls = (call_in(tool, command, package) for script in scripts for command in npm.commands(package, script))
-    return next(filter(None, calls), None)
+    return filter(None, calls)
+
+
+def first_call(tool: str, package: Project, *scripts: str) -> Call | None:
+    return next(calls_of(tool, package, *scripts), None)
+
+
+def distinct(calls: Iterable[Call | None]) -> list[Call]:
+    found: list[Call] = []
+    for call in calls:
+        if call and call not in found:
+            found.append(call)
+    return found
 
 
 def scripts_named(package: Project, expression: str) -> list[str]:

@@ -15,7 +15,9 @@ from .common import FAULT, Use, row, scripts_among, unquoted, variant
 from .javascript_calls import (
     Call,
     call_in,
+    calls_of,
     depends_on,
+    distinct,
     first_call,
     is_linter,
     is_test,
@@ -33,7 +35,7 @@ def linters(package: Project) -> list[Use]:
     if package.shows(row("eslint")["signs"]) or (call and _eslint_finds_settings(package, call)):
         uses.append(_eslint(package, call))
         uses.append(variant(uses[0], "eslint-fix"))
-        further = [each for each in _calls_in("eslint", package, "lint", "test") if each != call]
+        further = [each for each in distinct(calls_of("eslint", package, "lint", "test")) if each != call]
         uses += [_eslint(package, each) for each in further]
     # Where a linter fixes on the way to the tests, the project commits code that passes only once it is fixed.
     commands = [_without(_FIXING_OR_CACHING, command) for command in npm.commands(package, "lint")]
@@ -55,15 +57,6 @@ def linters(package: Project) -> list[Use]:
         if program in programs:
             uses.append(Use("npm-lint-fix", package, {"start": program, "options": option}, program=program))
     return uses
-
-
-def _calls_in(tool: str, package: Project, *scripts: str) -> list[Call]:
-    """Return each different call of a tool that these scripts make."""
-    calls: list[Call] = []
-    for command in (command for script in scripts for command in npm.commands(package, script)):
-        if (call := call_in(tool, command, package)) and call not in calls:
-            calls.append(call)
-    return calls
 
 
 def _eslint(package: Project, call: Call | None) -> Use:
@@ -128,13 +121,10 @@ def type_checks_in_ci(package: Project) -> list[Call]:
 
 
 def type_checkers(package: Project) -> list[Use]:
-    calls: list[Call] = []
     # A call that emits is a build, and goes with the tests.
     commands = [command for name in ("lint", "test") for command in npm.commands(package, name) if is_linter(command)]
     in_scripts = [call_in("tsc", command, package) for command in commands]
-    for call in [type_check(package), *in_scripts, *type_checks_in_ci(package)]:
-        if call and call not in calls:
-            calls.append(call)
+    calls = distinct([type_check(package), *in_scripts, *type_checks_in_ci(package)])
     if not calls:
         return _type_checker(package, None)
     return [use for call in calls for use in _type_checker(package, call)]
